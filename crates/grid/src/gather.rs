@@ -1,0 +1,46 @@
+//! Traces, and the stations that they belong to.
+
+use crate::Point;
+use serde::{Deserialize, Serialize};
+use std::slice::{ChunksExact, ChunksExactMut};
+
+/// Traces of one length, stored one after another.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Traces {
+    /// Samples in each trace; never zero.
+    pub samples: usize,
+    pub values: Vec<f32>,
+}
+
+impl Traces {
+    pub fn zeros(count: usize, samples: usize) -> Self {
+        Self { samples, values: vec![0.0; count * samples] }
+    }
+
+    pub fn count(&self) -> usize {
+        self.values.len() / self.samples
+    }
+
+    pub fn trace(&self, index: usize) -> &[f32] {
+        &self.values[index * self.samples..][..self.samples]
+    }
+
+    pub fn iter(&self) -> ChunksExact<'_, f32> {
+        self.values.chunks_exact(self.samples)
+    }
+
+    pub fn iter_mut(&mut self) -> ChunksExactMut<'_, f32> {
+        self.values.chunks_exact_mut(self.samples)
+    }
+}
+
+/// One shot: a source, and a trace for each receiver.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gather {
+    pub source_m: Point,
+    pub receivers_m: Vec<Point>,
+    /// Record time of each trace's first sample.
+    pub starts_s: Vec<f64>,
+    pub interval_s: f64,
+    pub traces: Traces,
+}

@@ -1,0 +1,10 @@
+//! Regularly sampled data: the plain types that the other crates hand to each other.
+//!
+//! Internal to echolith, with no stable interface. Everything is in the model's own frame: x and
+//! y run along its axes and z is depth. A 2-D model is a 3-D one with a single sample in y.
+
+mod gather;
+mod volume;
+
+pub use gather::{Gather, Traces};
+pub use volume::{Grid, Point, Volume, Window};

@@ -1,0 +1,87 @@
+//! Grids, and values on them.
+
+use serde::{Deserialize, Serialize};
+use std::ops::Range;
+
+/// x, y and depth, in metres. In 2-D, y is zero.
+pub type Point = [f64; 3];
+
+/// A box of samples: a range of indices on each axis.
+pub type Window = [Range<usize>; 3];
+
+/// A regular grid. Arrays on it are in C order, with z fastest.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Grid {
+    pub origin_m: Point,
+    /// Positive on every axis, also for y in 2-D.
+    pub spacing_m: [f64; 3],
+    pub shape: [usize; 3],
+}
+
+impl Grid {
+    pub fn cells(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    pub fn is_3d(&self) -> bool {
+        self.shape[1] > 1
+    }
+
+    /// The axes along which waves travel.
+    pub fn axes(&self) -> &'static [usize] {
+        if self.is_3d() { &[0, 1, 2] } else { &[0, 2] }
+    }
+
+    pub fn index(&self, [x, y, z]: [usize; 3]) -> usize {
+        (x * self.shape[1] + y) * self.shape[2] + z
+    }
+
+    pub fn position_m(&self, axis: usize, index: usize) -> f64 {
+        self.origin_m[axis] + index as f64 * self.spacing_m[axis]
+    }
+
+    /// The position of the last sample.
+    pub fn end_m(&self) -> Point {
+        [0, 1, 2].map(|axis| self.position_m(axis, self.shape[axis] - 1))
+    }
+
+    /// The part of this grid inside `window`.
+    pub fn part(&self, window: &Window) -> Grid {
+        Grid {
+            origin_m: [0, 1, 2].map(|axis| self.position_m(axis, window[axis].start)),
+            spacing_m: self.spacing_m,
+            shape: [0, 1, 2].map(|axis| window[axis].len()),
+        }
+    }
+}
+
+/// A value for each sample of a grid.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Volume {
+    pub grid: Grid,
+    pub values: Vec<f32>,
+}
+
+impl Volume {
+    pub fn zeros(grid: Grid) -> Self {
+        Self { grid, values: vec![0.0; grid.cells()] }
+    }
+
+    pub fn from_fn(grid: Grid, mut value_at: impl FnMut(Point) -> f32) -> Self {
+        let mut values = Vec::with_capacity(grid.cells());
+        for x in 0..grid.shape[0] {
+            for y in 0..grid.shape[1] {
+                let (x_m, y_m) = (grid.position_m(0, x), grid.position_m(1, y));
+                values.extend(
+                    (0..grid.shape[2]).map(|z| value_at([x_m, y_m, grid.position_m(2, z)])),
+                );
+            }
+        }
+        Self { grid, values }
+    }
+
+    /// The values at all depths under one surface position.
+    pub fn column(&self, x: usize, y: usize) -> &[f32] {
+        &self.values[self.grid.index([x, y, 0])..][..self.grid.shape[2]]
+    }
+}
