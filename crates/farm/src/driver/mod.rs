@@ -1,0 +1,73 @@
+//! Drives the scheduler with threads.
+//!
+//! | Thread | Does |
+//! | --- | --- |
+//! | The caller's | Polls the link and runs the scheduler; never waits for a task, a disk or a codec |
+//! | One for each lane | Runs tasks |
+//! | Packer, unpacker | Turn cargo into bytes and back |
+//! | At the root, the director | The application's own logic; during a round, keeps the total |
+//! | At the root, the reader | Fetches each task's input |
+
+mod director;
+mod dispatcher;
+mod lanes;
+mod link;
+mod wire;
+
+pub use director::{Farm, Keeper};
+pub use lanes::{Crew, Lane, Seat};
+pub use link::{Arrival, Link, ThreadLink};
+pub use wire::Portable;
+
+use crate::scheduler::Exit;
+use crate::{ROOT, RankReport};
+use dispatcher::Dispatcher;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, mpsc};
+
+pub struct Settings {
+    /// After how long a silent rank is given up. Workers adopt the root's.
+    pub silence_s: f64,
+    /// Set it to end the job early with all finished work in the total.
+    pub interrupt: Arc<AtomicBool>,
+    pub peak_memory_bytes: fn() -> u64,
+}
+
+/// How the job ended for this rank.
+pub struct Session<T> {
+    /// What the director returned; at the root only.
+    pub result: Option<T>,
+    /// One for each rank; at the root only.
+    pub reports: Vec<RankReport>,
+    /// False if any rank was lost, so that nothing collective may be attempted.
+    pub all_present: bool,
+}
+
+/// Takes part in the job until the root's `director` has returned. Every rank calls this.
+///
+/// Fails if this rank can no longer take part. A lane that is still busy with an unwanted task
+/// is not waited for.
+pub fn run<S: Portable, T: Send>(
+    link: &mut dyn Link,
+    settings: Settings,
+    crew: Crew<S>,
+    director: impl FnOnce(&mut Farm<S>) -> T + Send,
+) -> Result<Session<T>, String> {
+    let (inbox, inbound) = mpsc::channel();
+    let (requests, requested) = mpsc::channel();
+    std::thread::scope(|scope| {
+        let director = (link.rank() == ROOT).then(|| {
+            let mut farm = Farm::new(inbox.clone(), requested);
+            scope.spawn(move || director(&mut farm))
+        });
+        let exit = Dispatcher::new(link, settings, crew, inbox, requests).run(inbound);
+        let result = director.map(|thread| thread.join()).transpose();
+        let result = result.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        match exit {
+            Exit::Dismissed { all_present, reports } => {
+                Ok(Session { result, reports, all_present })
+            }
+            Exit::Failed(reason) => Err(reason),
+        }
+    })
+}

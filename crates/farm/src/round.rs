@@ -1,0 +1,148 @@
+//! What a round is given, and what it tells.
+
+use crate::{Rank, Task, TaskSet, Usage};
+use std::sync::Arc;
+
+/// One broadcast input, a list of tasks and one sum.
+#[derive(Clone)]
+pub struct Round {
+    /// What every rank needs to build its lanes.
+    pub input: Input,
+    /// Each task's work, in any one unit. Costly tasks go first.
+    pub costs: Vec<f64>,
+    /// Tasks that an earlier run has already summed.
+    pub done: TaskSet,
+    pub collect: Collect,
+    /// Into how many pieces a sum is cut for the tree.
+    pub pieces: usize,
+    /// The signal-to-noise ratio that the total must keep in transit; `None` is lossless.
+    pub snr_db: Option<f64>,
+    /// Each rank's rack or switch; empty if there is only one.
+    pub groups: Vec<usize>,
+    pub checkpoint_s: f64,
+    /// How often a task may fail, or be running on a rank that is lost.
+    pub attempts: usize,
+    /// Whether the round goes on without a task that has used up its attempts.
+    pub skip_failed: bool,
+}
+
+impl Round {
+    /// A lossless round over the tree, with no checkpoint.
+    pub fn new(input: Input, costs: Vec<f64>) -> Self {
+        Self {
+            input,
+            costs,
+            done: TaskSet::default(),
+            collect: Collect::Tree,
+            pieces: 1,
+            snr_db: None,
+            groups: Vec::new(),
+            checkpoint_s: f64::INFINITY,
+            attempts: 3,
+            skip_failed: false,
+        }
+    }
+}
+
+/// How results reach the root.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Collect {
+    /// Ranks sum their own results. The sums merge on their way up a tree, at each checkpoint
+    /// and at the end.
+    Tree,
+    /// Each result goes straight to the root.
+    Flat,
+}
+
+/// Bytes for every rank, in the chunks in which they go down the tree.
+#[derive(Clone, Default)]
+pub struct Input {
+    pub chunks: Vec<Arc<[u8]>>,
+}
+
+impl Input {
+    pub fn new(bytes: &[u8]) -> Self {
+        let chunk_bytes = (bytes.len() / 64).clamp(32 << 10, 1 << 20);
+        Self { chunks: bytes.chunks(chunk_bytes).map(Arc::from).collect() }
+    }
+
+    pub fn to_vec(&self) -> Vec<u8> {
+        self.chunks.concat()
+    }
+}
+
+/// Why a round ended. In every case, what was stored is a sound partial sum.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ending {
+    Complete,
+    Interrupted,
+    TaskFailed {
+        task: Task,
+        reason: String,
+    },
+    /// A rank could not build its lanes.
+    Unfit {
+        rank: Rank,
+        reason: String,
+    },
+    /// No rank that computes is left.
+    NoLanes,
+    /// The total could not be kept.
+    Broken(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub ending: Ending,
+    /// Every task in the total, with those of earlier runs.
+    pub done: TaskSet,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Progress {
+    /// Tasks computed so far, with those of earlier runs. It falls when a rank is lost.
+    pub tasks: usize,
+    pub cost: f64,
+}
+
+/// Something that the user should hear of.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Notice {
+    /// The rank went silent, and `tasks` that it held or ran are handed out again.
+    Lost {
+        rank: Rank,
+        tasks: usize,
+    },
+    /// The rank was told to stop: its sum is collected, and it gets no more tasks.
+    Leaving {
+        rank: Rank,
+    },
+    /// The rank fails tasks that succeed elsewhere, and gets no more.
+    Benched {
+        rank: Rank,
+    },
+    Retrying {
+        task: Task,
+        rank: Rank,
+        reason: String,
+    },
+    Skipped {
+        task: Task,
+        reason: String,
+    },
+    /// The tree stalled though all its ranks live, so they now send straight to the root.
+    TreeStalled,
+}
+
+/// What a rank did, over all rounds.
+#[derive(Clone, Debug, Default)]
+pub struct RankReport {
+    pub lanes: usize,
+    pub tasks: usize,
+    /// The time that a lane spent on tasks, averaged over the lanes.
+    pub computing_s: f64,
+    /// The rest of the rounds' time.
+    pub waiting_s: f64,
+    /// `None` if the rank was lost.
+    pub usage: Option<Usage>,
+}

@@ -1,0 +1,433 @@
+//! The coordinator's side of one round: where each result is, and how it reaches the total.
+
+use super::board::{Board, Failure};
+use super::collection::Collection;
+use super::coordinator::Peer;
+use super::{Action, Event, Step, stragglers};
+use crate::message::{Cargo, Message, Note, Order, Report, Ticket};
+use crate::sum::Partial;
+use crate::tree::{Place, Tree};
+use crate::{Collect, Ending, Notice, Progress, ROOT, Rank, Round, Sum, Task, TaskSet};
+use std::collections::{BTreeMap, VecDeque};
+use std::mem::take;
+
+/// Results on their way straight to the root at once: enough to fill its link, and a bound on its
+/// memory however many ranks there are.
+const MOST_DELIVERIES: usize = 8;
+
+/// The numbers that go on from round to round.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Counters {
+    round: u64,
+    ticket: Ticket,
+    collection: u64,
+}
+
+pub(super) struct Current<S> {
+    round: Round,
+    counters: Counters,
+    began_s: f64,
+    places: Vec<Place>,
+    input_tree: Tree,
+    /// Each rank's lanes, once it has built them.
+    lanes: Vec<Option<usize>>,
+    busy_s: Vec<f64>,
+    board: Board,
+    /// What each rank's own sum covers. Ranks that hold nothing are left out.
+    held: BTreeMap<Rank, Held>,
+    collection: Option<Collection<S>>,
+    tree_stalled: bool,
+    awaiting_turn: VecDeque<(Rank, Ticket, Task)>,
+    delivering: BTreeMap<Ticket, (Rank, Task)>,
+    /// Whose results are being stored; `None` is a collection.
+    storing: VecDeque<Option<Rank>>,
+    saving: Saving,
+    /// When the latest checkpoint was begun.
+    saved_s: f64,
+    unsaved: bool,
+    shown: Option<Progress>,
+    halt: Option<Ending>,
+}
+
+#[derive(Default)]
+struct Held {
+    open: TaskSet,
+    sealed: TaskSet,
+}
+
+#[derive(PartialEq)]
+enum Saving {
+    Idle,
+    /// A checkpoint is due, once the ranks' sums are in.
+    Collecting,
+    Writing,
+}
+
+impl<S: Sum> Current<S> {
+    pub fn begin(
+        mut round: Round,
+        chunks: usize,
+        hosts: &[usize],
+        peers: &[Peer],
+        mut counters: Counters,
+        step: &mut Step<S>,
+    ) -> Self {
+        counters.round += 1;
+        let group = |rank: Rank| round.groups.get(rank).copied().unwrap_or(0);
+        let places: Vec<Place> = hosts
+            .iter()
+            .enumerate()
+            .map(|(rank, &host)| Place { host, group: group(rank) })
+            .collect();
+        let living: Vec<Rank> = (1..peers.len()).filter(|&rank| !peers[rank].lost).collect();
+        let input_tree = match round.collect {
+            Collect::Tree => Tree::new(&places, &living, |_| false),
+            Collect::Flat => Tree::star(&living),
+        };
+        for (rank, source) in [(ROOT, ROOT)].into_iter().chain(input_tree.edges()) {
+            step.send(rank, Order::Begin { round: counters.round, chunks, source });
+        }
+        let board = Board::new(&round, peers.len(), counters.ticket);
+        round.costs = Vec::new();
+        Self {
+            round,
+            counters,
+            began_s: step.now_s,
+            places,
+            input_tree,
+            lanes: vec![None; peers.len()],
+            busy_s: vec![0.0; peers.len()],
+            board,
+            held: BTreeMap::new(),
+            collection: None,
+            tree_stalled: false,
+            awaiting_turn: VecDeque::new(),
+            delivering: BTreeMap::new(),
+            storing: VecDeque::new(),
+            saving: Saving::Idle,
+            saved_s: step.now_s,
+            unsaved: false,
+            shown: None,
+            halt: None,
+        }
+    }
+
+    pub fn handle(&mut self, event: Event<S>, peers: &mut [Peer], step: &mut Step<S>) {
+        match event {
+            Event::Message(from, Message::Note(Note::Report(report))) => {
+                self.hear(from, report, &mut peers[from], step);
+                self.feed(from, step);
+            }
+            Event::Message(from, Message::Cargo(Cargo::Result { ticket, sum, .. })) => {
+                if let Some((_, task)) = self.delivering.remove(&ticket) {
+                    self.store(Some(from), Partial::of(task, sum), step);
+                }
+            }
+            Event::Message(from, Message::Cargo(Cargo::Piece { collection, partial, .. })) => {
+                self.receive_piece(from, collection, partial, step);
+            }
+            Event::Read { rank, ticket, input } => {
+                match (self.board.task_of(rank, ticket), input) {
+                    (None, _) => {}
+                    (Some(task), Ok(input)) => {
+                        let round = self.counters.round;
+                        step.send(rank, Cargo::Assign { round, ticket, task, input });
+                    }
+                    (Some(_), Err(reason)) => {
+                        self.fail(rank, ticket, reason, step);
+                        self.feed(rank, step);
+                    }
+                }
+            }
+            Event::Stored(result) => {
+                if let Err(reason) = result {
+                    self.halt(Ending::Broken(reason), step);
+                }
+                if let Some(Some(rank)) = self.storing.pop_front() {
+                    self.board.hands[rank].undelivered -= 1;
+                    self.feed(rank, step);
+                }
+            }
+            Event::Checkpointed if self.saving == Saving::Writing => self.saving = Saving::Idle,
+            _ => {}
+        }
+    }
+
+    fn hear(&mut self, rank: Rank, report: Report, peer: &mut Peer, step: &mut Step<S>) {
+        if let Report::Done { ticket, seconds }
+        | Report::Failed { ticket, seconds, .. }
+        | Report::Dropped { ticket, seconds } = report
+            && self.board.task_of(rank, ticket).is_some()
+        {
+            self.busy_s[rank] += f64::from(seconds);
+        }
+        match report {
+            Report::Ready { round, lanes } if round == self.counters.round => match lanes {
+                Ok(lanes) => {
+                    self.lanes[rank] = Some(lanes);
+                    self.board.hands[rank].lanes = if peer.leaving { 0 } else { lanes };
+                }
+                Err(reason) => self.halt(Ending::Unfit { rank, reason }, step),
+            },
+            Report::Done { ticket, seconds } => {
+                match self.board.succeed(rank, ticket, seconds.into(), step.now_s) {
+                    Some(task) => {
+                        peer.report.tasks += 1;
+                        self.accept(rank, ticket, task, step);
+                    }
+                    None => step.send(rank, Order::Discard(ticket)),
+                }
+            }
+            Report::Failed { ticket, reason, .. } => self.fail(rank, ticket, reason, step),
+            Report::Dropped { ticket, .. } => self.board.withdraw(rank, ticket, step.now_s),
+            _ => {}
+        }
+    }
+
+    fn accept(&mut self, rank: Rank, ticket: Ticket, task: Task, step: &mut Step<S>) {
+        for (other, ticket) in self.board.copies.remove(&task).unwrap_or_default() {
+            step.send(other, Order::Cancel(ticket));
+        }
+        for rank in self.board.blame(task) {
+            self.board.hands[rank].lanes = 0;
+            step.act(Action::Notice(Notice::Benched { rank }));
+        }
+        if rank != ROOT && self.round.collect == Collect::Tree {
+            self.held.entry(rank).or_default().open.insert(task);
+            return step.send(rank, Order::Keep(ticket));
+        }
+        self.board.hands[rank].undelivered += 1;
+        if rank == ROOT {
+            self.deliver(rank, ticket, task, step);
+        } else {
+            self.awaiting_turn.push_back((rank, ticket, task));
+        }
+    }
+
+    fn deliver(&mut self, rank: Rank, ticket: Ticket, task: Task, step: &mut Step<S>) {
+        self.delivering.insert(ticket, (rank, task));
+        step.send(rank, Order::Deliver { ticket, snr_db: self.round.snr_db });
+    }
+
+    fn store(&mut self, from: Option<Rank>, partial: Partial<S>, step: &mut Step<S>) {
+        self.storing.push_back(from);
+        self.unsaved = true;
+        step.act(Action::Store(partial));
+    }
+
+    fn fail(&mut self, rank: Rank, ticket: Ticket, reason: String, step: &mut Step<S>) {
+        match self.board.fail(rank, ticket, step.now_s) {
+            Failure::Harmless => {}
+            Failure::Retry(task) => {
+                step.act(Action::Notice(Notice::Retrying { task, rank, reason }))
+            }
+            Failure::Final(task) => self.give_up(task, reason, step),
+        }
+    }
+
+    fn give_up(&mut self, task: Task, reason: String, step: &mut Step<S>) {
+        if self.round.skip_failed {
+            step.act(Action::Notice(Notice::Skipped { task, reason }));
+        } else {
+            self.halt(Ending::TaskFailed { task, reason }, step);
+        }
+    }
+
+    fn feed(&mut self, rank: Rank, step: &mut Step<S>) {
+        while self.halt.is_none()
+            && let Some(task) = self.board.next_for(rank)
+        {
+            self.hand_out(rank, task, step);
+        }
+    }
+
+    fn hand_out(&mut self, rank: Rank, task: Task, step: &mut Step<S>) {
+        let ticket = self.board.hand_out(rank, task, step.now_s);
+        step.act(Action::Read { rank, ticket, task });
+    }
+
+    /// Takes back a rank's unfinished tasks, and gives it no more.
+    fn recall(&mut self, rank: Rank, step: &mut Step<S>) {
+        self.board.hands[rank].lanes = 0;
+        while let Some(ticket) = self.board.hands[rank].jobs.last().map(|job| job.ticket) {
+            self.board.withdraw(rank, ticket, step.now_s);
+            step.send(rank, Order::Cancel(ticket));
+        }
+    }
+
+    /// Makes a rank safe to kill: it is about to be.
+    pub fn release(&mut self, rank: Rank, step: &mut Step<S>) {
+        self.recall(rank, step);
+        self.saved_s = f64::NEG_INFINITY;
+    }
+
+    /// Starts nothing more. The round ends when all finished work is in the total.
+    pub fn halt(&mut self, ending: Ending, step: &mut Step<S>) {
+        if self.halt.is_some() || (ending == Ending::Interrupted && self.board.is_settled()) {
+            return;
+        }
+        self.halt = Some(ending);
+        (0..self.lanes.len()).for_each(|rank| self.recall(rank, step));
+        // A launcher may kill the job before the ranks' sums are in, so save what is here now.
+        if !self.held.is_empty() && take(&mut self.unsaved) {
+            step.act(Action::Checkpoint);
+        }
+    }
+
+    /// Hands out again all that a lost rank held or ran, and returns how many tasks that is.
+    pub fn lose(&mut self, rank: Rank, step: &mut Step<S>) -> usize {
+        let held = self.held.remove(&rank).unwrap_or_default();
+        let mut gone: Vec<Task> = held.open.iter().chain(held.sealed.iter()).collect();
+        gone.extend(self.awaiting_turn.iter().filter(|w| w.0 == rank).map(|waiting| waiting.2));
+        gone.extend(self.delivering.values().filter(|d| d.0 == rank).map(|delivery| delivery.1));
+        self.awaiting_turn.retain(|waiting| waiting.0 != rank);
+        self.delivering.retain(|_, delivery| delivery.0 != rank);
+        gone.iter().for_each(|&task| self.board.unsettle(task));
+
+        let hand = &mut self.board.hands[rank];
+        let running = take(&mut hand.lanes);
+        let tickets: Vec<Ticket> = hand.jobs.iter().map(|job| job.ticket).collect();
+        let mut fatal = Vec::new();
+        for (position, &ticket) in tickets.iter().enumerate() {
+            // A task that kills its rank must not work its way through the whole cluster.
+            if position >= running {
+                self.board.withdraw(rank, ticket, step.now_s);
+            } else if let Failure::Final(task) = self.board.fail(rank, ticket, step.now_s) {
+                fatal.push(task);
+            }
+        }
+        for (child, source) in self.input_tree.remove(rank) {
+            if self.lanes[child].is_none() {
+                step.send(child, Order::Source(source));
+            }
+        }
+        if self.collection.as_ref().is_some_and(|collection| collection.members.contains(&rank)) {
+            self.abort_collection(step);
+        }
+        for task in fatal {
+            self.give_up(task, format!("rank {rank} was lost while running it"), step);
+        }
+        gone.len() + tickets.len()
+    }
+
+    fn abort_collection(&mut self, step: &mut Step<S>) {
+        let members = self.collection.take().into_iter().flat_map(|collection| collection.members);
+        members.for_each(|rank| step.send(rank, Order::Abort));
+    }
+
+    fn start_collection(&mut self, peers: &[Peer], step: &mut Step<S>) {
+        let mut expected = TaskSet::default();
+        for held in self.held.values_mut() {
+            held.sealed.include(&take(&mut held.open));
+            expected.include(&held.sealed);
+        }
+        let mut members: Vec<Rank> = self.held.keys().copied().collect();
+        let tree = if self.tree_stalled {
+            Tree::star(&members)
+        } else {
+            let is_relay = |rank: Rank| self.lanes[rank] == Some(0);
+            let present = |rank: Rank| !peers[rank].lost && !peers[rank].leaving;
+            members.extend((1..peers.len()).filter(|&rank| is_relay(rank) && present(rank)));
+            Tree::new(&self.places, &members, is_relay)
+        };
+        self.counters.collection += 1;
+        let number = self.counters.collection;
+        self.collection = Some(Collection::start(number, &tree, expected, &self.round, step));
+    }
+
+    fn receive_piece(&mut self, from: Rank, number: u64, piece: Partial<S>, step: &mut Step<S>) {
+        let Some(collection) = &mut self.collection else { return };
+        match collection.receive(from, number, piece, step) {
+            Ok(None) => {}
+            Ok(Some(whole)) => {
+                collection.members.iter().for_each(|&rank| step.send(rank, Order::Release));
+                self.collection = None;
+                self.held.values_mut().for_each(|held| held.sealed = TaskSet::default());
+                self.held.retain(|_, held| !held.open.is_empty());
+                self.store(None, whole, step);
+                if self.saving == Saving::Collecting {
+                    self.write_checkpoint(step);
+                }
+            }
+            Err(reason) => {
+                self.collection = None;
+                self.held.clear();
+                self.halt(Ending::Broken(reason), step);
+            }
+        }
+    }
+
+    fn write_checkpoint(&mut self, step: &mut Step<S>) {
+        self.saving = Saving::Idle;
+        if take(&mut self.unsaved) {
+            self.saving = Saving::Writing;
+            step.act(Action::Checkpoint);
+        }
+    }
+
+    pub fn tick(&mut self, patience_s: f64, peers: &[Peer], step: &mut Step<S>) {
+        let stalled = |collection: &Collection<S>| step.now_s - collection.moved_s > patience_s;
+        if !self.tree_stalled && self.collection.as_ref().is_some_and(stalled) {
+            self.tree_stalled = true;
+            self.abort_collection(step);
+            step.act(Action::Notice(Notice::TreeStalled));
+        }
+        (0..peers.len()).for_each(|rank| self.feed(rank, step));
+        if self.halt.is_none() {
+            for (rank, task) in stragglers::copies_to_start(&self.board, step.now_s) {
+                self.hand_out(rank, task, step);
+            }
+        }
+        let idle = |rank: Rank| {
+            peers[rank].lost || (self.lanes[rank].is_some() && self.board.hands[rank].lanes == 0)
+        };
+        if !self.board.is_settled() && (0..peers.len()).all(idle) {
+            self.halt(Ending::NoLanes, step);
+        }
+        if self.shown.replace(self.board.progress) != Some(self.board.progress) {
+            step.act(Action::Progress(self.board.progress));
+        }
+    }
+
+    /// Starts whatever transfer or checkpoint is due. Returns the ending once there is one.
+    pub fn advance(&mut self, peers: &[Peer], step: &mut Step<S>) -> Option<Ending> {
+        while self.delivering.len() + self.storing.len() < MOST_DELIVERIES
+            && let Some((rank, ticket, task)) = self.awaiting_turn.pop_front()
+        {
+            self.deliver(rank, ticket, task, step);
+        }
+        if self.saving == Saving::Idle && step.now_s - self.saved_s >= self.round.checkpoint_s {
+            (self.saving, self.saved_s) = (Saving::Collecting, step.now_s);
+        }
+        let closing = self.halt.is_some() || self.board.is_settled();
+        if self.collection.is_some() {
+            return None;
+        }
+        if !self.held.is_empty() {
+            if closing || self.saving == Saving::Collecting {
+                self.start_collection(peers, step);
+            }
+            return None;
+        }
+        if closing && self.delivering.len() + self.awaiting_turn.len() + self.storing.len() == 0 {
+            return Some(self.halt.take().unwrap_or(Ending::Complete));
+        }
+        if self.saving == Saving::Collecting {
+            self.write_checkpoint(step);
+        }
+        None
+    }
+
+    /// Adds this round to the ranks' reports.
+    pub fn close(&self, peers: &mut [Peer], step: &mut Step<S>) -> Counters {
+        for (rank, peer) in peers.iter_mut().enumerate() {
+            let lanes = self.lanes[rank].unwrap_or(0);
+            let computing_s = self.busy_s[rank] / lanes.max(1) as f64;
+            peer.report.lanes = lanes;
+            peer.report.computing_s += computing_s;
+            peer.report.waiting_s += (step.now_s - self.began_s - computing_s).max(0.0);
+        }
+        step.act(Action::Progress(self.board.progress));
+        Counters { ticket: self.board.last_ticket, ..self.counters }
+    }
+}

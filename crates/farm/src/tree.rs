@@ -1,0 +1,121 @@
+//! The tree up which sums merge and down which the input flows.
+//!
+//! It is built of chains, because a pipelined chain loads each link once while a rank with two
+//! children has half the bandwidth for each. Ranks of a host form a chain, then the hosts of a
+//! group, then the groups. The root has a single child, so one sum crosses its link.
+
+use crate::{ROOT, Rank};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Each hop delays the first piece, so a longer line is cut into chains whose heads form another.
+const LONGEST_CHAIN: usize = 16;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Place {
+    pub group: usize,
+    pub host: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct Tree {
+    parents: BTreeMap<Rank, Rank>,
+}
+
+impl Tree {
+    /// Joins `members`, which exclude the root. Relays come first on their host, and their hosts
+    /// first in their group, where the traffic is.
+    pub fn new(places: &[Place], members: &[Rank], is_relay: impl Fn(Rank) -> bool) -> Self {
+        let relay_hosts: BTreeSet<usize> =
+            members.iter().filter(|&&rank| is_relay(rank)).map(|&rank| places[rank].host).collect();
+        let home = places[ROOT];
+        let mut heads = members.to_vec();
+        heads.sort_by_key(|&rank| {
+            let Place { group, host } = places[rank];
+            let host_order = (host != home.host, !relay_hosts.contains(&host), host);
+            (group != home.group, group, host_order, !is_relay(rank), rank)
+        });
+        let mut tree = Self::default();
+        let levels: [fn(Place) -> usize; 3] = [|place| place.host, |place| place.group, |_| 0];
+        for level in levels {
+            heads = heads
+                .chunk_by(|&a, &b| level(places[a]) == level(places[b]))
+                .map(|line| tree.chain(line))
+                .collect();
+        }
+        tree.parents.extend(heads.iter().map(|&head| (head, ROOT)));
+        tree
+    }
+
+    /// Every member is the root's child.
+    pub fn star(members: &[Rank]) -> Self {
+        Self { parents: members.iter().map(|&rank| (rank, ROOT)).collect() }
+    }
+
+    /// Links `line` and returns its head.
+    fn chain(&mut self, line: &[Rank]) -> Rank {
+        if line.len() > LONGEST_CHAIN {
+            let heads: Vec<Rank> =
+                line.chunks(LONGEST_CHAIN).map(|part| self.chain(part)).collect();
+            return self.chain(&heads);
+        }
+        self.parents.extend(line.windows(2).map(|pair| (pair[1], pair[0])));
+        line[0]
+    }
+
+    /// Each member, with its parent.
+    pub fn edges(&self) -> impl Iterator<Item = (Rank, Rank)> + '_ {
+        self.parents.iter().map(|(&child, &parent)| (child, parent))
+    }
+
+    pub fn children(&self) -> BTreeMap<Rank, Vec<Rank>> {
+        let mut children = BTreeMap::<Rank, Vec<Rank>>::new();
+        self.edges().for_each(|(child, parent)| children.entry(parent).or_default().push(child));
+        children
+    }
+
+    /// The most hops from any member to the root.
+    pub fn depth(&self) -> usize {
+        let hops = |rank| std::iter::successors(Some(rank), |&r| self.parents.get(r)).count() - 1;
+        self.parents.keys().map(hops).max().unwrap_or(0)
+    }
+
+    /// Takes `rank` out, and returns its children with their new parent.
+    pub fn remove(&mut self, rank: Rank) -> Vec<(Rank, Rank)> {
+        let Some(above) = self.parents.remove(&rank) else { return Vec::new() };
+        let orphans = self.parents.iter_mut().filter(|(_, parent)| **parent == rank);
+        orphans
+            .map(|(&child, parent)| {
+                *parent = above;
+                (child, above)
+            })
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_sum_leaves_each_host_and_each_group() {
+        // Ranks are dealt round the hosts, and hosts round the groups, so no order is given.
+        let places: Vec<Place> =
+            (0..1000).map(|rank| Place { host: rank % 120, group: rank % 120 % 5 }).collect();
+        let members: Vec<Rank> = (1..1000).collect();
+        let tree = Tree::new(&places, &members, |_| false);
+        let crossing = |level: fn(Place) -> usize| {
+            tree.edges().filter(|&(a, b)| level(places[a]) != level(places[b])).count()
+        };
+        assert_eq!(tree.edges().count(), 999);
+        assert_eq!((crossing(|p| p.host), crossing(|p| p.group)), (119, 4));
+        assert_eq!(tree.children()[&ROOT].len(), 1);
+        assert!(tree.depth() < 32, "{}", tree.depth());
+    }
+
+    #[test]
+    fn a_relay_heads_its_group() {
+        let places: Vec<Place> = (0..5).map(|host| Place { host, group: 0 }).collect();
+        let tree = Tree::new(&places, &[1, 2, 3, 4], |rank| rank == 3);
+        assert_eq!(tree.edges().collect::<Vec<_>>(), [(1, 3), (2, 1), (3, 0), (4, 2)]);
+    }
+}

@@ -1,0 +1,5 @@
+mod counting;
+mod faults;
+mod scheduling;
+mod sums;
+mod threads;
