@@ -1,0 +1,139 @@
+//! Arrays with no trace headers: RSF, .npy and raw files.
+
+use crate::input::Input;
+use crate::{ByteOrder, SampleFormat, npy, rsf};
+use anyhow::{Context, Result, ensure};
+use std::path::{Path, PathBuf};
+
+const READ_VALUES: usize = 1 << 18;
+
+/// One axis of an array, with whatever its file says about it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Axis {
+    pub length: usize,
+    pub origin: Option<f64>,
+    pub step: Option<f64>,
+    pub unit: Option<String>,
+    pub label: Option<String>,
+}
+
+/// What a header says about an array, before that is checked against the data.
+pub(crate) struct Description {
+    pub axes: Vec<Axis>,
+    pub format: SampleFormat,
+    pub order: ByteOrder,
+    pub is_fortran_order: bool,
+    pub data_path: PathBuf,
+    pub data_offset: u64,
+}
+
+/// An open array. Every error names its file.
+#[derive(Debug)]
+pub struct ArrayFile {
+    /// Slowest first, as NumPy lists them; RSF's first axis comes last.
+    pub axes: Vec<Axis>,
+    pub format: SampleFormat,
+    pub order: ByteOrder,
+    /// Whether the file stores the first axis fastest.
+    pub is_fortran_order: bool,
+    /// The file that holds the values, which for RSF is seldom the header.
+    pub data_path: PathBuf,
+    /// Bytes before the first value.
+    pub data_offset: u64,
+    input: Input,
+}
+
+impl ArrayFile {
+    pub fn open_npy(path: &Path) -> Result<Self> {
+        npy::describe(path).and_then(Self::open).with_context(|| path.display().to_string())
+    }
+
+    pub fn open_rsf(path: &Path) -> Result<Self> {
+        rsf::describe(path).and_then(Self::open).with_context(|| path.display().to_string())
+    }
+
+    /// Opens little-endian f32 values in C order.
+    pub fn open_raw(path: &Path, shape: &[usize]) -> Result<Self> {
+        Self::open(Description {
+            axes: shape.iter().map(|&length| Axis { length, ..Axis::default() }).collect(),
+            format: SampleFormat::F32,
+            order: ByteOrder::Little,
+            is_fortran_order: false,
+            data_path: path.to_owned(),
+            data_offset: 0,
+        })
+        .with_context(|| path.display().to_string())
+    }
+
+    fn open(description: Description) -> Result<Self> {
+        let Description { axes, format, order, is_fortran_order, data_path, data_offset } =
+            description;
+        let input = Input::open(&data_path)?;
+        let shape: Vec<usize> = axes.iter().map(|axis| axis.length).collect();
+        ensure!(!shape.is_empty() && !shape.contains(&0), "holds no array: its shape is {shape:?}");
+        let needed = shape.iter().map(|&n| n as f64).product::<f64>() * format.bytes() as f64;
+        let present = input.length.saturating_sub(data_offset);
+        ensure!(
+            needed == present as f64,
+            "the shape {shape:?} needs {needed} bytes of {}s, but there are {present}, \
+             enough for {} values",
+            format.name(),
+            present / format.bytes() as u64
+        );
+        Ok(Self { axes, format, order, is_fortran_order, data_path, data_offset, input })
+    }
+
+    pub fn shape(&self) -> Vec<usize> {
+        self.axes.iter().map(|axis| axis.length).collect()
+    }
+
+    pub fn count(&self) -> usize {
+        self.axes.iter().map(|axis| axis.length).product()
+    }
+
+    /// Fills `values` in the file's own order, from value number `first` on.
+    pub fn read_stored(&self, first: usize, values: &mut [f64]) -> Result<()> {
+        let mut bytes = vec![0; values.len() * self.format.bytes()];
+        self.input
+            .fill(self.data_offset + (first * self.format.bytes()) as u64, &mut bytes)
+            .with_context(|| self.data_path.display().to_string())?;
+        self.format.decode_f64(self.order, &bytes, values);
+        Ok(())
+    }
+
+    /// Visits all values in the file's own order, a few megabytes at a time.
+    pub fn for_each_stored(&self, mut visit: impl FnMut(&[f64])) -> Result<()> {
+        let mut values = vec![0.0; self.count().min(READ_VALUES)];
+        for first in (0..self.count()).step_by(READ_VALUES) {
+            values.truncate(self.count() - first);
+            self.read_stored(first, &mut values)?;
+            visit(&values);
+        }
+        Ok(())
+    }
+
+    /// Fills `values` with the whole array in C order.
+    pub fn read(&self, values: &mut [f32]) -> Result<()> {
+        assert_eq!(values.len(), self.count());
+        let shape = self.shape();
+        let mut position = vec![0; shape.len()];
+        let mut next = 0;
+        self.for_each_stored(|stored| {
+            if !self.is_fortran_order {
+                values[next..].iter_mut().zip(stored).for_each(|(to, &from)| *to = from as f32);
+                next += stored.len();
+                return;
+            }
+            for &value in stored {
+                let index = position.iter().zip(&shape).fold(0, |index, (at, n)| index * n + at);
+                values[index] = value as f32;
+                for (at, &length) in position.iter_mut().zip(&shape) {
+                    *at = (*at + 1) % length;
+                    if *at > 0 {
+                        break;
+                    }
+                }
+            }
+        })
+    }
+}

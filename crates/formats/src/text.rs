@@ -1,0 +1,64 @@
+//! The 3200-byte text headers, in EBCDIC or ASCII.
+
+pub(crate) const TEXT_BYTES: usize = 3200;
+const COLUMNS: usize = 80;
+const ROWS: usize = TEXT_BYTES / COLUMNS;
+
+/// Code page 037 as ASCII, with a space for whatever ASCII cannot print.
+const FROM_EBCDIC: &[u8] = concat!(
+    "                                                                ",
+    "           .<(+|&         !$*); -/         ,%_>?         `:#@'=\"",
+    " abcdefghi       jklmnopqr       ~stuvwxyz      ^         []    ",
+    "{ABCDEFGHI      }JKLMNOPQR      \\ STUVWXYZ      0123456789      ",
+)
+.as_bytes();
+const EBCDIC_SPACE: u8 = 0x40;
+
+/// Printable ASCII, a character for each byte, in whichever encoding yields more words.
+pub(crate) fn decode(block: &[u8]) -> String {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric();
+    let as_ascii = block.iter().filter(|&&byte| is_plain(byte) || byte == b' ').count();
+    let as_ebcdic = block
+        .iter()
+        .filter(|&&byte| is_plain(FROM_EBCDIC[usize::from(byte)]) || byte == EBCDIC_SPACE)
+        .count();
+    let character = |&byte: &u8| match byte {
+        _ if as_ebcdic > as_ascii => char::from(FROM_EBCDIC[usize::from(byte)]),
+        b' '..=b'~' => char::from(byte),
+        _ => ' ',
+    };
+    block.iter().map(character).collect()
+}
+
+pub(crate) fn lines(block: &[u8]) -> Vec<String> {
+    let text = decode(block);
+    let row = |row: &[u8]| String::from_utf8_lossy(row).trim_end().to_owned();
+    text.as_bytes().chunks(COLUMNS).map(row).collect()
+}
+
+/// Whether this is the stanza that closes the extended text headers.
+pub(crate) fn is_end_stanza(block: &[u8]) -> bool {
+    let start = &block[..block.len().min(COLUMNS)];
+    let ebcdic: Vec<u8> = start.iter().map(|&byte| FROM_EBCDIC[usize::from(byte)]).collect();
+    [start, &ebcdic].iter().any(|text| {
+        let words = String::from_utf8_lossy(text).replace(' ', "").to_ascii_lowercase();
+        words.starts_with("((seg:endtext))") || words.starts_with("((endtext))")
+    })
+}
+
+/// Numbered EBCDIC cards. Long lines wrap, and what does not fit on 38 cards is left off.
+pub(crate) fn encode(lines: &[String], revision: &str) -> Vec<u8> {
+    let mut cards: Vec<String> = Vec::new();
+    for line in lines {
+        let characters: Vec<char> = line.chars().collect();
+        cards.extend(characters.chunks(COLUMNS - 4).map(String::from_iter));
+    }
+    cards.resize(ROWS - 2, String::new());
+    cards.extend([revision.to_owned(), "END TEXTUAL HEADER".to_owned()]);
+    let code = |character: char| match character {
+        ' ' => EBCDIC_SPACE,
+        _ => FROM_EBCDIC.iter().position(|&b| char::from(b) == character).unwrap_or(0x6f) as u8,
+    };
+    let numbered = cards.iter().zip(1..).map(|(card, row)| format!("C{row:2} {card:76}"));
+    numbered.collect::<String>().chars().map(code).collect()
+}
