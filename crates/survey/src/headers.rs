@@ -1,0 +1,98 @@
+//! What reading a velocity's headers and reading shots' headers have in common.
+
+use anyhow::{Result, ensure};
+use echolith_formats::{CutShort, Field, FieldType, HEADER_BYTES, Layout, TraceHeader};
+use serde::{Deserialize, Serialize};
+
+pub const METRES_PER_FOOT: f64 = 0.3048;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum LengthUnit {
+    #[serde(rename = "m")]
+    Metres,
+    #[serde(rename = "ft")]
+    Feet,
+}
+
+pub fn is_in_feet(stated: Option<LengthUnit>, layout: &Layout) -> bool {
+    stated.map_or(layout.in_feet, |unit| unit == LengthUnit::Feet)
+}
+
+pub fn metres_per_unit(in_feet: bool) -> f64 {
+    if in_feet { METRES_PER_FOOT } else { 1.0 }
+}
+
+/// Where the job file puts a header field: `73`, `{ byte = 73, type = "f32" }`, or 0 for nowhere.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "expected a byte position, or { byte = 73, type = \"f32\" } with the type i16, \
+                 u16, i32, f32 or f64"
+)]
+pub enum Remap {
+    Byte(usize),
+    Typed { byte: usize, r#type: FieldType },
+}
+
+/// The field to read, if any, given the job file's word on it.
+pub fn remap(key: &str, stated: Option<Remap>, standard: Field) -> Result<Option<Field>> {
+    let field = match stated {
+        None => standard,
+        Some(Remap::Byte(byte)) => Field { byte, ..standard },
+        Some(Remap::Typed { byte, r#type }) => Field { byte, kind: r#type },
+    };
+    ensure!(
+        field.byte <= HEADER_BYTES + 1 - field.kind.bytes(),
+        "{key}: a field of {} bytes at byte {} does not fit in a trace header's {HEADER_BYTES}",
+        field.kind.bytes(),
+        field.byte
+    );
+    Ok(Some(field).filter(|field| field.byte > 0))
+}
+
+pub fn is_standard_scalar(scalar: f64) -> bool {
+    [0.0, 1.0, 10.0, 100.0, 1000.0, 10_000.0].contains(&scalar.abs())
+}
+
+/// The delay in the header's own unit. The scalar's bytes were free for any use before
+/// revision 1 and still are in SU, so a value that is no scalar is passed over.
+pub fn delay(header: TraceHeader, field: Field, layout: &Layout) -> f64 {
+    let scalar = header.get(Field::TIME_SCALAR);
+    match !layout.is_su && is_standard_scalar(scalar) {
+        true => echolith_formats::apply_scalar(header.get(field), scalar),
+        false => header.get(field),
+    }
+}
+
+/// Refuses coordinates that the header declares to be angles.
+pub fn refuse_angles(header: TraceHeader, section: &str) -> Result<()> {
+    let unit = match header.get(Field::COORDINATE_UNITS) as i64 {
+        2 => "seconds of arc",
+        3 => "decimal degrees",
+        4 => "degrees, minutes and seconds",
+        _ => return Ok(()),
+    };
+    anyhow::bail!(
+        "byte 89 says that coordinates are in {unit}. Project them to metres; or, if they are \
+         lengths that are mislabelled, set {section}.length_unit = \"m\" or \"ft\""
+    )
+}
+
+/// Adds the way out to the refusal of a file that is cut short.
+pub fn offer_whole_traces(error: anyhow::Error) -> anyhow::Error {
+    match error.is::<CutShort>() {
+        true => anyhow::anyhow!(
+            "{error:#}. Copy the file again, or set shots.allow_cut_short = true to use its \
+             whole traces"
+        ),
+        false => error,
+    }
+}
+
+/// The finest scalar under which coordinates up to `largest` fit in 32 bits.
+pub fn coordinate_scalar(largest: f64) -> (i16, f64) {
+    let choices = [(-100, 100.0), (-10, 10.0), (1, 1.0), (10, 0.1), (100, 0.01)];
+    let fits = |&(_, factor): &(i16, f64)| largest * factor < f64::from(i32::MAX);
+    choices.into_iter().find(fits).unwrap_or((10_000, 1e-4))
+}

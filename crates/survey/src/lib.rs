@@ -1,0 +1,28 @@
+//! A velocity model and its shots, taken from world coordinates into the model's frame.
+//!
+//! Internal to echolith, with no stable interface. The `…Spec` types are sections of the job
+//! file, and messages name their keys.
+
+mod frame;
+mod headers;
+mod limits;
+mod lists;
+mod model;
+mod notes;
+mod regular;
+mod shot_writer;
+mod shots;
+mod span;
+mod survey;
+mod velocity;
+mod volume_file;
+
+pub use frame::Frame;
+pub use model::Model;
+pub use notes::Notes;
+pub use regular::{Pattern, RegularSpec};
+pub use shot_writer::ShotWriter;
+pub use shots::{Dropped, Fold, ShotsSpec, Tally};
+pub use span::Span;
+pub use survey::{ShotSummary, Survey};
+pub use velocity::VelocitySpec;

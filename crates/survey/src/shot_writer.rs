@@ -1,0 +1,157 @@
+//! Writes modelled shots as SEG-Y.
+
+use crate::headers::{coordinate_scalar, is_in_feet};
+use crate::regular::Regular;
+use crate::shots::Recorded;
+use crate::survey::Origin;
+use crate::{ShotSummary, Survey};
+use anyhow::{Result, ensure};
+use echolith_formats::{Field, HeaderBuffer, SegyDescription, SegyWriter};
+use echolith_grid::Traces;
+use std::path::Path;
+
+/// Takes shots in any order, from any thread, and as often as they come. For recorded shots the
+/// file has the input's traces and headers, and traces that are never put stay zero.
+pub struct ShotWriter<'a> {
+    survey: &'a Survey,
+    writer: SegyWriter,
+    /// For a regular survey, where each shot's traces start.
+    first_traces: Vec<u64>,
+}
+
+impl Survey {
+    /// Refuses shots that one SEG-Y file cannot hold, as [`ShotWriter::create`] would.
+    pub fn check_one_sampling(&self) -> Result<()> {
+        let Origin::Recorded(recorded) = &self.origin else { return Ok(()) };
+        let sampling = |index: usize| {
+            let file = &recorded.files[index];
+            let in_feet = is_in_feet(recorded.rules.length_unit, &file.layout);
+            let unit = if in_feet { "feet" } else { "metres" };
+            format!(
+                "{} samples at {} s and lengths in {unit}",
+                file.layout.samples, file.interval_s
+            )
+        };
+        for (index, file) in recorded.files.iter().enumerate() {
+            ensure!(
+                sampling(index) == sampling(0),
+                "{} has {}, but {} has {}; model them as separate jobs",
+                recorded.files[0].path.display(),
+                sampling(0),
+                file.path.display(),
+                sampling(index),
+            );
+        }
+        Ok(())
+    }
+}
+
+impl<'a> ShotWriter<'a> {
+    /// `description` opens the text header.
+    pub fn create(path: &Path, survey: &'a Survey, description: &[String]) -> Result<Self> {
+        survey.check_one_sampling()?;
+        let mut text = description.to_vec();
+        let mut first_traces = Vec::new();
+        let (traces, in_feet) = match &survey.origin {
+            Origin::Recorded(recorded) => {
+                text.push("Trace order and trace headers are those of the input shots".to_owned());
+                let traces = recorded.files.iter().map(|file| file.layout.traces).sum();
+                (traces, is_in_feet(recorded.rules.length_unit, &recorded.files[0].layout))
+            }
+            Origin::Regular(_) => {
+                text.extend(
+                    [
+                        "Shot number at byte 9, channel at 13, offset at 37",
+                        "Source X, Y at bytes 73, 77; receiver X, Y at 81, 85; scalar at 71",
+                        "Receiver elevation at byte 41, source depth at 49; scalar at 69",
+                    ]
+                    .map(str::to_owned),
+                );
+                let mut next = 0;
+                for summary in survey.summaries() {
+                    first_traces.push(next);
+                    next += summary.traces as u64;
+                }
+                (next, false)
+            }
+        };
+        let ShotSummary { samples, interval_s, .. } = *survey.summary(0);
+        let interval = interval_s * 1e6;
+        let description = SegyDescription { text: &text, traces, samples, interval, in_feet };
+        let this = Self { survey, writer: SegyWriter::create(path, &description)?, first_traces };
+        match &survey.origin {
+            Origin::Recorded(recorded) => this.copy_headers(recorded)?,
+            Origin::Regular(regular) => this.make_headers(regular)?,
+        }
+        Ok(this)
+    }
+
+    /// `traces` are in the order of [`Survey::geometry`].
+    pub fn put(&self, shot: usize, traces: &Traces) -> Result<()> {
+        let summary = self.survey.summary(shot);
+        assert_eq!((traces.count(), traces.samples), (summary.traces, summary.samples));
+        match &self.survey.origin {
+            Origin::Recorded(recorded) => {
+                let mut next = 0;
+                recorded.for_each_usable(summary, false, |number, _, _, _| {
+                    next += 1;
+                    self.writer.put_samples(number, traces.trace(next - 1))
+                })
+            }
+            Origin::Regular(_) => (self.first_traces[shot]..)
+                .zip(traces.iter())
+                .try_for_each(|(number, values)| self.writer.put_samples(number, values)),
+        }
+    }
+
+    /// Makes the file appear under its name.
+    pub fn finish(self) -> Result<()> {
+        self.writer.finish()
+    }
+
+    fn copy_headers(&self, recorded: &Recorded) -> Result<()> {
+        for file in &recorded.files {
+            file.open()?.for_each_header(0..file.layout.traces, |number, header| {
+                self.writer.put_header(file.first_trace + number, header.to_segy(file.layout.is_su))
+            })?;
+        }
+        Ok(())
+    }
+
+    fn make_headers(&self, regular: &Regular) -> Result<()> {
+        let grid = &regular.bounds.grid;
+        let largest = |values: &[f64]| values.iter().fold(0.0, |a: f64, b| a.max(b.abs()));
+        let (scalar, factor) =
+            coordinate_scalar(largest(regular.frame.corners_m(grid).as_flattened()));
+        let (z_scalar, z_factor) = coordinate_scalar(largest(&[grid.origin_m[2], grid.end_m()[2]]));
+        let stored =
+            |[x, y, _]: [f64; 3]| regular.frame.to_world([x, y]).map(|value| value * factor);
+        for (summary, &first) in self.survey.summaries().iter().zip(&self.first_traces) {
+            let source_m = summary.source_m;
+            for (channel, receiver_m) in (0..).zip(regular.receivers_m(source_m)) {
+                let ([sx, sy], [rx, ry]) = (stored(source_m), stored(receiver_m));
+                let [along_m, across_m] = [0, 1].map(|axis| receiver_m[axis] - source_m[axis]);
+                let mut header = HeaderBuffer::default();
+                header
+                    .set(Field::SEQUENCE, (first + channel + 1) as f64)
+                    .set(Field::SEQUENCE_IN_FILE, (first + channel + 1) as f64)
+                    .set(Field::RECORD, summary.number as f64)
+                    .set(Field::CHANNEL, (channel + 1) as f64)
+                    .set(Field::TRACE_ID, 1)
+                    .set(Field::OFFSET, along_m.hypot(across_m).copysign(along_m))
+                    .set(Field::RECEIVER_ELEVATION, -receiver_m[2] * z_factor)
+                    .set(Field::SOURCE_DEPTH, source_m[2].max(0.0) * z_factor)
+                    .set(Field::SOURCE_ELEVATION, -source_m[2].min(0.0) * z_factor)
+                    .set(Field::ELEVATION_SCALAR, z_scalar)
+                    .set(Field::COORDINATE_SCALAR, scalar)
+                    .set(Field::SOURCE_X, sx)
+                    .set(Field::SOURCE_Y, sy)
+                    .set(Field::RECEIVER_X, rx)
+                    .set(Field::RECEIVER_Y, ry)
+                    .set(Field::COORDINATE_UNITS, 1);
+                self.writer.put_header(first + channel, header)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,226 @@
+//! Groups traces into shots, and reads them again.
+//!
+//! Traces are numbered through all files in order. A shot is a list of runs of such numbers, so
+//! a sorted survey costs one run a shot. A run may hold dropped traces: the rules that dropped
+//! them in the scan drop them again on reading.
+
+use super::rules::{Dropped, Reading, Rules, Stations};
+use super::{Fold, Tally};
+use crate::{ShotSummary, limits};
+use anyhow::{Context, Result, ensure};
+use echolith_formats::{Layout, Trace, TraceFile, TraceHeader};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
+use std::ops::Range;
+use std::path::PathBuf;
+
+/// Headers that one thread scans at a time.
+const PIECE_TRACES: u64 = 8192;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ShotFile {
+    pub path: PathBuf,
+    pub layout: Layout,
+    /// The number of its first trace over all files.
+    pub first_trace: u64,
+    pub interval_s: f64,
+}
+
+impl ShotFile {
+    pub fn open(&self) -> Result<TraceFile> {
+        TraceFile::reopen(&self.path, self.layout.clone())
+    }
+}
+
+/// Consecutive traces of one file. Packed, since unsorted files need one for each trace.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Run(u64);
+
+impl Run {
+    const COUNT_BITS: u32 = 23;
+
+    fn new(traces: Range<u64>) -> Option<Self> {
+        let count = traces.end - traces.start;
+        (count < 1 << Self::COUNT_BITS).then_some(Self(traces.start << Self::COUNT_BITS | count))
+    }
+
+    pub fn traces(self) -> Range<u64> {
+        let first = self.0 >> Self::COUNT_BITS;
+        first..first + (self.0 & ((1 << Self::COUNT_BITS) - 1))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Recorded {
+    pub rules: Rules,
+    pub files: Vec<ShotFile>,
+    /// For each shot, by its number less one.
+    pub runs: Vec<Vec<Run>>,
+}
+
+impl Recorded {
+    pub fn file_of(&self, trace: u64) -> &ShotFile {
+        &self.files[self.files.partition_point(|file| file.first_trace <= trace) - 1]
+    }
+
+    pub fn name_trace(&self, trace: u64) -> String {
+        let file = self.file_of(trace);
+        format!("trace {} of {}", trace - file.first_trace + 1, file.path.display())
+    }
+
+    /// Visits a shot's usable traces with their number over all files, and with their samples
+    /// if `with_samples`.
+    pub fn for_each_usable(
+        &self,
+        shot: &ShotSummary,
+        with_samples: bool,
+        mut visit: impl FnMut(u64, &Reading, &Stations, Option<Trace>) -> Result<()>,
+    ) -> Result<()> {
+        let (runs, mut seen) = (&self.runs[shot.number - 1], 0);
+        let start = |run: &Run| self.file_of(run.traces().start).first_trace;
+        let changed = "the shot files have changed since they were indexed";
+        for runs in runs.chunk_by(|a, b| start(a) == start(b)) {
+            let file = self.file_of(runs[0].traces().start);
+            let open = file.open()?;
+            let mut offer = |number: u64, header: TraceHeader, trace: Option<Trace>| {
+                let reading = self.rules.read(header, &file.layout);
+                let Ok(stations) = self.rules.place(&reading) else { return Ok(()) };
+                seen += 1;
+                ensure!(seen <= shot.traces && reading.record == shot.record, changed);
+                visit(file.first_trace + number, &reading, &stations, trace)
+            };
+            for Range { start, end } in runs.iter().map(|run| run.traces()) {
+                let traces = start - file.first_trace..end - file.first_trace;
+                if with_samples {
+                    open.for_each_trace(traces, |n, trace| offer(n, trace.header, Some(trace)))?;
+                } else {
+                    open.for_each_header(traces, |n, header| offer(n, header, None))?;
+                }
+            }
+        }
+        ensure!(seen == shot.traces, changed);
+        Ok(())
+    }
+}
+
+/// What the traces of one shot share: source position in millimetres, record, and sampling.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct ShotKey([i64; 3], i64, usize, u64);
+
+/// Usable traces of one shot with nothing but dropped traces between them.
+struct Stretch {
+    key: ShotKey,
+    summary: ShotSummary,
+    traces: Range<u64>,
+}
+
+#[derive(Default)]
+struct Piece {
+    stretches: Vec<Stretch>,
+    tally: Tally,
+    fold_bins: Vec<u32>,
+}
+
+/// Scans all headers in parallel. Shots are numbered as they first appear.
+pub(crate) fn scan(
+    rules: Rules,
+    files: Vec<ShotFile>,
+) -> Result<(Recorded, Vec<ShotSummary>, Tally)> {
+    let mut tally = Tally { fold: Fold::over(&rules.bounds.grid), ..Tally::default() };
+    let mut shots = Shots::default();
+    let mut pieces = files.iter().flat_map(|file| {
+        let (count, step) = (file.layout.traces, PIECE_TRACES as usize);
+        (0..count).step_by(step).map(move |first| (file, first..count.min(first + PIECE_TRACES)))
+    });
+    loop {
+        // Pieces are merged a batch at a time, so that memory follows the shots, not the traces.
+        let batch: Vec<_> = pieces.by_ref().take(4 * rayon::current_num_threads().min(8)).collect();
+        if batch.is_empty() {
+            break;
+        }
+        let scan = |(file, traces): &(&ShotFile, Range<u64>)| {
+            scan_piece(&rules, &tally.fold, file, traces.clone())
+        };
+        let scanned: Vec<Result<Piece>> = batch.par_iter().map(scan).collect();
+        for ((file, _), piece) in batch.iter().zip(scanned) {
+            let piece = piece?;
+            tally.merge(piece.tally);
+            piece.fold_bins.into_iter().for_each(|bin| tally.fold.add(bin));
+            piece.stretches.into_iter().try_for_each(|stretch| shots.add(stretch, file))?;
+        }
+    }
+    drop(pieces);
+    Ok((Recorded { rules, files, runs: shots.runs }, shots.summaries, tally))
+}
+
+fn scan_piece(rules: &Rules, fold: &Fold, file: &ShotFile, traces: Range<u64>) -> Result<Piece> {
+    let (layout, mut piece) = (&file.layout, Piece::default());
+    file.open()?.for_each_header(traces, |number, header| {
+        let trace = file.first_trace + number;
+        let reading = rules.read(header, layout);
+        let placed = rules.place(&reading);
+        if !matches!(placed, Err(Dropped::TraceId)) {
+            rules
+                .refuse_doubts(header, &reading, layout)
+                .with_context(|| format!("{}, trace {}", file.path.display(), number + 1))?;
+        }
+        piece.tally.add(trace, &reading, &placed);
+        let Ok(stations) = placed else { return Ok(()) };
+        piece.fold_bins.push(fold.bin(&stations));
+
+        let position_mm = reading.world_m[0].map(|metres| (metres * 1e3).round() as i64);
+        let key = ShotKey(position_mm, reading.record, layout.samples, file.interval_s.to_bits());
+        let summary = ShotSummary {
+            record: reading.record,
+            ..ShotSummary::of_trace(&stations, reading.start_s, file.interval_s, layout.samples)
+        };
+        match piece.stretches.last_mut().filter(|last| last.key == key) {
+            Some(last) => {
+                last.summary.absorb(&summary);
+                last.traces.end = trace + 1;
+            }
+            None => piece.stretches.push(Stretch { key, summary, traces: trace..trace + 1 }),
+        }
+        Ok(())
+    })?;
+    Ok(piece)
+}
+
+#[derive(Default)]
+struct Shots {
+    numbers: HashMap<ShotKey, usize>,
+    summaries: Vec<ShotSummary>,
+    runs: Vec<Vec<Run>>,
+    /// The shot of the stretch before.
+    last: Option<usize>,
+}
+
+impl Shots {
+    fn add(&mut self, Stretch { key, summary, traces }: Stretch, file: &ShotFile) -> Result<()> {
+        let run = Run::new(traces.clone()).expect("a piece is shorter than the longest run");
+        let shot = *self.numbers.entry(key).or_insert(self.summaries.len());
+        let follows_itself = self.last.replace(shot) == Some(shot);
+        if shot == self.summaries.len() {
+            ensure!(
+                shot < limits::MAX_SHOTS,
+                "{}: the survey has more than {} shots, which is the limit; check \
+                 shots.bytes.record, .source_x and .source_y",
+                file.path.display(),
+                limits::MAX_SHOTS
+            );
+            self.summaries.push(ShotSummary { number: shot + 1, ..summary });
+            self.runs.push(vec![run]);
+            return Ok(());
+        }
+        self.summaries[shot].absorb(&summary);
+        let runs = &mut self.runs[shot];
+        let last = runs.len() - 1;
+        let start = runs[last].traces().start;
+        match Run::new(start..traces.end).filter(|_| follows_itself && start >= file.first_trace) {
+            Some(longer) => runs[last] = longer,
+            None => runs.push(run),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,261 @@
+//! From one trace header to two stations in the model, or to the reason for leaving it out.
+
+use super::ShotsSpec;
+use crate::frame::{difference, length};
+use crate::headers::{self, LengthUnit, metres_per_unit};
+use crate::{Frame, Model};
+use anyhow::{Result, ensure};
+use echolith_formats::{Field, Layout, TraceHeader};
+use echolith_grid::{Grid, Point};
+use serde::{Deserialize, Serialize};
+
+/// Unknown, seismic data, and pressure sensor.
+const LIVE_IDS: [i16; 3] = [0, 1, 11];
+/// A station at (0, 0) whose partner is further off than this has no coordinates.
+const LONGEST_OFFSET_M: f64 = 100_000.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Dropped {
+    /// Dead, dummy or auxiliary, by its trace identification code.
+    TraceId,
+    NoCoordinates,
+    SourceOutside,
+    ReceiverOutside,
+    OnFreeSurface,
+    Offset,
+}
+
+/// The part of the model's frame in which stations may lie.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Bounds {
+    pub grid: Grid,
+    pub free_surface: bool,
+}
+
+impl Bounds {
+    /// A coordinate on one axis, moved onto the edge if rounding left it just outside.
+    pub fn admit_on(&self, axis: usize, value_m: f64) -> Option<f64> {
+        let low = self.grid.origin_m[axis];
+        let inside = value_m.clamp(low, self.grid.position_m(axis, self.grid.shape[axis] - 1));
+        let slack_m = self.grid.spacing_m[axis] * if axis == 2 { 0.001 } else { 0.1 };
+        ((inside - value_m).abs() <= slack_m).then_some(inside)
+    }
+
+    pub fn admit(&self, [x, y, z]: Point) -> Option<Point> {
+        let y = if self.grid.is_3d() { self.admit_on(1, y)? } else { 0.0 };
+        Some([self.admit_on(0, x)?, y, self.admit_on(2, z)?])
+    }
+
+    pub fn is_on_free_surface(&self, depth_m: f64) -> bool {
+        self.free_surface && depth_m - self.grid.origin_m[2] < 1e-3
+    }
+}
+
+/// Everything besides the files that decides the index.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Rules {
+    pub frame: Frame,
+    pub bounds: Bounds,
+    pub fields: Fields,
+    pub keep_ids: Vec<i16>,
+    pub offset_m: Option<[f64; 2]>,
+    pub max_off_line_m: Option<f64>,
+    pub has_interval: bool,
+    pub length_unit: Option<LengthUnit>,
+    /// For coordinates and for elevations.
+    pub scalars: [Option<f64>; 2],
+    pub elevations_are_depths: bool,
+    /// Of sources and of receivers.
+    pub depths_m: [Option<f64>; 2],
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Fields {
+    record: Option<Field>,
+    trace_id: Option<Field>,
+    pub source: [Option<Field>; 2],
+    pub receiver: [Option<Field>; 2],
+    receiver_elevation: Option<Field>,
+    source_elevation: Option<Field>,
+    source_depth: Option<Field>,
+    scalars: [Option<Field>; 2],
+    delay: Option<Field>,
+}
+
+/// What a header says, in metres and seconds.
+pub(crate) struct Reading {
+    pub record: i64,
+    pub trace_id: i16,
+    /// World position and depth of the source and of the receiver.
+    pub world_m: [Point; 2],
+    pub start_s: f64,
+    /// For coordinates and for elevations, where an odd one was applied to something.
+    pub odd_scalars: [Option<f64>; 2],
+    pub stated_offset_m: f64,
+}
+
+impl Reading {
+    pub fn offset_m(&self) -> f64 {
+        let [source, receiver] = self.world_m.map(|[x, y, _]| [x, y]);
+        length(difference(receiver, source))
+    }
+}
+
+/// A trace's stations in the model's frame.
+pub(crate) struct Stations {
+    pub source_m: Point,
+    pub receiver_m: Point,
+    /// How far they lay to the side of a 2-D model's line.
+    pub off_line_m: [f64; 2],
+}
+
+impl Rules {
+    pub fn new(spec: &ShotsSpec, model: &Model, free_surface: bool) -> Result<Self> {
+        macro_rules! field {
+            ($key:ident, $standard:ident) => {
+                headers::remap(
+                    concat!("shots.bytes.", stringify!($key)),
+                    spec.bytes.$key,
+                    Field::$standard,
+                )?
+            };
+        }
+        for (key, value) in [
+            ("coordinate_scalar", spec.coordinate_scalar),
+            ("elevation_scalar", spec.elevation_scalar),
+            ("source_depth_m", spec.source_depth_m),
+            ("receiver_depth_m", spec.receiver_depth_m),
+            ("max_off_line_m", spec.max_off_line_m),
+        ] {
+            ensure!(value.is_none_or(f64::is_finite), "shots.{key} must be finite");
+        }
+        ensure!(
+            spec.interval_s.is_none_or(|interval| (1e-9..=1.0).contains(&interval)),
+            "shots.interval_s is in seconds, and must lie between 1e-9 and 1"
+        );
+        ensure!(
+            spec.offset_m.is_none_or(|[near, far]| 0.0 <= near && near <= far),
+            "shots.offset_m needs [nearest, farthest], both as distances without sign"
+        );
+        let grid = model.velocity.grid;
+        let usual_off_line_m = 0.25 * (grid.end_m()[0] - grid.origin_m[0]);
+        let is_placed_line = !grid.is_3d() && !model.frame.ignores_y;
+        Ok(Self {
+            frame: model.frame,
+            bounds: Bounds { grid, free_surface },
+            fields: Fields {
+                record: field!(record, RECORD),
+                trace_id: field!(trace_id, TRACE_ID),
+                source: [field!(source_x, SOURCE_X), field!(source_y, SOURCE_Y)],
+                receiver: [field!(receiver_x, RECEIVER_X), field!(receiver_y, RECEIVER_Y)],
+                receiver_elevation: field!(receiver_elevation, RECEIVER_ELEVATION),
+                source_elevation: field!(source_elevation, SOURCE_ELEVATION),
+                source_depth: field!(source_depth, SOURCE_DEPTH),
+                scalars: [
+                    field!(coordinate_scalar, COORDINATE_SCALAR),
+                    field!(elevation_scalar, ELEVATION_SCALAR),
+                ],
+                delay: field!(delay, DELAY),
+            },
+            keep_ids: spec.keep_ids.clone(),
+            offset_m: spec.offset_m.map(|range| range.map(|offset| offset.min(f64::MAX))),
+            max_off_line_m: is_placed_line.then(|| spec.max_off_line_m.unwrap_or(usual_off_line_m)),
+            has_interval: spec.interval_s.is_some(),
+            length_unit: spec.length_unit,
+            scalars: [spec.coordinate_scalar, spec.elevation_scalar],
+            elevations_are_depths: spec.elevations_are_depths,
+            depths_m: [spec.source_depth_m, spec.receiver_depth_m],
+        })
+    }
+
+    pub fn read(&self, header: TraceHeader, layout: &Layout) -> Reading {
+        let fields = &self.fields;
+        let plain = |field: Option<Field>| field.map_or(0.0, |field| header.get(field));
+        let scalars = [0, 1].map(|i| self.scalars[i].unwrap_or_else(|| plain(fields.scalars[i])));
+        let unit_m = metres_per_unit(headers::is_in_feet(self.length_unit, layout));
+        let metres = |field: Option<Field>, scalar: f64| {
+            field.map_or(0.0, |field| header.scaled(field, scalar) * unit_m)
+        };
+        let [[sx, sy], [rx, ry]] =
+            [fields.source, fields.receiver].map(|pair| pair.map(|f| metres(f, scalars[0])));
+        let [receiver_elevation, source_elevation, source_depth] =
+            [fields.receiver_elevation, fields.source_elevation, fields.source_depth]
+                .map(|field| metres(field, scalars[1]));
+        let [source_z, receiver_z] = match self.elevations_are_depths {
+            // Such writers often put the source's depth in both of its fields.
+            true if source_depth != 0.0 => [source_depth, receiver_elevation],
+            true => [source_elevation, receiver_elevation],
+            false => [source_depth - source_elevation, 0.0 - receiver_elevation],
+        };
+        let is_scaled = [[sx, sy, rx, ry] != [0.0; 4], [source_z, receiver_z] != [0.0; 2]];
+        Reading {
+            record: plain(fields.record) as i64,
+            trace_id: plain(fields.trace_id) as i16,
+            world_m: [
+                [sx, sy, self.depths_m[0].unwrap_or(source_z)],
+                [rx, ry, self.depths_m[1].unwrap_or(receiver_z)],
+            ],
+            start_s: fields.delay.map_or(0.0, |field| headers::delay(header, field, layout) / 1e3),
+            odd_scalars: [0, 1].map(|i| {
+                let is_odd = self.scalars[i].is_none() && !headers::is_standard_scalar(scalars[i]);
+                (is_odd && is_scaled[i]).then_some(scalars[i])
+            }),
+            stated_offset_m: header.get(Field::OFFSET).abs() * unit_m,
+        }
+    }
+
+    /// Refuses a live trace whose header casts doubt on the whole file.
+    pub fn refuse_doubts(
+        &self,
+        header: TraceHeader,
+        reading: &Reading,
+        layout: &Layout,
+    ) -> Result<()> {
+        if self.length_unit.is_none() {
+            headers::refuse_angles(header, "shots")?;
+        }
+        let trace_us = header.get(Field::INTERVAL);
+        ensure!(
+            self.has_interval || !layout.contradicts_interval(trace_us),
+            "its sample interval is {trace_us} microseconds, but the file's is {}; set \
+             shots.interval_s to the true one",
+            layout.interval_us()
+        );
+        ensure!(
+            reading.start_s.abs() < 1e6,
+            "its delay is {} s; see shots.bytes.delay",
+            reading.start_s
+        );
+        Ok(())
+    }
+
+    pub fn place(&self, reading: &Reading) -> Result<Stations, Dropped> {
+        if !LIVE_IDS.contains(&reading.trace_id) && !self.keep_ids.contains(&reading.trace_id) {
+            return Err(Dropped::TraceId);
+        }
+        let offset_m = reading.offset_m();
+        let is_at_zero = reading.world_m.map(|[x, y, _]| [x, y] == [0.0; 2]);
+        let is_finite = reading.world_m.as_flattened().iter().all(|value| value.is_finite());
+        if !is_finite || (is_at_zero.contains(&true) && offset_m > LONGEST_OFFSET_M) {
+            return Err(Dropped::NoCoordinates);
+        }
+        let admit = |station: usize, outside: Dropped| {
+            let [east, north, z] = reading.world_m[station];
+            let [x, y] = self.frame.to_model([east, north]);
+            let is_near = self.max_off_line_m.is_none_or(|limit| y.abs() <= limit);
+            let reason = if is_at_zero == [true; 2] { Dropped::NoCoordinates } else { outside };
+            self.bounds.admit([x, y, z]).filter(|_| is_near).map(|point| (point, y)).ok_or(reason)
+        };
+        let (source_m, source_y) = admit(0, Dropped::SourceOutside)?;
+        let (receiver_m, receiver_y) = admit(1, Dropped::ReceiverOutside)?;
+        if self.bounds.is_on_free_surface(source_m[2].min(receiver_m[2])) {
+            return Err(Dropped::OnFreeSurface);
+        }
+        if self.offset_m.is_some_and(|[near, far]| offset_m < near - 1e-6 || offset_m > far + 1e-6)
+        {
+            return Err(Dropped::Offset);
+        }
+        Ok(Stations { source_m, receiver_m, off_line_m: [source_y, receiver_y] })
+    }
+}

@@ -1,0 +1,130 @@
+//! Counts and ranges over all trace headers.
+
+use super::rules::{Dropped, Reading, Stations};
+use crate::Span;
+use echolith_grid::Grid;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tally {
+    /// Traces that are not dropped, in selected shots or not.
+    pub usable: u64,
+    /// For each reason: how many traces, and the first one's number over all files.
+    pub dropped: BTreeMap<Dropped, (u64, u64)>,
+    pub offset_m: Span,
+    pub source_depth_m: Span,
+    pub receiver_depth_m: Span,
+    pub start_s: Span,
+    pub fold: Fold,
+    pub(crate) off_line_m: Span,
+    /// Along the model's x.
+    pub(crate) along_m: Span,
+    /// World x, y and depth of the live traces' stations, inside the model or not.
+    pub(crate) world_m: [Span; 3],
+    pub(crate) dropped_ids: BTreeSet<i16>,
+    /// For coordinates and for elevations: the first odd one, and its trace.
+    pub(crate) odd_scalars: [Option<(f64, u64)>; 2],
+    /// Sums of offsets by byte 37 and by the coordinates, over the traces that have both.
+    pub(crate) offset_sums_m: [f64; 2],
+}
+
+impl Tally {
+    pub(crate) fn add(
+        &mut self,
+        trace: u64,
+        reading: &Reading,
+        placed: &Result<Stations, Dropped>,
+    ) {
+        match placed {
+            Ok(stations) => {
+                self.usable += 1;
+                self.offset_m.include(reading.offset_m());
+                self.source_depth_m.include(stations.source_m[2]);
+                self.receiver_depth_m.include(stations.receiver_m[2]);
+                self.start_s.include(reading.start_s);
+                stations.off_line_m.into_iter().for_each(|y| self.off_line_m.include(y));
+                self.along_m.include(stations.source_m[0]);
+                self.along_m.include(stations.receiver_m[0]);
+            }
+            Err(reason) => self.dropped.entry(*reason).or_insert((0, trace)).0 += 1,
+        }
+        match placed {
+            Err(Dropped::TraceId) => _ = self.dropped_ids.insert(reading.trace_id),
+            Err(Dropped::NoCoordinates) => {}
+            _ => {
+                for station in reading.world_m {
+                    (0..3).for_each(|axis| self.world_m[axis].include(station[axis]));
+                }
+                for (first, odd) in self.odd_scalars.iter_mut().zip(reading.odd_scalars) {
+                    *first = first.or(odd.map(|scalar| (scalar, trace)));
+                }
+                if reading.stated_offset_m > 0.0 {
+                    self.offset_sums_m[0] += reading.stated_offset_m;
+                    self.offset_sums_m[1] += reading.offset_m();
+                }
+            }
+        }
+    }
+
+    /// Adds the tally of later traces. The fold is counted apart.
+    pub(crate) fn merge(&mut self, later: Self) {
+        self.usable += later.usable;
+        for (reason, (count, first)) in later.dropped {
+            self.dropped.entry(reason).or_insert((0, first)).0 += count;
+        }
+        self.offset_m.merge(later.offset_m);
+        self.source_depth_m.merge(later.source_depth_m);
+        self.receiver_depth_m.merge(later.receiver_depth_m);
+        self.start_s.merge(later.start_s);
+        self.off_line_m.merge(later.off_line_m);
+        self.along_m.merge(later.along_m);
+        (0..3).for_each(|axis| self.world_m[axis].merge(later.world_m[axis]));
+        self.dropped_ids.extend(later.dropped_ids);
+        for i in 0..2 {
+            self.odd_scalars[i] = self.odd_scalars[i].or(later.odd_scalars[i]);
+            self.offset_sums_m[i] += later.offset_sums_m[i];
+        }
+    }
+}
+
+/// Midpoints counted in bins of whole model cells, which start at the model's first sample.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Fold {
+    /// The centre of the first bin.
+    pub origin_m: [f64; 2],
+    pub bin_m: [f64; 2],
+    pub shape: [usize; 2],
+    /// With y fastest.
+    pub counts: Vec<u32>,
+}
+
+impl Fold {
+    const MOST_BINS: usize = 400;
+
+    pub(crate) fn over(grid: &Grid) -> Self {
+        let cells = [0, 1].map(|axis| grid.shape[axis].div_ceil(Self::MOST_BINS));
+        let shape = [0, 1].map(|axis| grid.shape[axis].div_ceil(cells[axis]));
+        let half_m = |axis: usize| (cells[axis] - 1) as f64 / 2.0 * grid.spacing_m[axis];
+        Self {
+            origin_m: [0, 1].map(|axis| grid.origin_m[axis] + half_m(axis)),
+            bin_m: [0, 1].map(|axis| cells[axis] as f64 * grid.spacing_m[axis]),
+            shape,
+            counts: vec![0; shape[0] * shape[1]],
+        }
+    }
+
+    pub(crate) fn bin(&self, stations: &Stations) -> u32 {
+        let [x, y] = [0, 1].map(|axis| {
+            let midpoint_m = (stations.source_m[axis] + stations.receiver_m[axis]) / 2.0;
+            // A midpoint on the border of two bins goes the same way whatever its rounding.
+            let bin = (midpoint_m - self.origin_m[axis]) / self.bin_m[axis] + 0.501;
+            (bin as usize).min(self.shape[axis] - 1)
+        });
+        (x * self.shape[1] + y) as u32
+    }
+
+    pub(crate) fn add(&mut self, bin: u32) {
+        self.counts[bin as usize] = self.counts[bin as usize].saturating_add(1);
+    }
+}

@@ -1,0 +1,178 @@
+//! The shots of a job, recorded or laid out by rule.
+
+use crate::regular::Regular;
+use crate::shots::{Recorded, Stations};
+use crate::{Tally, limits};
+use anyhow::Result;
+use echolith_grid::{Gather, Point, Traces};
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+
+/// What is known of a shot without reading it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ShotSummary {
+    /// Its place in the whole survey, from 1, whichever shots are selected.
+    pub number: usize,
+    pub record: i64,
+    pub source_m: Point,
+    /// Corners of the box around the source and the receivers.
+    pub low_m: Point,
+    pub high_m: Point,
+    /// Usable as far as headers tell; at least one.
+    pub traces: usize,
+    pub samples: usize,
+    pub interval_s: f64,
+    /// Record time of the earliest and the latest sample.
+    pub start_s: f64,
+    pub end_s: f64,
+}
+
+impl ShotSummary {
+    pub(crate) fn of_trace(
+        stations: &Stations,
+        start_s: f64,
+        interval_s: f64,
+        samples: usize,
+    ) -> Self {
+        let &Stations { source_m, receiver_m, .. } = stations;
+        Self {
+            number: 0,
+            record: 0,
+            source_m,
+            low_m: [0, 1, 2].map(|axis| source_m[axis].min(receiver_m[axis])),
+            high_m: [0, 1, 2].map(|axis| source_m[axis].max(receiver_m[axis])),
+            traces: 1,
+            samples,
+            interval_s,
+            start_s,
+            end_s: start_s + (samples - 1) as f64 * interval_s,
+        }
+    }
+
+    /// Adds more traces of the same shot.
+    pub(crate) fn absorb(&mut self, more: &Self) {
+        for axis in 0..3 {
+            self.low_m[axis] = self.low_m[axis].min(more.low_m[axis]);
+            self.high_m[axis] = self.high_m[axis].max(more.high_m[axis]);
+        }
+        self.traces += more.traces;
+        self.start_s = self.start_s.min(more.start_s);
+        self.end_s = self.end_s.max(more.end_s);
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Origin {
+    Recorded(Box<Recorded>),
+    Regular(Box<Regular>),
+}
+
+/// An index of shots, which count from 0. It holds no open file and no samples.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Survey {
+    summaries: Vec<ShotSummary>,
+    tally: Tally,
+    pub(crate) origin: Origin,
+}
+
+impl Survey {
+    pub(crate) fn new(summaries: Vec<ShotSummary>, tally: Tally, origin: Origin) -> Self {
+        Self { summaries, tally, origin }
+    }
+
+    pub fn shot_count(&self) -> usize {
+        self.summaries.len()
+    }
+
+    pub fn summary(&self, shot: usize) -> &ShotSummary {
+        &self.summaries[shot]
+    }
+
+    pub fn summaries(&self) -> &[ShotSummary] {
+        &self.summaries
+    }
+
+    pub fn tally(&self) -> &Tally {
+        &self.tally
+    }
+
+    /// Whether the shots come from files, and so have samples.
+    pub fn is_recorded(&self) -> bool {
+        matches!(self.origin, Origin::Recorded(_))
+    }
+
+    /// Leaves shots out. Those that remain count from 0 again.
+    pub fn retain(&mut self, keep: impl FnMut(&ShotSummary) -> bool) {
+        self.summaries.retain(keep);
+    }
+
+    /// The shot files, in order.
+    pub fn files(&self) -> Vec<PathBuf> {
+        match &self.origin {
+            Origin::Recorded(recorded) => recorded.files.iter().map(|f| f.path.clone()).collect(),
+            Origin::Regular(_) => Vec::new(),
+        }
+    }
+
+    /// Names a shot in a message.
+    pub fn label(&self, shot: usize) -> String {
+        let ShotSummary { number, record, .. } = self.summaries[shot];
+        match &self.origin {
+            Origin::Recorded(recorded) => {
+                let first = recorded.name_trace(recorded.runs[number - 1][0].traces().start);
+                format!("shot {number} (record {record}, from {first})")
+            }
+            Origin::Regular(_) => format!("shot {number}"),
+        }
+    }
+
+    /// A shot's usable traces, in the files' order. Those with a sample that is not finite are
+    /// left out too, so there may be fewer than its summary says, or none.
+    pub fn gather(&self, shot: usize) -> Result<Gather> {
+        self.read(shot, true)
+    }
+
+    /// A shot's stations and sampling, with a trace of zeros for each receiver.
+    pub fn geometry(&self, shot: usize) -> Result<Gather> {
+        self.read(shot, false)
+    }
+
+    fn read(&self, shot: usize, with_samples: bool) -> Result<Gather> {
+        let summary = &self.summaries[shot];
+        let ShotSummary { source_m, interval_s, samples, .. } = *summary;
+        let mut values = limits::zeros(&self.label(shot), summary.traces * samples)?;
+        let (mut receivers_m, mut starts_s) = (Vec::new(), Vec::new());
+        match &self.origin {
+            Origin::Regular(regular) => {
+                receivers_m.extend(regular.receivers_m(source_m));
+                starts_s.resize(receivers_m.len(), 0.0);
+            }
+            Origin::Recorded(recorded) => {
+                recorded.for_each_usable(
+                    summary,
+                    with_samples,
+                    |_, reading, stations, trace| {
+                        let slot = &mut values[receivers_m.len() * samples..][..samples];
+                        if let Some(trace) = trace {
+                            trace.decode(slot);
+                            if !slot.iter().fold(true, |all, value| all & value.is_finite()) {
+                                return Ok(());
+                            }
+                        }
+                        receivers_m.push(stations.receiver_m);
+                        starts_s.push(reading.start_s);
+                        Ok(())
+                    },
+                )?;
+            }
+        }
+        values.truncate(receivers_m.len() * samples);
+        Ok(Gather {
+            source_m,
+            receivers_m,
+            starts_s,
+            interval_s,
+            traces: Traces { samples, values },
+        })
+    }
+}

@@ -1,0 +1,260 @@
+//! A velocity in a SEG-Y or SU file: a trace for each surface position.
+
+use super::lattice::{self, Lattice};
+use super::{Stored, VelocitySpec, allocate, depth_axis};
+use crate::frame::{WORLD_AXES, difference, length};
+use crate::headers::{self, Remap, metres_per_unit};
+use crate::{Frame, Notes, limits};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use echolith_formats::{Field, FieldType, FileKind, ReadOptions, TraceFile, apply_scalar};
+use echolith_grid::Grid;
+use serde::{Deserialize, Serialize};
+use std::collections::VecDeque;
+
+/// The headers of a velocity's traces, in the file's order.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Bins {
+    pub traces: Vec<Bin>,
+    /// False where the traces have no coordinates, or the job file moved them.
+    pub has_coordinates: bool,
+    pub in_feet: bool,
+    pub y_is_slowest: bool,
+    /// The change in inline and crossline over one cell in x, and over one in y.
+    pub line_strides: [[f64; 2]; 2],
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Bin {
+    pub cell: [u32; 2],
+    /// Inline and crossline.
+    pub lines: [i32; 2],
+    /// In the file's unit of length.
+    pub world: [f64; 2],
+    pub scalar: i16,
+}
+
+impl Bins {
+    /// Gives up the file's coordinates if the job file has put the model elsewhere.
+    pub(super) fn placed(mut self, grid: &Grid, frame: &Frame) -> Self {
+        let unit_m = metres_per_unit(self.in_feet);
+        self.has_coordinates &= self.traces.iter().all(|bin| {
+            let at = frame.to_model(bin.world.map(|part| part * unit_m));
+            let cells_away = |axis: usize| {
+                (at[axis] - grid.position_m(axis, bin.cell[axis] as usize)) / grid.spacing_m[axis]
+            };
+            match grid.is_3d() {
+                true => length([cells_away(0), cells_away(1)]) <= 0.75,
+                false => cells_away(0).abs() <= 2.0,
+            }
+        });
+        self
+    }
+}
+
+pub fn read(spec: &VelocitySpec, notes: &mut Notes) -> Result<Stored> {
+    let path = &spec.file;
+    let options = ReadOptions { format: spec.sample_format, allow_cut_short: false };
+    let file = TraceFile::open(path, options).map_err(|error| {
+        match FileKind::from_name(path).is_none() && path.is_file() {
+            true => anyhow!("{error:#}. If it is raw float32, give velocity.shape"),
+            false => error,
+        }
+    })?;
+    read_open(spec, &file, notes).with_context(|| path.display().to_string())
+}
+
+fn read_open(spec: &VelocitySpec, file: &TraceFile, notes: &mut Notes) -> Result<Stored> {
+    let layout = file.layout();
+    limits::check_grid("the model", [layout.traces as f64, 1.0, layout.samples as f64])?;
+    // Finds out now, rather than after a long scan, whether the values can be held at all.
+    let mut room = Vec::<f32>::new();
+    let cells = layout.traces as usize * (layout.samples + size_of::<Bin>());
+    ensure!(
+        room.try_reserve_exact(cells).is_ok(),
+        "the model needs {}, more memory than this process may use",
+        limits::size(4.0 * cells as f64)
+    );
+    drop(room);
+    if file.looks_like_ieee()? && spec.sample_format.is_none() {
+        notes.warn(
+            "the velocity's samples are labelled IBM but look like IEEE floats; if so, set \
+             velocity.sample_format = \"ieee\"",
+        );
+    }
+    let in_feet = headers::is_in_feet(spec.length_unit, layout);
+    let unit_m = metres_per_unit(in_feet);
+    if in_feet {
+        notes.assume("the velocity's coordinates and depths are in feet (velocity.length_unit)");
+    }
+    let (top_m, step_m) = depth_axis::read(spec, file, in_feet, notes)?;
+
+    let (mut traces, has_coordinates) = scan(spec, file, notes)?;
+    let lines: Vec<[i64; 2]> = traces.iter().map(|bin| bin.lines.map(i64::from)).collect();
+    let world_m: Vec<[f64; 2]> = traces.iter().map(|bin| bin.world.map(|v| v * unit_m)).collect();
+    let lattice = lattice::fit(&lines, has_coordinates.then_some(&world_m), notes)?;
+    let shape = [lattice.shape[0], lattice.shape[1], layout.samples];
+    let values = read_values(file, &lattice, shape, notes)?;
+
+    traces.iter_mut().zip(&lattice.cells).for_each(|(bin, cell)| bin.cell = cell.map(|i| i as u32));
+    let numbers: Vec<[f64; 2]> = traces.iter().map(|bin| bin.lines.map(f64::from)).collect();
+    let bins = Bins {
+        traces,
+        has_coordinates,
+        in_feet,
+        y_is_slowest: lattice.y_is_slowest(),
+        line_strides: lattice.strides_m(&numbers),
+    };
+    let mut stored = Stored {
+        values,
+        shape,
+        spacing_m: [None, None, step_m],
+        corner_m: [None, None, Some(top_m)],
+        axes: WORLD_AXES,
+        bins: Some(bins),
+        files: vec![spec.file.clone()],
+    };
+    if let Some(placement) = lattice.placement {
+        let has_y = world_m.iter().any(|point| point[1] != 0.0);
+        stored.spacing_m[..2].copy_from_slice(&placement.spacing_m.map(Some));
+        stored.corner_m[0] = Some(placement.corner_m[0]);
+        stored.corner_m[1] = has_y.then_some(placement.corner_m[1]);
+        stored.axes = placement.axes;
+    } else if layout.is_su {
+        file.for_each_header(0..1, |_, header| {
+            let [d2, f2] = [189, 193].map(|byte| header.get(Field { byte, kind: FieldType::F32 }));
+            if d2 > 0.0 {
+                (stored.spacing_m[0], stored.corner_m[0]) = (Some(d2 * unit_m), Some(f2 * unit_m));
+            }
+            Ok(())
+        })?;
+    }
+    Ok(stored)
+}
+
+/// Each trace's numbers and position, and whether the positions say anything.
+fn scan(spec: &VelocitySpec, file: &TraceFile, notes: &mut Notes) -> Result<(Vec<Bin>, bool)> {
+    let layout = file.layout();
+    let field = |name: &str, stated: Option<Remap>, standard: Field| -> Result<Option<Field>> {
+        let field = headers::remap(&format!("velocity.bytes.{name}"), stated, standard)?;
+        Ok(field.filter(|field| stated.is_some() || !layout.is_su || field.is_in_su()))
+    };
+    let bytes = &spec.bytes;
+    let line_fields = [
+        field("inline", bytes.inline, Field::INLINE)?,
+        field("crossline", bytes.crossline, Field::CROSSLINE)?,
+    ];
+    let mut choices =
+        vec![[field("x", bytes.x, Field::CDP_X)?, field("y", bytes.y, Field::CDP_Y)?]];
+    if bytes.x.is_none() && bytes.y.is_none() {
+        choices.push([Field::SOURCE_X, Field::SOURCE_Y].map(Some));
+        choices.push([Field::RECEIVER_X, Field::RECEIVER_Y].map(Some));
+    }
+
+    let mut traces = Vec::new();
+    for (choice, fields) in choices.into_iter().enumerate() {
+        traces.clear();
+        let mut odd_scalar = None;
+        let mut top = None;
+        file.for_each_header(0..layout.traces, |number, header| {
+            let scalar = spec.coordinate_scalar.unwrap_or(header.get(Field::COORDINATE_SCALAR));
+            let world = fields.map(|field| field.map_or(0.0, |field| header.scaled(field, scalar)));
+            if world != [0.0; 2] {
+                ensure!(length(world) < 1e12, "trace {} lies at {world:?}", number + 1);
+                if spec.length_unit.is_none() {
+                    headers::refuse_angles(header, "velocity")?;
+                }
+                if spec.coordinate_scalar.is_none() && !headers::is_standard_scalar(scalar) {
+                    odd_scalar = Some(scalar);
+                }
+            }
+            let delay = headers::delay(header, Field::DELAY, layout);
+            ensure!(
+                *top.get_or_insert(delay) == delay,
+                "trace {} starts at {delay} (byte 109), unlike trace 1; bring them to one datum",
+                number + 1
+            );
+            let lines = line_fields.map(|field| field.map_or(0, |field| header.get(field) as i32));
+            traces.push(Bin { cell: [0; 2], lines, world, scalar: exact_scalar(world, scalar) });
+            Ok(())
+        })?;
+        if traces.iter().any(|bin| difference(bin.world, traces[0].world) != [0.0; 2]) {
+            if let (1.., [Some(x), Some(y)]) = (choice, fields) {
+                let (x, y) = (x.byte, y.byte);
+                notes.assume(format!("the velocity's coordinates are at bytes {x} and {y}"));
+            }
+            if let Some(scalar) = odd_scalar {
+                notes.warn(format!(
+                    "the velocity's coordinate scalar (byte 71) is {scalar}, which is no power \
+                     of ten; it is applied, unless velocity.coordinate_scalar is set"
+                ));
+            }
+            return Ok((traces, true));
+        }
+    }
+    Ok((traces, false))
+}
+
+/// The file's scalar, if it stores this position exactly in the standard fields.
+fn exact_scalar(world: [f64; 2], scalar: f64) -> i16 {
+    let is_exact = world.iter().all(|&value| {
+        let stored = apply_scalar(value, -scalar);
+        (stored - stored.round()).abs() < 1e-4 && stored.abs() <= f64::from(i32::MAX)
+    });
+    match is_exact && f64::from(scalar as i16) == scalar {
+        true => scalar as i16,
+        false => headers::coordinate_scalar(world[0].abs().max(world[1].abs())).0,
+    }
+}
+
+/// Reads each trace into its cell, and gives each empty cell the trace nearest to it.
+fn read_values(
+    file: &TraceFile,
+    lattice: &Lattice,
+    [nx, ny, nz]: [usize; 3],
+    notes: &mut Notes,
+) -> Result<Vec<f32>> {
+    let mut values = allocate([nx, ny, nz])?;
+    let mut owners: Vec<Option<u64>> = vec![None; nx * ny];
+    let mut is_filled = vec![false; nx * ny];
+    let mut filled = VecDeque::new();
+    file.for_each_trace(0..file.layout().traces, |number, trace| {
+        let [x, y] = lattice.cells[number as usize];
+        let cell = x * ny + y;
+        if let Some(other) = owners[cell].replace(number) {
+            bail!(
+                "traces {} and {} lie at the same position, and a velocity has one trace at \
+                 each; check velocity.bytes.inline, .crossline, .x and .y",
+                other + 1,
+                number + 1
+            );
+        }
+        let column = &mut values[cell * nz..][..nz];
+        trace.decode(column);
+        // Exporters pad a ragged edge to a rectangle with dead or empty traces.
+        let is_dead = [2.0, 3.0].contains(&trace.header.get(Field::TRACE_ID));
+        if !is_dead && column.iter().any(|&value| value != 0.0) {
+            is_filled[cell] = true;
+            filled.push_back(cell);
+        }
+        Ok(())
+    })?;
+    ensure!(!filled.is_empty(), "all its traces are zero or marked as dead (byte 29)");
+    if filled.len() < nx * ny {
+        notes.warn(format!(
+            "{} of the velocity's {} positions have no trace, or a dead or empty one; each takes \
+             the nearest live trace",
+            nx * ny - filled.len(),
+            nx * ny
+        ));
+    }
+    while let Some(cell) = filled.pop_front() {
+        let (x, y) = (cell / ny, cell % ny);
+        for (x, y) in [(x.wrapping_sub(1), y), (x + 1, y), (x, y.wrapping_sub(1)), (x, y + 1)] {
+            if x < nx && y < ny && !std::mem::replace(&mut is_filled[x * ny + y], true) {
+                values.copy_within(cell * nz..(cell + 1) * nz, (x * ny + y) * nz);
+                filled.push_back(x * ny + y);
+            }
+        }
+    }
+    Ok(values)
+}

@@ -1,0 +1,87 @@
+//! The depth axis of a SEG-Y velocity, which the standard has no field for.
+
+use super::VelocitySpec;
+use crate::Notes;
+use crate::headers::{self, metres_per_unit};
+use crate::span::tidy;
+use anyhow::{Result, bail, ensure};
+use echolith_formats::{Field, FieldType, TraceFile};
+
+/// Opens the line of an output's text header that gives its depth axis exactly.
+const FIRST_DEPTH: &str = "First depth ";
+const DEPTH_STEP: &str = " m, depth step ";
+/// Nothing that a seismic survey images lies deeper.
+const DEEPEST_M: f64 = 100_000.0;
+
+pub(crate) fn depth_axis_line(top_m: f64, step_m: f64) -> String {
+    let [top_m, step_m] = [top_m, step_m].map(|value| (value * 1e9).round() / 1e9 + 0.0);
+    format!("{FIRST_DEPTH}{top_m}{DEPTH_STEP}{step_m} m")
+}
+
+fn parse_line(line: &str) -> Option<(f64, f64)> {
+    let (top, step) = line.split_once(FIRST_DEPTH)?.1.split_once(DEPTH_STEP)?;
+    Some((top.parse().ok()?, step.strip_suffix(" m")?.parse().ok()?))
+}
+
+/// The first depth and, unless the job file gives it, the step.
+pub fn read(
+    spec: &VelocitySpec,
+    file: &TraceFile,
+    in_feet: bool,
+    notes: &mut Notes,
+) -> Result<(f64, Option<f64>)> {
+    let layout = file.layout();
+    let stored = layout.interval_us();
+    // Another program may have resampled the file and kept its text.
+    let still_holds = |&(_, step_m): &(f64, f64)| {
+        [step_m * 1000.0, step_m].iter().any(|interval| (interval - stored).abs() <= 0.5)
+    };
+    let mut header = Vec::new();
+    file.for_each_header(0..1, |_, first| {
+        header = first.bytes.to_vec();
+        Ok(())
+    })?;
+    let header = echolith_formats::TraceHeader { bytes: &header, order: layout.order };
+    let delay = headers::delay(header, Field::DELAY, layout);
+    let own = file.text_header()?.iter().find_map(|line| parse_line(line)).filter(still_holds);
+    if let Some((top_m, step_m)) = own.filter(|(top_m, _)| (top_m - delay).abs() <= 5.0) {
+        return Ok((top_m, Some(step_m)));
+    }
+
+    let unit_m = metres_per_unit(in_feet);
+    let [su_step, su_top] = [181, 185].map(|byte| header.get(Field { byte, kind: FieldType::F32 }));
+    if layout.is_su && su_step > 0.0 {
+        notes.assume(format!("SU's d1 and f1 give the depth step {su_step} and top {su_top}"));
+        return Ok((su_top * unit_m, Some(su_step * unit_m)));
+    }
+    let top_m = delay * unit_m;
+    if spec.spacing.is_some() {
+        return Ok((top_m, None));
+    }
+
+    let way_out = "set velocity.spacing, whose last number is the depth step in metres";
+    let [binary, trace] = layout.intervals_us;
+    ensure!(stored > 0.0, "has a sample interval of 0, so its depth step is unknown; {way_out}");
+    ensure!(
+        !layout.contradicts_interval(trace),
+        "has a sample interval of {binary} in its binary header and {trace} in trace 1; {way_out}"
+    );
+    let depth_m = |step: f64| step * unit_m * (layout.samples - 1) as f64;
+    let step = match stored {
+        1000.0.. => stored / 1000.0,
+        ..=100.0 if depth_m(stored) < DEEPEST_M => stored,
+        _ => bail!(
+            "has a sample interval of {stored}, which could make the model {} m or {} m deep; \
+             {way_out}",
+            tidy(depth_m(stored / 1000.0)),
+            tidy(depth_m(stored)),
+        ),
+    };
+    notes.assume(format!(
+        "the velocity's sample interval of {stored} is a depth step of {} m, so it ends at {} m \
+         (velocity.spacing overrides this)",
+        tidy(step * unit_m),
+        tidy(top_m + depth_m(step)),
+    ));
+    Ok((top_m, Some(step * unit_m)))
+}

@@ -1,0 +1,174 @@
+//! Loads the `[velocity]` section.
+
+mod array;
+mod cube;
+mod depth_axis;
+mod lattice;
+mod range;
+
+pub(crate) use cube::Bins;
+pub(crate) use depth_axis::depth_axis_line;
+
+use crate::frame::{self, Frame};
+use crate::headers::{LengthUnit, Remap};
+use crate::lists::per_axis;
+use crate::span::tidy;
+use crate::{Model, Notes, limits};
+use anyhow::{Context, Result, ensure};
+use echolith_formats::{ArrayFile, FileKind, SampleFormat};
+use echolith_grid::{Grid, Volume};
+use serde::Deserialize;
+use std::path::PathBuf;
+
+/// Far beyond any map projection, and small enough that f64 keeps micrometres.
+const MAX_COORDINATE_M: f64 = 1e9;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct VelocitySpec {
+    pub file: PathBuf,
+    pub spacing: Option<Vec<f64>>,
+    pub origin: Option<Vec<f64>>,
+    pub azimuth_deg: Option<f64>,
+    pub shape: Option<Vec<usize>>,
+    pub unit: Option<range::Unit>,
+    pub length_unit: Option<LengthUnit>,
+    pub coordinate_scalar: Option<f64>,
+    pub sample_format: Option<SampleFormat>,
+    #[serde(default)]
+    pub bytes: CubeBytes,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CubeBytes {
+    inline: Option<Remap>,
+    crossline: Option<Remap>,
+    x: Option<Remap>,
+    y: Option<Remap>,
+}
+
+/// A file's values, and as much about their grid as it says.
+struct Stored {
+    values: Vec<f32>,
+    shape: [usize; 3],
+    spacing_m: [Option<f64>; 3],
+    /// World position and depth of the first sample.
+    corner_m: [Option<f64>; 3],
+    axes: [[f64; 2]; 2],
+    bins: Option<Bins>,
+    files: Vec<PathBuf>,
+}
+
+impl Model {
+    pub fn load(spec: &VelocitySpec, notes: &mut Notes) -> Result<Self> {
+        let path = &spec.file;
+        let mut stored = match (FileKind::from_name(path), &spec.shape) {
+            (Some(FileKind::Npy), _) => array::read(spec, ArrayFile::open_npy(path)?, notes)?,
+            (Some(FileKind::Rsf), _) => array::read(spec, ArrayFile::open_rsf(path)?, notes)?,
+            (None, Some(shape)) => array::read(spec, array::open_raw(path, shape)?, notes)?,
+            _ => cube::read(spec, notes)?,
+        };
+        let mut finish = || -> Result<(Grid, Frame)> {
+            check_shape(spec, stored.shape)?;
+            let (grid, frame) = place(spec, &stored)?;
+            notes.assume(describe(&grid, &frame));
+            range::convert_and_check(&mut stored.values, &grid, spec, notes)?;
+            Ok((grid, frame))
+        };
+        let (grid, frame) = finish().with_context(|| path.display().to_string())?;
+        let bins = stored.bins.map(|bins| bins.placed(&grid, &frame));
+        let velocity = Volume { grid, values: stored.values };
+        Ok(Self { velocity, frame, files: stored.files, bins })
+    }
+}
+
+fn allocate(shape: [usize; 3]) -> Result<Vec<f32>> {
+    limits::check_grid("the model", shape.map(|count| count as f64))?;
+    limits::zeros("the model", shape.iter().product())
+}
+
+fn check_shape(spec: &VelocitySpec, shape: [usize; 3]) -> Result<()> {
+    let [nx, ny, nz] = shape;
+    ensure!(
+        nx > 1 && nz > 1,
+        "a model needs at least two samples in x and in depth, and this has {nx} and {nz}"
+    );
+    let agrees = |stated: &Vec<usize>| *stated == shape || (ny == 1 && *stated == [nx, nz]);
+    ensure!(
+        spec.shape.as_ref().is_none_or(agrees),
+        "has the shape {shape:?}; remove velocity.shape, which is for raw files"
+    );
+    Ok(())
+}
+
+/// Lays the job file's word over the file's.
+fn place(spec: &VelocitySpec, stored: &Stored) -> Result<(Grid, Frame)> {
+    let is_3d = stored.shape[1] > 1;
+    let stated = |key: &str, values: &Option<Vec<f64>>| match values {
+        Some(values) => per_axis(key, values, is_3d),
+        None => Ok([None; 3]),
+    };
+    let spacing = stated("velocity.spacing", &spec.spacing)?;
+    let mut origin = stated("velocity.origin", &spec.origin)?;
+
+    let mut spacing_m = [0.0; 3];
+    for (axis, name) in ["x", "y", "depth"].into_iter().enumerate() {
+        let unused = (axis == 1 && !is_3d).then_some(spacing_m[0]);
+        let step = unused.or(spacing[axis]).or(stored.spacing_m[axis]).with_context(|| {
+            let example = if is_3d { "[dx, dy, dz]" } else { "[dx, dz]" };
+            format!("does not give its step in {name}; set velocity.spacing = {example} in metres")
+        })?;
+        ensure!(
+            (1e-6..1e6).contains(&step),
+            "the step in {name} is {step} m, and must lie between 1e-6 and 1e6; see velocity.spacing"
+        );
+        spacing_m[axis] = step;
+    }
+
+    let axes = match spec.azimuth_deg {
+        Some(azimuth) => {
+            ensure!(azimuth.is_finite(), "velocity.azimuth_deg must be finite");
+            let along = azimuth.to_radians().sin_cos().into();
+            [along, frame::left_of(along)]
+        }
+        None => stored.axes,
+    };
+    let is_rotated = !frame::runs_east_and_north(axes);
+    // An easting alone cannot place a rotated line, so it only numbers the distance along it.
+    let mut first_x = 0.0;
+    if is_rotated && origin[1].is_none() && stored.corner_m[1].is_some() {
+        first_x = origin[0].take().unwrap_or(0.0);
+    }
+    let corner = [0, 1, 2].map(|axis| origin[axis].or(stored.corner_m[axis]));
+    let [east, north, top] = corner.map(|value| value.unwrap_or(0.0));
+    ensure!(
+        [east, north, top, first_x].iter().all(|value| value.abs() < MAX_COORDINATE_M),
+        "the first sample lies at ({east}, {north}, {top}) m; see velocity.origin"
+    );
+    let [x, y] = if is_rotated { [first_x, 0.0] } else { [east, if is_3d { north } else { 0.0 }] };
+    let turned = Frame { origin_m: [0.0; 2], axes, ignores_y: false }.to_world([x, y]);
+    let frame = Frame {
+        origin_m: frame::difference([east, north], turned),
+        axes,
+        ignores_y: !is_3d && !is_rotated && corner[1].is_none(),
+    };
+    Ok((Grid { origin_m: [x, y, top], spacing_m, shape: stored.shape }, frame))
+}
+
+fn describe(grid: &Grid, frame: &Frame) -> String {
+    let list = |item: &dyn Fn(usize) -> String| {
+        grid.axes().iter().map(|&axis| item(axis)).collect::<Vec<_>>().join(" x ")
+    };
+    let heading = match frame.is_rotated() {
+        true => format!("; its x axis has azimuth {:.2} degrees", frame.azimuth_deg()),
+        false => String::new(),
+    };
+    format!(
+        "the model is {}-D, {} samples at {} m, over {}{heading}",
+        grid.axes().len(),
+        list(&|axis| grid.shape[axis].to_string()),
+        list(&|axis| tidy(grid.spacing_m[axis])),
+        frame.describe_extent(grid),
+    )
+}

@@ -1,0 +1,223 @@
+//! Writes an image or a velocity as SEG-Y that overlays the velocity file.
+
+use crate::headers::{coordinate_scalar, metres_per_unit};
+use crate::velocity::{Bins, depth_axis_line};
+use crate::{Model, Span};
+use anyhow::Result;
+use echolith_formats::{Field, HeaderBuffer, SegyDescription, SegyWriter, apply_scalar};
+use echolith_grid::{Grid, Volume};
+use std::path::Path;
+
+/// One output trace.
+struct Column {
+    cell: [usize; 2],
+    lines: [i32; 2],
+    /// In the output's unit of length.
+    world: [f64; 2],
+    scalar: i16,
+}
+
+/// The vertical axis, as SEG-Y stores it and as the text header explains it.
+struct Vertical {
+    interval: f64,
+    first: f64,
+    text: [String; 2],
+}
+
+impl Model {
+    /// Writes `volume`, whose grid is in this model's frame. `description` opens the text header
+    /// and has room for 26 lines of 76 characters.
+    pub fn write_volume(&self, path: &Path, volume: &Volume, description: &[String]) -> Result<()> {
+        let (top_m, step_m) = (volume.grid.origin_m[2], volume.grid.spacing_m[2]);
+        let step_mm = (step_m * 1000.0).round();
+        let fits = (1.0..=65_535.0).contains(&step_mm);
+        let unit = if fits { "millimetres" } else { "metres" };
+        let vertical = Vertical {
+            interval: if fits { step_mm } else { step_m.round() },
+            first: top_m,
+            text: [
+                depth_axis_line(top_m, step_m),
+                format!("Depth is below elevation zero. The sample interval is in {unit}"),
+            ],
+        };
+        self.write(path, volume, description, vertical)
+    }
+
+    /// As [`Self::write_volume`], for a volume whose third axis is two-way time in seconds.
+    pub fn write_time_volume(
+        &self,
+        path: &Path,
+        volume: &Volume,
+        description: &[String],
+    ) -> Result<()> {
+        let (first_s, step_s) = (volume.grid.origin_m[2], volume.grid.spacing_m[2]);
+        let vertical = Vertical {
+            interval: step_s * 1e6,
+            first: first_s * 1e3,
+            text: [
+                format!("First time {first_s} s, time step {step_s} s"),
+                "Time is two-way. The sample interval is in microseconds".to_owned(),
+            ],
+        };
+        self.write(path, volume, description, vertical)
+    }
+
+    fn write(
+        &self,
+        path: &Path,
+        volume: &Volume,
+        description: &[String],
+        vertical: Vertical,
+    ) -> Result<()> {
+        let in_feet = self.bins.as_ref().is_some_and(|bins| bins.in_feet);
+        let columns = self.columns(&volume.grid, in_feet);
+        let mut text = self.loading_notes(&volume.grid, &columns, in_feet);
+        text.splice(0..0, vertical.text);
+        // What tells how to load the file must not be crowded out.
+        let cards = description.iter().flat_map(|line| {
+            let characters: Vec<char> = line.chars().collect();
+            characters.chunks(76).map(String::from_iter).collect::<Vec<_>>()
+        });
+        text.splice(0..0, cards.take(26));
+        let writer = SegyWriter::create(
+            path,
+            &SegyDescription {
+                text: &text,
+                traces: columns.len() as u64,
+                samples: volume.grid.shape[2],
+                interval: vertical.interval,
+                in_feet,
+            },
+        )?;
+        let (delay, delay_scalar) = scaled_delay(vertical.first);
+        let traces = columns.iter().zip(1..).map(|(column, number): (_, i32)| {
+            let [x, y] = column.world.map(|value| apply_scalar(value, -f64::from(column.scalar)));
+            let mut header = HeaderBuffer::default();
+            header
+                .set(Field::SEQUENCE, number)
+                .set(Field::SEQUENCE_IN_FILE, number)
+                .set(Field::CDP, number)
+                .set(Field::TRACE_ID, 1)
+                .set(Field::COORDINATE_SCALAR, column.scalar)
+                .set(Field::SOURCE_X, x)
+                .set(Field::SOURCE_Y, y)
+                .set(Field::COORDINATE_UNITS, 1)
+                .set(Field::DELAY, delay)
+                .set(Field::TIME_SCALAR, delay_scalar)
+                .set(Field::CDP_X, x)
+                .set(Field::CDP_Y, y)
+                .set(Field::INLINE, column.lines[0])
+                .set(Field::CROSSLINE, column.lines[1]);
+            (header, volume.column(column.cell[0], column.cell[1]))
+        });
+        writer.put_traces(0, traces)?;
+        writer.finish()
+    }
+
+    fn columns(&self, grid: &Grid, in_feet: bool) -> Vec<Column> {
+        let own = &self.velocity.grid;
+        let unit_m = metres_per_unit(in_feet);
+        let corners = self.frame.corners_m(grid);
+        let largest = corners.as_flattened().iter().fold(0.0, |a: f64, b| a.max(b.abs()));
+        let (scalar, _) = coordinate_scalar(largest / unit_m);
+        let computed = |cell: [usize; 2], lines: [i32; 2]| {
+            let world_m = self.frame.to_world([0, 1].map(|axis| grid.position_m(axis, cell[axis])));
+            Column { cell, lines, world: world_m.map(|value| value / unit_m), scalar }
+        };
+        // Where `grid` starts and how far it steps, in cells of the velocity.
+        let start = [0, 1].map(|a| (grid.origin_m[a] - own.origin_m[a]) / own.spacing_m[a]);
+        let step = [0, 1]
+            .map(|a| if own.shape[a] > 1 { grid.spacing_m[a] / own.spacing_m[a] } else { 1.0 });
+        let is_on_velocity = (0..2).all(|a| is_whole(start[a]) && (step[a] - 1.0).abs() < 1e-9);
+
+        if let Some(bins) = self.bins.as_ref().filter(|_| is_on_velocity) {
+            let inside = bins.traces.iter().filter_map(|bin| {
+                let cell =
+                    [0, 1].map(|a| (f64::from(bin.cell[a]) - start[a].round()) as isize as usize);
+                let kept = Column { cell, lines: bin.lines, world: bin.world, scalar: bin.scalar };
+                (cell[0] < grid.shape[0] && cell[1] < grid.shape[1])
+                    .then(|| if bins.has_coordinates { kept } else { computed(cell, bin.lines) })
+            });
+            return inside.collect();
+        }
+        let carried = self.bins.as_ref().and_then(|bins| carried_numbers(bins, start, step));
+        let y_is_slowest = self.bins.as_ref().is_some_and(|bins| bins.y_is_slowest);
+        let [nx, ny, _] = grid.shape;
+        let column = |index: usize| {
+            let cell =
+                if y_is_slowest { [index % nx, index / nx] } else { [index / ny, index % ny] };
+            let counted = [0, 1].map(|a| (start[a] / step[a]).round() as i32 + cell[a] as i32 + 1);
+            let lines = match &carried {
+                Some(numbers_at) => numbers_at(cell),
+                None if grid.is_3d() && !y_is_slowest => counted,
+                None => [counted[1], counted[0]],
+            };
+            computed(cell, lines)
+        };
+        (0..nx * ny).map(column).collect()
+    }
+
+    fn loading_notes(&self, grid: &Grid, columns: &[Column], in_feet: bool) -> Vec<String> {
+        let [inlines, crosslines] =
+            [0, 1].map(|i| Span::from_iter(columns.iter().map(|column| column.lines[i].into())));
+        let [nx, ny, nz] = grid.shape;
+        let [dx, dy, _] = grid.spacing_m;
+        let unit = if in_feet { "feet" } else { "metres" };
+        let mut text = vec![
+            format!(
+                "{nz} samples a trace, IEEE float. The first one's place is the delay, byte 109"
+            ),
+            format!("Inline at byte 189: {inlines}"),
+            format!("Crossline at byte 193: {crosslines}"),
+            format!("X at byte 181, Y at byte 185, in {unit}; their scalar at byte 71"),
+            match grid.is_3d() {
+                true => format!("Grid of {nx} x {ny} positions at {dx:.3} x {dy:.3} m"),
+                false => format!("Line of {nx} positions at {dx:.3} m"),
+            },
+            format!("Azimuth of the first axis {:.3} degrees", self.frame.azimuth_deg()),
+        ];
+        for (name, column) in [("First", columns.first()), ("Last", columns.last())] {
+            text.extend(column.map(
+                |Column { lines: [inline, crossline], world: [x, y], .. }| {
+                    format!(
+                        "{name} trace: inline {inline}, crossline {crossline}, X {x:.2}, Y {y:.2}"
+                    )
+                },
+            ));
+        }
+        text
+    }
+}
+
+/// The velocity's own numbering on another grid, if it gives whole and distinct numbers there.
+fn carried_numbers(
+    bins: &Bins,
+    start: [f64; 2],
+    step: [f64; 2],
+) -> Option<impl Fn([usize; 2]) -> [i32; 2]> {
+    let (anchor, [by_x, by_y]) = (bins.traces.first()?, bins.line_strides);
+    let [x, y] = [0, 1].map(|axis| start[axis] - f64::from(anchor.cell[axis]));
+    let first = [0, 1].map(|i| f64::from(anchor.lines[i]) + x * by_x[i] + y * by_y[i]);
+    let (by_x, by_y) = (by_x.map(|n| n * step[0]), by_y.map(|n| n * step[1]));
+    let is_usable = [first, by_x, by_y].as_flattened().iter().all(|&number| is_whole(number))
+        && by_x.iter().any(|stride| stride.abs() > 0.5);
+    is_usable.then_some(move |[x, y]: [usize; 2]| {
+        [0, 1].map(|i| {
+            (first[i].round() + x as f64 * by_x[i].round() + y as f64 * by_y[i].round()) as i32
+        })
+    })
+}
+
+fn is_whole(value: f64) -> bool {
+    (value - value.round()).abs() < 1e-6
+}
+
+/// A delay for its 16-bit field, and the scalar for byte 215. Many readers ignore that scalar,
+/// so it is used only where the delay needs it.
+fn scaled_delay(value: f64) -> (f64, i16) {
+    let stored = |scalar: i16| apply_scalar(value, -f64::from(scalar));
+    let fits = |&scalar: &i16| stored(scalar).abs() <= f64::from(i16::MAX);
+    let exact = [0, -10, -100, -1000].into_iter().filter(fits).find(|&s| is_whole(stored(s)));
+    let scalar = exact.or([-100, -10, 0, 10, 100].into_iter().find(fits)).unwrap_or(1000);
+    (stored(scalar), scalar)
+}
