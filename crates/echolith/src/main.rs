@@ -2,6 +2,8 @@
 
 mod commands;
 mod failure;
+mod inputs;
+mod job;
 
 use clap::Parser;
 use std::process::ExitCode;

@@ -1,0 +1,98 @@
+//! The job file. docs/job-file.md describes every key.
+
+mod overrides;
+mod sections;
+mod unknown_key;
+
+pub use sections::{Method, MigrateSection, OutputSection, PropagationSection, WaveletSection};
+
+use crate::failure::bad_input;
+use anyhow::{Context, Result, ensure};
+use echolith_survey::{RegularSpec, ShotsSpec, VelocitySpec};
+use serde::Deserialize;
+use std::path::{Path, PathBuf};
+
+const VERSION: i64 = 1;
+/// Far above any job file, and far below a data file that was named by mistake.
+const MAX_BYTES: u64 = 16 << 20;
+
+/// A job whose values are in range and whose paths lead from the current folder.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Job {
+    #[serde(skip)]
+    pub path: PathBuf,
+    #[serde(default, rename = "version")]
+    _version: i64,
+    pub velocity: VelocitySpec,
+    /// Exactly one of `shots` and `survey` is present.
+    pub shots: Option<ShotsSpec>,
+    pub survey: Option<RegularSpec>,
+    pub wavelet: WaveletSection,
+    #[serde(default)]
+    pub propagation: PropagationSection,
+    #[serde(default)]
+    pub migrate: MigrateSection,
+    #[serde(default)]
+    pub output: OutputSection,
+}
+
+impl Job {
+    /// `overrides` are the `section.key=value` of each `--set`. Every error is bad input.
+    pub fn load(path: &Path, overrides: &[String]) -> Result<Self> {
+        let load = || {
+            let metadata = path.metadata().context("cannot be opened")?;
+            ensure!(metadata.len() <= MAX_BYTES, "is too large to be a job file");
+            let text = std::fs::read_to_string(path).context("cannot be read as UTF-8 text")?;
+            Self::parse(&text, path, overrides)
+        };
+        load().with_context(|| path.display().to_string()).map_err(bad_input)
+    }
+
+    fn parse(text: &str, path: &Path, overrides: &[String]) -> Result<Self> {
+        let mut table: toml::Table = text.parse()?;
+        for assignment in overrides {
+            overrides::apply(&mut table, assignment)?;
+        }
+        if let Some(version) = table.get("version") {
+            ensure!(
+                version.as_integer() == Some(VERSION),
+                "has version = {version}, and this echolith reads version {VERSION}"
+            );
+        }
+        let mut job: Self = table.try_into().map_err(unknown_key::explain)?;
+        job.validate()?;
+
+        let folder = path.parent().unwrap_or(Path::new(""));
+        job.path = path.to_owned();
+        job.velocity.file = folder.join(&job.velocity.file);
+        job.output.dir = folder.join(&job.output.dir);
+        if let Some(shots) = &mut job.shots {
+            shots.folder = folder.to_owned();
+        }
+        Ok(job)
+    }
+
+    /// What depends on the files as well is checked when they are loaded.
+    fn validate(&self) -> Result<()> {
+        ensure!(
+            self.shots.is_some() || self.survey.is_some(),
+            "needs a [shots] section with files = [...] or, for modelling, a [survey] section"
+        );
+        ensure!(
+            self.shots.is_none() || self.survey.is_none(),
+            "has both [shots] and [survey]; keep one"
+        );
+        self.wavelet.validate()?;
+        self.propagation.validate()?;
+        self.output.validate()
+    }
+
+    /// The highest frequency that the computing grid must carry.
+    pub fn max_hz(&self) -> f64 {
+        self.propagation.max_hz.unwrap_or(2.5 * self.wavelet.ricker_hz)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,95 @@
+//! The job file's sections that do not describe an input file.
+
+use anyhow::{Result, ensure};
+use serde::Deserialize;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+/// From earthquakes to ultrasonic models.
+pub const FREQUENCIES_HZ: RangeInclusive<f64> = 0.001..=10_000_000.0;
+
+/// Refuses a value that is given and outside `range`, as NaN always is.
+pub fn check_range(
+    key: &str,
+    value: impl Into<Option<f64>>,
+    range: RangeInclusive<f64>,
+) -> Result<()> {
+    let Some(value) = value.into() else { return Ok(()) };
+    ensure!(
+        range.contains(&value),
+        "{key} is {value}, and must lie between {} and {}",
+        range.start(),
+        range.end()
+    );
+    Ok(())
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WaveletSection {
+    pub ricker_hz: f64,
+    delay_s: Option<f64>,
+}
+
+impl WaveletSection {
+    /// Record time of the wavelet's peak.
+    pub fn delay_s(&self) -> f64 {
+        self.delay_s.unwrap_or(1.5 / self.ricker_hz)
+    }
+
+    pub(super) fn validate(&self) -> Result<()> {
+        check_range("wavelet.ricker_hz", self.ricker_hz, FREQUENCIES_HZ)?;
+        check_range("wavelet.delay_s", self.delay_s, -1000.0..=1000.0)
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PropagationSection {
+    /// [`super::Job::max_hz`] supplies the default.
+    pub max_hz: Option<f64>,
+    /// [`crate::inputs::Inputs::aperture_m`] supplies the default.
+    pub aperture_m: Option<f64>,
+    pub free_surface: bool,
+}
+
+impl PropagationSection {
+    pub(super) fn validate(&self) -> Result<()> {
+        check_range("propagation.max_hz", self.max_hz, FREQUENCIES_HZ)?;
+        check_range("propagation.aperture_m", self.aperture_m, 0.0..=1e9)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Method {
+    #[default]
+    Rtm,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct MigrateSection {
+    pub method: Method,
+    pub raw: bool,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct OutputSection {
+    pub dir: PathBuf,
+    pub spacing: Option<Vec<f64>>,
+}
+
+impl Default for OutputSection {
+    fn default() -> Self {
+        Self { dir: "out".into(), spacing: None }
+    }
+}
+
+impl OutputSection {
+    pub(super) fn validate(&self) -> Result<()> {
+        ensure!(!self.dir.as_os_str().is_empty(), "output.dir is empty");
+        Ok(())
+    }
+}
