@@ -1,0 +1,129 @@
+//! Encodes all the blocks of an array, and sees to its contract.
+
+use crate::block::{Aim, BlockCoder};
+use crate::strength::{Strength, strengths};
+use crate::tiling::{Setting, Tiling};
+use crate::{Contract, Error, Method, rate, stream};
+use rayon::prelude::*;
+
+const SAMPLES_A_TASK: usize = 1 << 16;
+/// Bounds the bytes that wait to be joined.
+const TASKS_A_THREAD: usize = 16;
+
+/// Appends the compressed form of `values`, an array of `shape` in C order, to `out`.
+///
+/// A 2-D array has 1 for any of its three extents. At most [`most_bytes`](crate::most_bytes) are
+/// appended, and nothing on an error. The lossy methods refuse NaN and infinity.
+pub fn encode(
+    values: &[f32],
+    shape: [usize; 3],
+    method: Method,
+    out: &mut Vec<u8>,
+) -> Result<(), Error> {
+    if stream::samples_in(shape) != Some(values.len()) {
+        return Err(Error::Shape { values: values.len(), shape });
+    }
+    let (setting, contract) = match method {
+        Method::Small(contract) => (Setting::Small, Some(contract.validate()?)),
+        Method::Fast(contract) => (Setting::Fast, Some(contract.validate()?)),
+        Method::Lossless => (Setting::Lossless, None),
+    };
+    let tiling = Tiling::new(shape, setting);
+    let strengths = match contract {
+        Some(_) => strengths(values, &tiling),
+        None => vec![Strength::default(); tiling.block_count()],
+    };
+    if strengths.iter().any(|strength| !strength.peak.is_finite()) {
+        let index = values.iter().take_while(|value| value.is_finite()).count();
+        return Err(Error::NotFinite { index, value: values[index] });
+    }
+
+    let start = out.len();
+    stream::begin(shape, &tiling, out);
+    let mut encoder = Encoder { values, tiling, strengths, written: Vec::new(), out };
+    match contract {
+        Some(Contract::SnrDb(db)) => encoder.write_at_snr(db),
+        Some(Contract::MaxError(bound)) => encoder.write_remaining(Aim::MaxError(bound)),
+        None => encoder.write_remaining(Aim::Lossless),
+    }
+    stream::finish(start, &tiling, encoder.written.iter().map(|block| block.bytes), encoder.out);
+    Ok(())
+}
+
+struct Written {
+    bytes: usize,
+    squared_error: f64,
+}
+
+struct Encoder<'a> {
+    values: &'a [f32],
+    tiling: Tiling,
+    strengths: Vec<Strength>,
+    written: Vec<Written>,
+    out: &'a mut Vec<u8>,
+}
+
+impl Encoder<'_> {
+    fn write_at_snr(&mut self, db: f64) {
+        let energy: f64 = self.strengths.iter().map(|strength| strength.energy).sum();
+        // The margin covers rounding in the sums, and subnormals that went uncounted.
+        let budget = energy * 10f64.powf(-db / 10.0) * (1.0 - 1e-4);
+        let mut step = rate::step_for(budget, self.values, &self.tiling, &self.strengths);
+        // An overshoot is mended by redoing the last blocks more finely. Each round takes more blocks
+        // and a smaller step, so at worst all end up exact.
+        let mut redone_over_excess = 3.0;
+        loop {
+            self.write_remaining(Aim::Step(step));
+            let excess = self.written.iter().map(|block| block.squared_error).sum::<f64>() - budget;
+            if excess <= 0.0 {
+                return;
+            }
+            let mut undone = 0.0;
+            while undone < redone_over_excess * excess
+                && let Some(block) = self.written.pop()
+            {
+                self.out.truncate(self.out.len() - block.bytes);
+                undone += block.squared_error;
+            }
+            step *= (1.0 - 1.1 * excess / undone).clamp(0.5, 0.98);
+            redone_over_excess *= 2.0;
+        }
+    }
+
+    fn write_remaining(&mut self, aim: Aim) {
+        let Self { values, tiling, strengths, written, out } = self;
+        let blocks_a_task = SAMPLES_A_TASK.div_ceil(tiling.block_shape.iter().product());
+        let blocks_a_round = blocks_a_task * TASKS_A_THREAD * rayon::current_num_threads();
+        while written.len() < strengths.len() {
+            let round = written.len()..strengths.len().min(written.len() + blocks_a_round);
+            let tasks = round.clone().into_par_iter().step_by(blocks_a_task);
+            let pieces: Vec<(Vec<u8>, Vec<Written>)> = tasks
+                .map_init(
+                    || BlockCoder::new(tiling),
+                    |coder, first| {
+                        let mut bytes = Vec::new();
+                        let encode_block = |index| {
+                            let start = bytes.len();
+                            let squared_error = coder.encode(
+                                values,
+                                index,
+                                strengths[index],
+                                aim,
+                                Some(&mut bytes),
+                            );
+                            Written { bytes: bytes.len() - start, squared_error }
+                        };
+                        let blocks = (first..round.end.min(first + blocks_a_task))
+                            .map(encode_block)
+                            .collect();
+                        (bytes, blocks)
+                    },
+                )
+                .collect();
+            for (bytes, blocks) in pieces {
+                out.extend_from_slice(&bytes);
+                written.extend(blocks);
+            }
+        }
+    }
+}
