@@ -11,6 +11,7 @@ use crate::library::{self, Mpi, State, Transfer};
 use echolith_farm::{Arrival, Channel, Link, Rank};
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::c_int;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -25,6 +26,7 @@ pub struct MpiLink {
     mpi: Box<dyn Mpi>,
     rank: Rank,
     hosts: Vec<String>,
+    sharing_cores: usize,
     /// Ranks that were given up, or with which a transfer failed and left a gap.
     severed: Vec<bool>,
     outgoing: BTreeMap<(Rank, Channel), Outgoing>,
@@ -59,19 +61,28 @@ impl MpiLink {
                 first_line(&mpi.version())
             ));
         }
-        let mut card = format!("{build}\0{}", mpi.processor_name()).into_bytes();
+        let mut card =
+            format!("{build}\0{:x}\0{}", allowed_cores(), mpi.processor_name()).into_bytes();
         card.resize(2 * NAME_BYTES, 0);
         let cards = mpi.allgather(&card).ok_or("the ranks cannot reach each other")?;
+        let sharing_cores = cards.chunks(card.len()).filter(|other| *other == card).count();
         let host = |card: &[u8]| {
             let card = String::from_utf8_lossy(card);
-            match card.trim_end_matches('\0').split_once('\0').unwrap_or_default() {
+            let mut fields = card.split('\0');
+            match (fields.next().unwrap_or_default(), fields.nth(1).unwrap_or_default()) {
                 (theirs, host) if theirs == build => Ok(host.to_string()),
                 (theirs, host) => Err(format!("{host} runs version {theirs}, not {build}")),
             }
         };
         let hosts = cards.chunks(card.len()).map(host).collect::<Result<_, _>>()?;
         let (outgoing, incoming) = Default::default();
-        Ok(Self { mpi, rank, hosts, severed: vec![false; ranks], outgoing, incoming })
+        let severed = vec![false; ranks];
+        Ok(Self { mpi, rank, hosts, sharing_cores, severed, outgoing, incoming })
+    }
+
+    /// How many ranks, this one included, may run on just the cores that this one may.
+    pub fn ranks_sharing_cores(&self) -> usize {
+        self.sharing_cores
     }
 
     /// The library's name and version.
@@ -115,6 +126,13 @@ impl MpiLink {
         });
         moved
     }
+}
+
+/// A digest of the set of cores to which this process is bound.
+fn allowed_cores() -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let cores = status.lines().find(|line| line.starts_with("Cpus_allowed_list"));
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(cores)
 }
 
 fn first_line(version: &str) -> String {

@@ -107,3 +107,23 @@ fn a_full_disk_leaves_the_previous_checkpoint_whole() {
     assert_eq!(checkpoint::load::<Tiles>(&path, &fingerprint).unwrap().unwrap().0, done);
     assert_eq!(folder.path().read_dir().unwrap().count(), 1);
 }
+
+#[test]
+fn a_stored_checkpoint_of_version_1_still_loads() {
+    let (fingerprint, done, tiles) = sample();
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/checkpoint-v1");
+    let (found, sum) = checkpoint::load::<Tiles>(path.as_ref(), &fingerprint).unwrap().unwrap();
+    assert_eq!((found, sum.channel(SHAPE, 0)), (done, tiles.channel(SHAPE, 0)));
+}
+
+#[test]
+fn lossy_packing_keeps_every_weight_however_small() {
+    let shape = [64, 1, 64];
+    let weights: Vec<f32> = (0..4096).map(|i| (i / 64) as f32 * 0.5_f32.powi(i % 64)).collect();
+    let tiles = Tiles::from_patch(shape, &[0..64, 0..1, 0..64], &[&weights, &weights]);
+    let mut bytes = Vec::new();
+    tiles.encode(Some(40.0), &mut bytes).unwrap();
+    let found = Tiles::decode(&bytes).unwrap().channel(shape, 1);
+    assert!(found.iter().zip(&weights).all(|(a, b)| (a - b).abs() <= 0.01 * b));
+    assert!(bytes.len() < 2 * 4 * 4096 / 3, "{}", bytes.len());
+}

@@ -96,3 +96,15 @@ fn a_panic_in_a_task_and_a_rank_that_cannot_start_are_errors() {
     assert_eq!(outcomes[0].1.notices.len(), 2);
     assert!(matches!(&outcomes[1].0.ending, Ending::Unfit { reason, .. } if reason == "no input"));
 }
+
+#[test]
+fn a_lossy_total_keeps_its_ratio_over_a_long_chain() {
+    let hosts = ["a", "b", "c", "d", "e", "f", "g", "h", "i"];
+    for collect in [Collect::Tree, Collect::Flat] {
+        let round = Round { snr_db: Some(40.0), checkpoint_s: 1e9, ..round(0, collect) };
+        let (_, total) = run(&hosts, &[round]).result.unwrap().remove(0);
+        let error = relative_error(&total.sum.channel(SHAPE, 0), &plain_sum(0..100, SHAPE));
+        println!("{collect:?}: {:.1} dB", -20.0 * error.log10());
+        assert!(1e-5 < error && error < 0.01, "{collect:?}: {error}");
+    }
+}
