@@ -1,7 +1,7 @@
 //! Finds where the traces of a SEG-Y or SU file lie.
 //!
 //! Headers are often wrong, so each statement in them is only a candidate: the layout taken is
-//! the first that the file's size and the trace headers bear out.
+//! the one that the file's size and the trace headers bear out.
 
 use crate::input::Input;
 use crate::text::{self, TEXT_BYTES};
@@ -104,6 +104,9 @@ impl Layout {
         };
         let mut candidates = Vec::new();
         for first_trace in header.first_traces(input)? {
+            if text::is_blank(&input.bytes(first_trace + Field::SAMPLES.byte as u64 - 1, 4)?) {
+                continue;
+            }
             let in_trace = read_field(input, header.order, first_trace, Field::SAMPLES)?;
             for extra_headers in header.extra_headers() {
                 for samples in header.sample_counts().into_iter().chain(in_trace) {
@@ -113,6 +116,7 @@ impl Layout {
                 }
             }
         }
+        ensure!(!candidates.is_empty(), "holds text where its first trace should be");
         choose(input, candidates, &header.trailer_blocks(), options)
     }
 
@@ -159,15 +163,20 @@ impl Layout {
         read_field(input, self.order, self.trace_offset(trace), field)
     }
 
-    /// Whether the first two and the last trace headers hold this layout's sample count.
-    fn is_confirmed(&self, input: &Input) -> Result<bool> {
-        for trace in [0, 1, self.traces.saturating_sub(1)] {
-            let stated = self.field(input, trace, Field::SAMPLES)?;
-            if trace < self.traces.max(1) && stated != Some(self.samples as u64) {
-                return Ok(false);
-            }
+    /// Whether trace headers lie where this layout puts them: the first two and the last agree
+    /// on sample count and interval, right or wrong. A lone header must hold `lone_count`.
+    fn finds_headers(&self, input: &Input, lone_count: usize) -> Result<bool> {
+        let sampling = |trace: u64| -> Result<_> {
+            Ok([
+                self.field(input, trace, Field::SAMPLES)?,
+                self.field(input, trace, Field::INTERVAL)?,
+            ])
+        };
+        let first = sampling(0)?;
+        if self.traces < 2 {
+            return Ok(self.samples == lone_count && first[0] == Some(lone_count as u64));
         }
-        Ok(true)
+        Ok(first != [Some(0); 2] && first == sampling(1)? && first == sampling(self.traces - 1)?)
     }
 
     /// Refuses the file if, from `trace` on, traces of the lengths that their own headers state
@@ -228,30 +237,23 @@ fn choose(
             }
         }
     }
-    // Traces that start sooner expose a count of text headers that is junk.
-    let confirmed = |layouts: &[Layout]| -> Result<Option<Layout>> {
-        let mut best: Option<&Layout> = None;
-        for layout in layouts {
-            let is_sooner = best.is_none_or(|best| layout.first_trace < best.first_trace);
-            if is_sooner && layout.is_confirmed(input)? {
-                best = Some(layout);
-            }
+    // A layout that finds only some of the headers has skipped traces, so the most traces win.
+    let mut best: Option<(&Layout, bool)> = None;
+    let whole = fitting.iter().map(|layout| (layout, true));
+    for (layout, fits) in whole.chain(candidates.iter().map(|layout| (layout, false))) {
+        let lone_count = if fits { layout.samples } else { candidates[0].samples };
+        let has_more = best.is_none_or(|(best, _)| layout.traces > best.traces);
+        if has_more && layout.finds_headers(input, lone_count)? {
+            best = Some((layout, fits));
         }
-        Ok(best.cloned())
-    };
-    let mut layout = match (confirmed(&fitting)?, confirmed(&candidates)?, fitting.first()) {
-        (Some(layout), ..) => layout,
-        (None, Some(layout), _) if layout.traces > 1 => cut_short(input, layout, options)?,
-        (None, _, Some(layout)) => {
-            layout.refuse_varying_lengths(input, 0)?;
-            layout.clone()
-        }
-        (None, layout, None) => {
-            for candidate in &candidates {
-                candidate.refuse_varying_lengths(input, 0)?;
-            }
-            cut_short(input, layout.unwrap_or_else(|| candidates[0].clone()), options)?
-        }
+    }
+    if best.is_none() {
+        candidates.iter().try_for_each(|layout| layout.refuse_varying_lengths(input, 0))?;
+    }
+    let mut layout = match (best, fitting.first()) {
+        (Some((layout, true)), _) | (None, Some(layout)) => layout.clone(),
+        (Some((layout, false)), _) => cut_short(input, layout.clone(), options)?,
+        (None, None) => cut_short(input, candidates[0].clone(), options)?,
     };
     layout.intervals_us[1] = layout.field(input, 0, Field::INTERVAL)?.unwrap_or(0) as f64;
     layout.headers_give_length =

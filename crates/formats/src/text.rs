@@ -36,6 +36,10 @@ pub(crate) fn lines(block: &[u8]) -> Vec<String> {
     text.as_bytes().chunks(COLUMNS).map(row).collect()
 }
 
+pub(crate) fn is_blank(bytes: &[u8]) -> bool {
+    !bytes.is_empty() && [b' ', EBCDIC_SPACE].iter().any(|space| bytes.iter().all(|b| b == space))
+}
+
 /// Whether this is the stanza that closes the extended text headers.
 pub(crate) fn is_end_stanza(block: &[u8]) -> bool {
     let start = &block[..block.len().min(COLUMNS)];
