@@ -33,10 +33,10 @@ impl Inputs {
     }
 
     fn read(job: &Job, notes: &mut Notes) -> Result<Self> {
-        let model = Model::load(&job.velocity, notes)?;
-        let output_grid = model.output_grid(job.output.spacing.as_deref())?;
+        let mut model = Model::load(&job.velocity, notes)?;
+        let mut output_grid = model.output_grid(job.output.spacing.as_deref())?;
         let free_surface = job.propagation.free_surface;
-        let survey = match &job.shots {
+        let mut survey = match &job.shots {
             Some(shots) => Survey::index(shots, &model, free_surface, notes)?,
             None => {
                 let regular = job.survey.as_ref().context("the job has no shots")?;
@@ -46,6 +46,7 @@ impl Inputs {
         let grid = &model.velocity.grid;
         let aperture_m =
             job.propagation.aperture_m.unwrap_or((grid.end_m()[2] - grid.origin_m[2]) / 2.0);
+        job.trial.apply(&mut model, &mut survey, &mut output_grid, aperture_m, notes)?;
         Ok(Self { model, survey, output_grid, aperture_m })
     }
 

@@ -14,6 +14,7 @@ mod shot_writer;
 mod shots;
 mod span;
 mod survey;
+mod trial;
 mod velocity;
 mod volume_file;
 
@@ -22,7 +23,8 @@ pub use model::Model;
 pub use notes::Notes;
 pub use regular::{Pattern, RegularSpec};
 pub use shot_writer::ShotWriter;
-pub use shots::{Dropped, Fold, ShotsSpec, Tally};
+pub use shots::{Dropped, Fold, SampleCheck, ShotsSpec, Tally};
 pub use span::Span;
 pub use survey::{ShotSummary, Survey};
+pub use trial::TrialSpec;
 pub use velocity::VelocitySpec;

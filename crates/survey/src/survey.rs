@@ -1,7 +1,7 @@
 //! The shots of a job, recorded or laid out by rule.
 
 use crate::regular::Regular;
-use crate::shots::{Recorded, Stations};
+use crate::shots::{Recorded, Stations, all_finite};
 use crate::{Tally, limits};
 use anyhow::Result;
 use echolith_grid::{Gather, Point, Traces};
@@ -47,6 +47,14 @@ impl ShotSummary {
             start_s,
             end_s: start_s + (samples - 1) as f64 * interval_s,
         }
+    }
+
+    /// Whether a trace with these stations can be one of this shot's.
+    pub(crate) fn holds(&self, stations: &Stations) -> bool {
+        (0..3).all(|axis| {
+            (stations.source_m[axis] - self.source_m[axis]).abs() < 0.01
+                && (self.low_m[axis]..=self.high_m[axis]).contains(&stations.receiver_m[axis])
+        })
     }
 
     /// Adds more traces of the same shot.
@@ -102,7 +110,7 @@ impl Survey {
     }
 
     /// Leaves shots out. Those that remain count from 0 again.
-    pub fn retain(&mut self, keep: impl FnMut(&ShotSummary) -> bool) {
+    pub(crate) fn retain(&mut self, keep: impl FnMut(&ShotSummary) -> bool) {
         self.summaries.retain(keep);
     }
 
@@ -155,7 +163,7 @@ impl Survey {
                         let slot = &mut values[receivers_m.len() * samples..][..samples];
                         if let Some(trace) = trace {
                             trace.decode(slot);
-                            if !slot.iter().fold(true, |all, value| all & value.is_finite()) {
+                            if !all_finite(slot) {
                                 return Ok(());
                             }
                         }

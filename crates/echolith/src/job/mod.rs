@@ -8,7 +8,7 @@ pub use sections::{Method, MigrateSection, OutputSection, PropagationSection, Wa
 
 use crate::failure::bad_input;
 use anyhow::{Context, Result, ensure};
-use echolith_survey::{RegularSpec, ShotsSpec, VelocitySpec};
+use echolith_survey::{RegularSpec, ShotsSpec, TrialSpec, VelocitySpec};
 use serde::Deserialize;
 use std::path::{Path, PathBuf};
 
@@ -35,6 +35,8 @@ pub struct Job {
     pub migrate: MigrateSection,
     #[serde(default)]
     pub output: OutputSection,
+    #[serde(default)]
+    pub trial: TrialSpec,
 }
 
 impl Job {
@@ -69,6 +71,8 @@ impl Job {
         job.output.dir = folder.join(&job.output.dir);
         if let Some(shots) = &mut job.shots {
             shots.folder = folder.to_owned();
+            shots.index = shots.index.as_ref().map(|index| folder.join(index));
+            shots.default_index = Some(job.output.dir.join("shots.index"));
         }
         Ok(job)
     }

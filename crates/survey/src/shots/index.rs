@@ -87,7 +87,7 @@ impl Recorded {
                 let reading = self.rules.read(header, &file.layout);
                 let Ok(stations) = self.rules.place(&reading) else { return Ok(()) };
                 seen += 1;
-                ensure!(seen <= shot.traces && reading.record == shot.record, changed);
+                ensure!(seen <= shot.traces && shot.holds(&stations), changed);
                 visit(file.first_trace + number, &reading, &stations, trace)
             };
             for Range { start, end } in runs.iter().map(|run| run.traces()) {
@@ -102,6 +102,14 @@ impl Recorded {
         ensure!(seen == shot.traces, changed);
         Ok(())
     }
+}
+
+/// What a scan finds.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Index {
+    pub runs: Vec<Vec<Run>>,
+    pub summaries: Vec<ShotSummary>,
+    pub tally: Tally,
 }
 
 /// What the traces of one shot share: source position in millimetres, record, and sampling.
@@ -123,10 +131,7 @@ struct Piece {
 }
 
 /// Scans all headers in parallel. Shots are numbered as they first appear.
-pub(crate) fn scan(
-    rules: Rules,
-    files: Vec<ShotFile>,
-) -> Result<(Recorded, Vec<ShotSummary>, Tally)> {
+pub(crate) fn scan(rules: &Rules, files: &[ShotFile]) -> Result<Index> {
     let mut tally = Tally { fold: Fold::over(&rules.bounds.grid), ..Tally::default() };
     let mut shots = Shots::default();
     let mut pieces = files.iter().flat_map(|file| {
@@ -140,7 +145,7 @@ pub(crate) fn scan(
             break;
         }
         let scan = |(file, traces): &(&ShotFile, Range<u64>)| {
-            scan_piece(&rules, &tally.fold, file, traces.clone())
+            scan_piece(rules, &tally.fold, file, traces.clone())
         };
         let scanned: Vec<Result<Piece>> = batch.par_iter().map(scan).collect();
         for ((file, _), piece) in batch.iter().zip(scanned) {
@@ -150,8 +155,7 @@ pub(crate) fn scan(
             piece.stretches.into_iter().try_for_each(|stretch| shots.add(stretch, file))?;
         }
     }
-    drop(pieces);
-    Ok((Recorded { rules, files, runs: shots.runs }, shots.summaries, tally))
+    Ok(Index { runs: shots.runs, summaries: shots.summaries, tally })
 }
 
 fn scan_piece(rules: &Rules, fold: &Fold, file: &ShotFile, traces: Range<u64>) -> Result<Piece> {

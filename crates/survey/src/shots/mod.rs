@@ -1,22 +1,26 @@
 //! Loads the `[shots]` section: finds the files, indexes their headers and says what it found.
 
+mod cache;
 mod index;
 mod report;
 mod rules;
+mod samples;
 mod tally;
 
 pub(crate) use index::Recorded;
 pub(crate) use report::FREE_SURFACE;
 pub use rules::Dropped;
 pub(crate) use rules::{Bounds, Stations};
+pub use samples::SampleCheck;
+pub(crate) use samples::all_finite;
 pub use tally::{Fold, Tally};
 
 use crate::headers::{self, LengthUnit, Remap};
 use crate::survey::Origin;
-use crate::{Model, Notes, Survey, limits};
+use crate::{Model, Notes, ShotSummary, Survey, limits};
 use anyhow::{Context, Result, ensure};
 use echolith_formats::{ReadOptions, SampleFormat, TraceFile};
-use index::ShotFile;
+use index::{Index, ShotFile};
 use rayon::prelude::*;
 use rules::Rules;
 use serde::Deserialize;
@@ -31,8 +35,11 @@ pub struct ShotsSpec {
     pub files: Vec<String>,
     #[serde(skip)]
     pub folder: PathBuf,
-    pub range: Option<[usize; 2]>,
-    pub every: Option<usize>,
+    /// Where the index is kept between runs.
+    pub index: Option<PathBuf>,
+    /// Where it is kept otherwise, if the survey is large enough to gain by that.
+    #[serde(skip)]
+    pub default_index: Option<PathBuf>,
     pub offset_m: Option<[f64; 2]>,
     #[serde(default)]
     pub keep_ids: Vec<i16>,
@@ -79,22 +86,50 @@ impl Survey {
     ) -> Result<Self> {
         let rules = Rules::new(spec, model, free_surface)?;
         let files = open_all(spec, &find_files(spec)?, notes)?;
-        let (recorded, summaries, tally) = index::scan(rules, files)?;
+        let Index { runs, summaries, tally } = scan_or_recall(spec, &rules, &files, notes)?;
+        let recorded = Recorded { rules, files, runs };
         report::explain(&recorded, &tally, notes)?;
-        let mut survey = Self::new(summaries, tally, Origin::Recorded(Box::new(recorded)));
-        for shot in 0..survey.shot_count() {
-            let summary = survey.summary(shot);
-            if summary.traces as f64 * summary.samples as f64 > limits::MAX_GATHER_SAMPLES {
-                limits::check_gather(
-                    &survey.label(shot),
-                    summary.traces as f64,
-                    summary.samples as f64,
-                )?;
-            }
+        let survey = Self::new(summaries, tally, Origin::Recorded(Box::new(recorded)));
+        let size = |shot: usize| {
+            let ShotSummary { traces, samples, .. } = *survey.summary(shot);
+            traces.saturating_mul(samples)
+        };
+        if let Some(shot) = (0..survey.shot_count()).max_by_key(|&shot| size(shot)) {
+            let ShotSummary { traces, samples, .. } = *survey.summary(shot);
+            limits::check_gather(&survey.label(shot), traces as f64, samples as f64)?;
         }
-        select(&mut survey, spec, notes)?;
         Ok(survey)
     }
+}
+
+fn scan_or_recall(
+    spec: &ShotsSpec,
+    rules: &Rules,
+    files: &[ShotFile],
+    notes: &mut Notes,
+) -> Result<Index> {
+    /// Fewer headers than this are scanned in a moment.
+    const FEWEST_CACHED_TRACES: u64 = 20_000;
+    let is_large = files.iter().map(|file| file.layout.traces).sum::<u64>() >= FEWEST_CACHED_TRACES;
+    let Some(path) = spec.index.as_ref().or(spec.default_index.as_ref().filter(|_| is_large))
+    else {
+        return index::scan(rules, files);
+    };
+    let key = cache::key(rules, files)?;
+    if let Some(index) = cache::load(path, &key) {
+        notes.assume(format!("the shot files are as they were when {} was made", path.display()));
+        return Ok(index);
+    }
+    let index = index::scan(rules, files)?;
+    if index.tally.usable > 0
+        && let Err(error) = cache::save(path, key, &index)
+    {
+        notes.warn(format!(
+            "the index cannot be kept as {}: {error:#}; shots.index names another place",
+            path.display()
+        ));
+    }
+    Ok(index)
 }
 
 /// The matches of each pattern in order of their names, with no file twice.
@@ -125,25 +160,12 @@ fn find_files(spec: &ShotsSpec) -> Result<Vec<PathBuf>> {
 }
 
 fn open_all(spec: &ShotsSpec, paths: &[PathBuf], notes: &mut Notes) -> Result<Vec<ShotFile>> {
-    /// Files from one source share their faults, so samples are looked at in this many.
-    const FILES_SAMPLED: usize = 16;
     let options = ReadOptions { format: spec.sample_format, allow_cut_short: spec.allow_cut_short };
-    let open = |(number, path): (usize, &PathBuf)| -> Result<_> {
-        let file = TraceFile::open(path, options).map_err(headers::offer_whole_traces)?;
-        let is_sampled = number % paths.len().div_ceil(FILES_SAMPLED) == 0;
-        let is_suspect = is_sampled && spec.sample_format.is_none() && file.looks_like_ieee()?;
-        Ok((file.layout().clone(), is_suspect))
-    };
-    let opened: Vec<Result<_>> = paths.par_iter().enumerate().map(open).collect();
+    let open = |path: &PathBuf| TraceFile::open(path, options).map(|file| file.layout().clone());
+    let layouts: Vec<Result<_>> = paths.par_iter().map(open).collect();
     let (mut files, mut first_trace) = (Vec::new(), 0);
-    for (path, opened) in paths.iter().zip(opened) {
-        let ((layout, is_suspect), name) = (opened?, path.display());
-        if is_suspect {
-            notes.warn(format!(
-                "{name}: samples are labelled IBM but look like IEEE floats; if amplitudes are \
-                 wrong, set shots.sample_format = \"ieee\""
-            ));
-        }
+    for (path, layout) in paths.iter().zip(layouts) {
+        let (layout, name) = (layout.map_err(headers::offer_whole_traces)?, path.display());
         if layout.is_cut_short {
             notes.warn(format!("{name} is cut short; its {} whole traces are used", layout.traces));
         }
@@ -163,24 +185,4 @@ fn open_all(spec: &ShotsSpec, paths: &[PathBuf], notes: &mut Notes) -> Result<Ve
         );
     }
     Ok(files)
-}
-
-/// Applies `range` and `every`.
-fn select(survey: &mut Survey, spec: &ShotsSpec, notes: &mut Notes) -> Result<()> {
-    if spec.range.is_none() && spec.every.is_none() {
-        return Ok(());
-    }
-    let count = survey.shot_count();
-    let ([first, last], every) = (spec.range.unwrap_or([1, count]), spec.every.unwrap_or(1));
-    ensure!(every > 0, "shots.every must be 1 or more");
-    ensure!(
-        (1..=count.min(last)).contains(&first),
-        "shots.range = [{first}, {last}] holds no shot: they count from 1 to {count}, in the \
-         order of the files"
-    );
-    survey
-        .retain(|shot| (first..=last).contains(&shot.number) && (shot.number - first) % every == 0);
-    let kept = survey.shot_count();
-    notes.assume(format!("shots.range and shots.every keep {kept} of the {count} shots"));
-    Ok(())
 }

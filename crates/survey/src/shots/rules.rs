@@ -61,7 +61,9 @@ pub(crate) struct Rules {
     pub keep_ids: Vec<i16>,
     pub offset_m: Option<[f64; 2]>,
     pub max_off_line_m: Option<f64>,
+    /// Whether the job file overrides the headers on these.
     pub has_interval: bool,
+    pub has_format: bool,
     pub length_unit: Option<LengthUnit>,
     /// For coordinates and for elevations.
     pub scalars: [Option<f64>; 2],
@@ -162,6 +164,7 @@ impl Rules {
             offset_m: spec.offset_m.map(|range| range.map(|offset| offset.min(f64::MAX))),
             max_off_line_m: is_placed_line.then(|| spec.max_off_line_m.unwrap_or(usual_off_line_m)),
             has_interval: spec.interval_s.is_some(),
+            has_format: spec.sample_format.is_some(),
             length_unit: spec.length_unit,
             scalars: [spec.coordinate_scalar, spec.elevation_scalar],
             elevations_are_depths: spec.elevations_are_depths,

@@ -79,10 +79,14 @@ fn fit_cube(
         (0..2).filter(|&axis| strides[axis][axis] < 0.0).for_each(|axis| lattice.reverse(axis));
         strides = lattice.strides_m(world_m);
     }
-    let along = strides[0].map(|part| part / length(strides[0]));
-    let across = dot(frame::left_of(along), strides[1]);
-    let axes = [along, frame::left_of(along).map(|part| part * across.signum())];
-    let spacing_m = [length(strides[0]), across.abs()];
+    let spacing_m = strides.map(length);
+    let handedness = dot(frame::left_of(strides[0]), strides[1]).signum();
+    // Each side says which way the grid is turned, and the longer one knows better.
+    let turned_back = frame::left_of(strides[1]).map(|part| -handedness * part);
+    let [wx, wy] = [0, 1].map(|axis| (lattice.shape[axis] as f64).powi(2) * spacing_m[axis]);
+    let along = [0, 1].map(|i| wx * strides[0][i] + wy * turned_back[i]);
+    let along = along.map(|part| part / length(along));
+    let axes = [along, frame::left_of(along).map(|part| handedness * part)];
     let (placement, misfits) = lattice.place(world_m, axes, spacing_m);
     let (trace, misfit) = worst(
         misfits
@@ -90,7 +94,7 @@ fn fit_cube(
             .map(|misfit| (misfit[0] / spacing_m[0]).abs().max((misfit[1] / spacing_m[1]).abs())),
     );
     ensure!(
-        spacing_m.iter().all(|&step| step > 1e-6) && misfit <= 0.5,
+        spacing_m.iter().all(|&step| step > 1e-6) && misfit <= 0.2,
         "its coordinates do not form a rectangular grid: trace {} lies {} m from where its \
          inline and crossline put it; {CHECK_BYTES}",
         trace + 1,
@@ -203,12 +207,24 @@ impl Lattice {
         axes: [[f64; 2]; 2],
         spacing_m: [f64; 2],
     ) -> (Placement, Vec<[f64; 2]>) {
-        // Rounded coordinates leave 12.5 as 12.49998; keep the round number if it moves no trace.
-        let spacing_m = [0, 1].map(|axis| {
-            let round = (spacing_m[axis] * 1000.0).round() / 1000.0;
-            let shift_m = (round - spacing_m[axis]).abs() * self.shape[axis] as f64;
-            if shift_m < 1e-3 * round { round } else { spacing_m[axis] }
+        // Rounded coordinates leave 12.5 as 12.4998. The round number is taken if it moves the
+        // traces no further than they stray anyway.
+        let (_, misfits) = self.centre(world_m, axes, spacing_m);
+        let round_m = [0, 1].map(|axis| {
+            let (step, (_, stray)) = (spacing_m[axis], worst(misfits.iter().map(|m| m[axis])));
+            let round = (step * 100.0).round() / 100.0;
+            let shift = (round - step).abs() * (self.shape[axis] - 1) as f64;
+            if shift < stray.max(1e-3 * step).min(0.05 * step) { round } else { step }
         });
+        self.centre(world_m, axes, round_m)
+    }
+
+    fn centre(
+        &self,
+        world_m: &[[f64; 2]],
+        axes: [[f64; 2]; 2],
+        spacing_m: [f64; 2],
+    ) -> (Placement, Vec<[f64; 2]>) {
         let turn = crate::Frame { origin_m: [0.0; 2], axes, ignores_y: false };
         let corners = self.indices().zip(world_m).map(|([x, y], &point)| {
             difference(point, turn.to_world([x * spacing_m[0], y * spacing_m[1]]))

@@ -32,6 +32,8 @@ pub struct VelocitySpec {
     pub azimuth_deg: Option<f64>,
     pub shape: Option<Vec<usize>>,
     pub unit: Option<range::Unit>,
+    /// Left to the caller, since smoothing is a part of imaging.
+    pub smooth_m: Option<f64>,
     pub length_unit: Option<LengthUnit>,
     pub coordinate_scalar: Option<f64>,
     pub sample_format: Option<SampleFormat>,

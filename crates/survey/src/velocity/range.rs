@@ -9,9 +9,8 @@ use echolith_grid::Grid;
 use serde::Deserialize;
 
 const SLOWEST_M_PER_S: f64 = 50.0;
-const FASTEST_M_PER_S: f64 = 15_000.0;
-/// Faster than the upper mantle: taken as m/s only on the job file's word.
-const FASTEST_UNSTATED_M_PER_S: f64 = 9000.0;
+/// Faster than any rock of the crust or the upper mantle.
+const FASTEST_M_PER_S: f64 = 10_000.0;
 /// Water is 4,850 ft/s or more, and hardly any model in m/s is that fast throughout.
 const WATER_FT_PER_S: f64 = 4700.0;
 
@@ -59,15 +58,19 @@ pub fn convert_and_check(
     let (low, high) = (found.low * factor, found.high * factor);
     let advice = match spec.unit {
         _ if found.low < 1e-6 || found.high > 1e6 => Some(GARBLED),
-        None if found.high < 0.01 => Some("They look like slownesses; give their reciprocals"),
-        None if found.high < 15.0 => Some("They look like km/s; set velocity.unit = \"km/s\""),
-        None if (high > FASTEST_UNSTATED_M_PER_S || low > WATER_FT_PER_S)
-            && high * METRES_PER_FOOT < FASTEST_UNSTATED_M_PER_S =>
-        {
+        _ if found.high < 0.01 => Some("They look like slownesses; give their reciprocals"),
+        _ if high < 15.0 => Some("They look like km/s; set velocity.unit = \"km/s\""),
+        None if low > WATER_FT_PER_S && high <= FASTEST_M_PER_S => {
             Some("They look like ft/s; set velocity.unit = \"ft/s\", or \"m/s\" if that is right")
         }
+        _ if high > FASTEST_M_PER_S
+            && found.high * METRES_PER_FOOT <= FASTEST_M_PER_S
+            && factor == 1.0 =>
+        {
+            Some("They look like ft/s; set velocity.unit = \"ft/s\"")
+        }
         _ if low < SLOWEST_M_PER_S || high > FASTEST_M_PER_S => Some(
-            "Velocities must lie between 50 and 15000 m/s; check velocity.unit and, for SEG-Y \
+            "Velocities must lie between 50 and 10000 m/s; check velocity.unit and, for SEG-Y \
              that may hold IEEE samples labelled as IBM, velocity.sample_format = \"ieee\"",
         ),
         _ => None,
