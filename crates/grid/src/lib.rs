@@ -4,7 +4,11 @@
 //! y run along its axes and z is depth. A 2-D model is a 3-D one with a single sample in y.
 
 mod gather;
+mod regrid;
+mod sinc;
 mod volume;
 
 pub use gather::{Gather, Traces};
-pub use volume::{Grid, Point, Volume, Window};
+pub use regrid::{Interpolation, Regrid};
+pub use sinc::{kaiser, windowed_sinc};
+pub use volume::{Grid, Point, Volume, Window, cells_of, relative_error};

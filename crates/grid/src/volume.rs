@@ -9,6 +9,19 @@ pub type Point = [f64; 3];
 /// A box of samples: a range of indices on each axis.
 pub type Window = [Range<usize>; 3];
 
+/// The indices of a window's samples, in C order.
+pub fn cells_of([xs, ys, zs]: &Window) -> impl Iterator<Item = [usize; 3]> + '_ {
+    xs.clone().flat_map(move |x| ys.clone().flat_map(move |y| zs.clone().map(move |z| [x, y, z])))
+}
+
+/// ‖values − truth‖ / ‖truth‖.
+pub fn relative_error(values: &[f32], truth: &[f32]) -> f64 {
+    assert_eq!(values.len(), truth.len());
+    let error: f64 =
+        values.iter().zip(truth).map(|(&a, &b)| (f64::from(a) - f64::from(b)).powi(2)).sum();
+    (error / truth.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>()).sqrt()
+}
+
 /// A regular grid. Arrays on it are in C order, with z fastest.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grid {

@@ -1,0 +1,204 @@
+//! Moves a volume to another grid, one axis at a time.
+
+use crate::{Grid, Volume, Window, windowed_sinc};
+use rayon::prelude::*;
+use std::ops::Range;
+
+/// How values between samples are found. Beyond the ends, the end values go on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Interpolation {
+    /// For wavefields and images: the band-limited function's value at each new point.
+    BandLimited,
+    /// For properties of rock, which have sharp steps. A grid of about the same spacing or coarser
+    /// gets all the detail that it can hold and no more, so steps reflect as they should; a much
+    /// finer one is filled linearly, which does not ring.
+    Material,
+    Linear,
+}
+
+/// The old samples that make each new one on an axis: the first, and the weights from there on.
+type Taps = Vec<(usize, Vec<f32>)>;
+
+/// A linear map from one grid to another.
+pub struct Regrid {
+    from: Grid,
+    to: Grid,
+    taps: [Taps; 3],
+}
+
+impl Regrid {
+    pub fn new(from: Grid, to: Grid, interpolation: Interpolation) -> Self {
+        Self::within(from, &from.shape.map(|cells| 0..cells), to, interpolation)
+    }
+
+    /// As if `from` ended at the edges of `window`.
+    pub fn within(from: Grid, window: &Window, to: Grid, interpolation: Interpolation) -> Self {
+        Self::with_kernels(from, window, to, |axis| {
+            let ratio = to.spacing_m[axis] / from.spacing_m[axis];
+            match interpolation {
+                Interpolation::BandLimited => Kernel::Sinc { radius: 6, stretch: 1.0 },
+                Interpolation::Material if ratio >= 0.8 => {
+                    Kernel::Sinc { radius: 4, stretch: ratio.max(1.0) }
+                }
+                Interpolation::Material | Interpolation::Linear => Kernel::Triangle { radius: 1.0 },
+            }
+        })
+    }
+
+    /// Stays on `grid`, and averages under a triangle that reaches `radius_m` to either side.
+    pub fn smoothing(grid: Grid, radius_m: f64) -> Self {
+        Self::with_kernels(grid, &grid.shape.map(|cells| 0..cells), grid, |axis| Kernel::Triangle {
+            radius: (radius_m / grid.spacing_m[axis]).max(1.0),
+        })
+    }
+
+    fn with_kernels(
+        from: Grid,
+        window: &Window,
+        to: Grid,
+        kernel: impl Fn(usize) -> Kernel,
+    ) -> Self {
+        let taps = [0, 1, 2].map(|axis| {
+            let position =
+                |index| (to.position_m(axis, index) - from.origin_m[axis]) / from.spacing_m[axis];
+            (0..to.shape[axis])
+                .map(|index| kernel(axis).taps_at(position(index), &window[axis]))
+                .collect()
+        });
+        Self { from, to, taps }
+    }
+
+    /// Resamples `convert(value)`. Only the samples that the new grid needs are read.
+    pub fn apply(&self, values: &[f32], convert: impl Fn(f32) -> f32 + Sync) -> Volume {
+        let [in_x, in_y, in_z] = &self.taps;
+        let used = |taps: &Taps| {
+            taps[0].0..taps.iter().map(|(first, weights)| first + weights.len()).fold(0, usize::max)
+        };
+        let (xs, ys, zs) = (used(in_x), used(in_y), used(in_z));
+        let [_, rows, depths] = self.to.shape;
+
+        // In z and y, plane by plane; then in x.
+        let mut planes = vec![0.0; xs.len() * rows * depths];
+        let scratch = || (vec![0.0; zs.len()], vec![0.0; ys.len() * depths]);
+        planes.par_chunks_mut(rows * depths).zip(xs.clone()).for_each_init(
+            scratch,
+            |(converted, columns), (plane, x)| {
+                for (column, y) in columns.chunks_mut(depths).zip(ys.clone()) {
+                    let old = &values[self.from.index([x, y, zs.start])..];
+                    converted.iter_mut().zip(old).for_each(|(new, &old)| *new = convert(old));
+                    for (value, (first, weights)) in column.iter_mut().zip(in_z) {
+                        *value = weights
+                            .iter()
+                            .zip(&converted[first - zs.start..])
+                            .map(|(w, v)| w * v)
+                            .sum();
+                    }
+                }
+                for (row, (first, weights)) in plane.chunks_mut(depths).zip(in_y) {
+                    blend(row, &columns[(first - ys.start) * depths..], weights);
+                }
+            },
+        );
+        let mut volume = Volume::zeros(self.to);
+        volume.values.par_chunks_mut(rows * depths).zip(in_x).for_each(
+            |(plane, (first, weights))| {
+                blend(plane, &planes[(first - xs.start) * rows * depths..], weights);
+            },
+        );
+        volume
+    }
+}
+
+/// Adds to `sums` the weighted slices of its length at the start of `slices`.
+fn blend(sums: &mut [f32], slices: &[f32], weights: &[f32]) {
+    for (slice, weight) in slices.chunks(sums.len()).zip(weights) {
+        sums.iter_mut().zip(slice).for_each(|(sum, value)| *sum += weight * value);
+    }
+}
+
+impl Volume {
+    /// As [`Regrid::apply`], and frees the old values.
+    pub fn regridded(self, regrid: &Regrid, convert: impl Fn(f32) -> f32 + Sync) -> Self {
+        regrid.apply(&self.values, convert)
+    }
+}
+
+/// Lengths are in old samples.
+#[derive(Clone, Copy)]
+enum Kernel {
+    Sinc { radius: usize, stretch: f64 },
+    Triangle { radius: f64 },
+}
+
+impl Kernel {
+    fn taps_at(self, position: f64, samples: &Range<usize>) -> (usize, Vec<f32>) {
+        let (reach, weight_at): (f64, &dyn Fn(f64) -> f64) = match self {
+            Self::Sinc { radius, stretch } => (radius as f64 * stretch, &move |distance| {
+                windowed_sinc(distance / stretch, radius)
+            }),
+            Self::Triangle { radius } => (radius, &move |distance| radius - distance.abs()),
+        };
+        // On an axis much shorter than the kernel, the ends' values have all the weight anyway.
+        let reach = reach.min(8.0 * samples.len() as f64);
+        let position = position.clamp(samples.start as f64 - reach, samples.end as f64 + reach);
+        let neighbours = (position - reach).ceil() as i64..=(position + reach).floor() as i64;
+        let inside =
+            |index: i64| index.clamp(samples.start as i64, samples.end as i64 - 1) as usize;
+        let first = inside(*neighbours.start());
+        let mut weights = vec![0.0; inside(*neighbours.end()) - first + 1];
+        neighbours
+            .for_each(|index| weights[inside(index) - first] += weight_at(index as f64 - position));
+        let total: f64 = weights.iter().sum();
+        (first, weights.iter().map(|weight| (weight / total) as f32).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::relative_error;
+
+    const OLD: Grid = Grid { origin_m: [0.0; 3], spacing_m: [10.0; 3], shape: [40, 36, 44] };
+
+    fn inner(spacing_m: f64) -> Grid {
+        Grid {
+            origin_m: [103.0, 111.0, 107.0],
+            spacing_m: [spacing_m; 3],
+            shape: [(130.0 / spacing_m) as usize; 3],
+        }
+    }
+
+    #[test]
+    fn waves_of_four_samples_keep_their_values() {
+        let wave = |[x, y, z]: [f64; 3]| (0.1 * x - 0.13 * y + 0.157 * z).sin() as f32;
+        for new in [inner(4.3), inner(23.0)] {
+            let moved = Regrid::new(OLD, new, Interpolation::BandLimited)
+                .apply(&Volume::from_fn(OLD, wave).values, |v| v);
+            assert!(relative_error(&moved.values, &Volume::from_fn(new, wave).values) < 2e-3);
+        }
+    }
+
+    #[test]
+    fn materials_keep_gradients_and_lose_what_would_alias() {
+        let gradient = |[x, y, z]: [f64; 3]| (2000.0 + 0.3 * x - 0.2 * y + z) as f32;
+        let layered = |point: [f64; 3]| gradient(point) + 100.0 * (0.25 * point[2]).sin() as f32;
+        let moved = |new, model: &dyn Fn([f64; 3]) -> f32| {
+            let moved = Regrid::new(OLD, new, Interpolation::Material)
+                .apply(&Volume::from_fn(OLD, model).values, |v| v);
+            relative_error(&moved.values, &Volume::from_fn(new, gradient).values)
+        };
+        assert!(moved(inner(3.0), &gradient) < 1e-6);
+        assert!(moved(inner(9.0), &gradient) < 1e-4);
+        assert!(moved(inner(23.0), &layered) < 1e-4);
+    }
+
+    #[test]
+    fn the_ends_go_on() {
+        let beyond =
+            Grid { origin_m: [-900.0, 0.0, 5000.0], spacing_m: [17.0; 3], shape: [3, 2, 4] };
+        let old = Volume::from_fn(OLD, |[x, _, z]| (x + z) as f32);
+        let moved =
+            Regrid::new(OLD, beyond, Interpolation::Material).apply(&old.values, |v| 2.0 * v);
+        assert!(moved.values.iter().all(|value| (value - 860.0).abs() < 1e-3));
+    }
+}

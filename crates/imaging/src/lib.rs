@@ -1,0 +1,45 @@
+//! Modelling and migration, one shot at a time.
+//!
+//! Internal to echolith, with no stable interface. It knows nothing of files, ranks or which
+//! device computes; what runs in parallel does so on the current rayon pool.
+
+mod acoustics;
+mod band;
+mod modelling;
+mod plan;
+mod rtm;
+mod stack;
+mod time_map;
+mod wavelet;
+
+pub use acoustics::Acoustics;
+pub use modelling::model_shot;
+pub use plan::{Plan, Spread};
+pub use rtm::{Patch, migrate_shot};
+pub use stack::compensate;
+pub use wavelet::Wavelet;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "the record ends at {end_s:.3} s, before the wavelet starts at {onset_s:.3} s; \
+         see wavelet.delay_s"
+    )]
+    RecordTooEarly { end_s: f64, onset_s: f64 },
+    #[error("the wavelet has no energy below propagation.max_hz, which is {max_hz}")]
+    WaveletOutOfBand { max_hz: f64 },
+    #[error(
+        "{max_hz} Hz at {slowest_m_s:.0} m/s needs {count:.1e} {what}, and the limit is \
+         {limit:.0e}; lower propagation.max_hz or propagation.aperture_m, or check the units"
+    )]
+    TooLarge { what: &'static str, count: f64, limit: f64, max_hz: f64, slowest_m_s: f64 },
+    #[error("the result holds values that are not finite; are the amplitudes beyond about 1e30?")]
+    NotFinite,
+    #[error(transparent)]
+    Wave(#[from] echolith_wave::Error),
+}
+
+fn ensure_finite(values: &[f32]) -> Result<(), Error> {
+    let all_finite = values.iter().fold(true, |so_far, value| so_far & value.is_finite());
+    if all_finite { Ok(()) } else { Err(Error::NotFinite) }
+}

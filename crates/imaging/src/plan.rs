@@ -1,0 +1,182 @@
+//! Each shot's own computing grid and time step, from the band and the velocities under it.
+
+use crate::time_map::Steps;
+use crate::{Acoustics, Error};
+use echolith_grid::{Gather, Grid, Interpolation, Point, Regrid, Traces, Window};
+use echolith_wave::{Absorber, Footprint, Medium, Reach, Shot, Size, scheme};
+use rayon::prelude::*;
+use std::f64::consts::TAU;
+
+/// Limits for one shot, each far above what a machine can finish.
+const MOST_CELLS: f64 = 5e10;
+const MOST_STEPS: f64 = 1e7;
+
+/// A band-limited step in velocity overshoots. This much is kept, and costs as much in time.
+const OVERSHOOT: f64 = 1.03;
+
+/// Positions that differ by less than this share of a cell count as the same.
+const SLACK: f64 = 1e-4;
+
+/// What planning needs to know of a shot.
+#[derive(Clone, Copy, Debug)]
+pub struct Spread {
+    /// Corners of the box around its source and receivers.
+    pub low_m: Point,
+    pub high_m: Point,
+    pub receivers: usize,
+    /// Record time of its last sample.
+    pub end_s: f64,
+}
+
+impl Spread {
+    pub fn of(gather: &Gather) -> Self {
+        let corner = |pick: fn(f64, f64) -> f64| {
+            [0, 1, 2].map(|axis| {
+                gather.receivers_m.iter().map(|at| at[axis]).fold(gather.source_m[axis], pick)
+            })
+        };
+        let last_start_s = gather.starts_s.iter().copied().fold(f64::MIN, f64::max);
+        let end_s = last_start_s + (gather.traces.samples - 1) as f64 * gather.interval_s;
+        Self {
+            low_m: corner(f64::min),
+            high_m: corner(f64::max),
+            receivers: gather.receivers_m.len(),
+            end_s,
+        }
+    }
+}
+
+/// How one shot is computed. Making it is quick, and allocates nothing.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub size: Size,
+    pub(crate) steps: Steps,
+    /// The shot's aperture, in the velocity's cells.
+    pub(crate) aperture: Window,
+    fastest_m_s: f64,
+}
+
+/// The samples of `grid` from the last at or before `low_m` to the first at or after `high_m`.
+fn covering(grid: &Grid, low_m: Point, high_m: Point) -> Window {
+    [0, 1, 2].map(|axis| {
+        let index = |position_m: f64| (position_m - grid.origin_m[axis]) / grid.spacing_m[axis];
+        let last = grid.shape[axis] - 1;
+        ((index(low_m[axis]) + SLACK) as usize).min(last)
+            ..((index(high_m[axis]) - SLACK).ceil() as usize).min(last) + 1
+    })
+}
+
+impl Plan {
+    pub fn new(acoustics: &Acoustics, spread: &Spread) -> Result<Self, Error> {
+        let Acoustics {
+            velocity,
+            band,
+            aperture_m,
+            free_surface,
+            wavelet_extent_s: [onset_s, _],
+            ..
+        } = *acoustics;
+        let widened = |[x, y, _]: Point, by_m: f64, z_m: f64| [x + by_m, y + by_m, z_m];
+        let low_m = widened(spread.low_m, -aperture_m, velocity.grid.origin_m[2]);
+        let aperture = covering(
+            &velocity.grid,
+            low_m,
+            widened(spread.high_m, aperture_m, velocity.grid.end_m()[2]),
+        );
+        let [slowest_m_s, fastest_m_s] = acoustics.range_m_s(&aperture);
+        let fastest_m_s = OVERSHOOT * fastest_m_s;
+        let within_limit = |what, count: f64, limit| {
+            if count <= limit {
+                Ok(())
+            } else {
+                Err(Error::TooLarge { what, count, limit, max_hz: band.max_hz, slowest_m_s })
+            }
+        };
+
+        let (cell_m, lit) =
+            (scheme::cell_m(slowest_m_s, band.max_hz), velocity.grid.part(&aperture));
+        let (mut origin_m, mut cells) = (lit.origin_m, [1.0; 3]);
+        for &axis in velocity.grid.axes() {
+            let (clearance_m, layer_m) =
+                (Footprint::CLEARANCE as f64 * cell_m, Absorber::LAYER as f64 * cell_m);
+            if axis != 2 || !free_surface {
+                origin_m[axis] = origin_m[axis].min(spread.low_m[axis] - clearance_m) - layer_m;
+            }
+            let end_m = lit.end_m()[axis].max(spread.high_m[axis] + clearance_m) + layer_m;
+            // Whole tiles and whole vectors cost no more than parts of them.
+            let multiple = if axis == 2 { Absorber::LAYER } else { Reach::BLOCK } as f64;
+            let least =
+                ((end_m - origin_m[axis]) / cell_m + 1.0 - SLACK).max(Medium::MIN_CELLS as f64);
+            cells[axis] = (least / multiple).ceil() * multiple;
+        }
+        within_limit("cells for one shot", cells.iter().product(), MOST_CELLS)?;
+        let grid =
+            Grid { origin_m, spacing_m: [cell_m; 3], shape: cells.map(|cells| cells as usize) };
+
+        if spread.end_s <= onset_s {
+            return Err(Error::RecordTooEarly { end_s: spread.end_s, onset_s });
+        }
+        let step_s = scheme::step_s(cell_m, fastest_m_s, grid.axes().len());
+        let least_steps = (spread.end_s + Steps::fade_s(band) - onset_s) / step_s;
+        within_limit("time steps", least_steps, MOST_STEPS)?;
+        let mut steps = Steps { start_s: onset_s, step_s, levels: 0, band };
+        // A sum of products is exact as long as no two frequencies add up to the sampling rate.
+        let snapshot_every = (TAU / (2.0 * steps.turn(band.top_hz()))) as usize;
+        steps.levels = (least_steps as usize + 1).next_multiple_of(snapshot_every) + 1;
+        let size = Size {
+            grid,
+            free_surface,
+            receivers: spread.receivers,
+            levels: steps.levels,
+            snapshot_every,
+        };
+        Ok(Self { size, steps, aperture, fastest_m_s })
+    }
+
+    pub fn step_s(&self) -> f64 {
+        self.steps.step_s
+    }
+
+    /// Cell updates in one propagation, if none were skipped.
+    pub fn updates(&self) -> f64 {
+        self.size.grid.cells() as f64 * self.size.levels as f64
+    }
+
+    /// What a shot holds while it propagates, besides its gather and the device's own arrays.
+    pub fn host_bytes(&self) -> u64 {
+        let Size { grid, receivers, levels, .. } = self.size;
+        let reach = 4 * grid.cells() / Reach::BLOCK.pow(grid.axes().len() as u32);
+        (size_of::<f32>() * (grid.cells() + reach + receivers * levels)
+            + size_of::<Footprint>() * receivers) as u64
+    }
+
+    /// The samples of `output` that the shot's image covers.
+    pub fn lit_window(&self, acoustics: &Acoustics, output: &Grid) -> Window {
+        let lit = acoustics.velocity.grid.part(&self.aperture);
+        [0, 1, 2].map(|axis| {
+            let index =
+                |position_m: f64| (position_m - output.origin_m[axis]) / output.spacing_m[axis];
+            let end = ((index(lit.end_m()[axis]) + 1.0 + SLACK) as usize).min(output.shape[axis]);
+            ((index(lit.origin_m[axis]) - SLACK).ceil() as usize).min(end)..end
+        })
+    }
+
+    /// The discrete problem, and its source trace.
+    pub(crate) fn build(&self, acoustics: &Acoustics, gather: &Gather) -> (Shot, Traces) {
+        let Size { grid, free_surface, levels, snapshot_every, .. } = self.size;
+        // The equation is linear in 1/v², so that is what a coarser cell must average.
+        let regrid =
+            Regrid::within(acoustics.velocity.grid, &self.aperture, grid, Interpolation::Material);
+        let mut velocity = regrid.apply(&acoustics.velocity.values, |v| 1.0 / (v * v));
+        let least = self.fastest_m_s.powi(-2) as f32;
+        velocity.values.par_iter_mut().for_each(|value| *value = 1.0 / value.max(least).sqrt());
+        let medium = Medium::new(velocity, self.steps.step_s, free_surface);
+
+        let sources = vec![Footprint::new(&medium, gather.source_m)];
+        let receivers: Vec<_> =
+            gather.receivers_m.par_iter().map(|&at| Footprint::new(&medium, at)).collect();
+        let reach = Reach::between(&medium, &sources, &receivers, levels, acoustics.band.max_hz);
+        let source = self.steps.source(&acoustics.wavelet, acoustics.wavelet_extent_s[1]);
+        (Shot { medium, sources, receivers, levels, snapshot_every, reach }, source)
+    }
+}

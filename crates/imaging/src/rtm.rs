@@ -1,0 +1,131 @@
+//! Reverse-time migration of one shot.
+
+use crate::band::ramp;
+use crate::time_map::TimeMap;
+use crate::{Acoustics, Error, Plan, Spread, ensure_finite};
+use echolith_grid::{Gather, Grid, Interpolation, Regrid, Volume, Window};
+use echolith_wave::{Correlation, Device, Storage, scheme};
+use rayon::prelude::*;
+use realfft::num_complex::Complex64;
+
+/// One shot's part of a stack.
+pub struct Patch {
+    /// In the output grid.
+    pub window: Window,
+    pub image: Vec<f32>,
+    /// Unless the image is raw. Its sum over shots is for [`crate::compensate`].
+    pub illumination: Option<Vec<f32>>,
+    /// How the source wavefield was held.
+    pub storage: Storage,
+}
+
+/// Images `gather`, which has a receiver, on `output`. A `raw` image is the plain correlation;
+/// any other is zero phase and free of backscatter.
+pub fn migrate_shot(
+    device: &mut dyn Device,
+    acoustics: &Acoustics,
+    gather: Gather,
+    output: &Grid,
+    raw: bool,
+) -> Result<Patch, Error> {
+    let spread = Spread::of(&gather);
+    let plan = Plan::new(acoustics, &spread)?;
+    let (shot, source) = plan.build(acoustics, &gather);
+    // Traces are scaled to a peak of 1, so that their unit cannot take the wavefield out of range.
+    let peak =
+        gather.traces.values.iter().fold(f32::MIN_POSITIVE, |peak, value| peak.max(value.abs()));
+    let is_3d = shot.medium.grid.is_3d();
+    let response = |hz| {
+        if raw { Complex64::ONE } else { zero_phase_response(hz / acoustics.band.max_hz, is_3d) }
+    };
+    let recorded = TimeMap::new(plan.steps, &gather).to_steps(1.0 / peak, response);
+    drop(gather);
+
+    let mut propagator = device.open(&shot)?;
+    let storage = propagator.keep(&source)?;
+    let Correlation { mut image, illumination } = propagator.correlate(&recorded, !raw)?;
+    drop(propagator);
+    drop((shot, recorded));
+
+    let window = plan.lit_window(acoustics, output);
+    let (part, snapshot_s) =
+        (output.part(&window), (plan.size.snapshot_every as f64 * plan.step_s()) as f32);
+    if part.cells() == 0 {
+        return Ok(Patch {
+            window,
+            image: Vec::new(),
+            illumination: (!raw).then(Vec::new),
+            storage,
+        });
+    }
+    if !raw {
+        image = without_backscatter(&image);
+    }
+    let regrid = Regrid::new(image.grid, part, Interpolation::BandLimited);
+    let mut image = image.regridded(&regrid, |value| value * snapshot_s * peak);
+    let illumination =
+        illumination.map(|sums| sums.regridded(&regrid, |value| value * snapshot_s).values);
+    if !raw {
+        fade_at_aperture(&mut image, &spread, acoustics);
+    }
+    ensure_finite(&image.values)?;
+    ensure_finite(illumination.as_deref().unwrap_or_default())?;
+    Ok(Patch { window, image: image.values, illumination, storage })
+}
+
+/// The filter on the traces that makes a step in velocity a symmetric peak, at a `frequency`
+/// relative to the band's highest.
+///
+/// Traces fired as sources give the time integral of the wave that was recorded, which −iω undoes.
+/// The Laplacian brings ω², and in 2-D the two line-source wavefields bring 1/ω between them.
+fn zero_phase_response(frequency: f64, is_3d: bool) -> Complex64 {
+    // Below this the gain falls again, so that drift in the traces is not magnified.
+    const LOWEST: f64 = 0.02;
+    let softened = frequency.hypot(LOWEST);
+    Complex64::new(0.0, -frequency / if is_3d { softened * softened } else { softened })
+}
+
+/// The negative Laplacian, which weighs each product of waves by the squared cosine of half the
+/// angle between them, and so removes those of waves that travel together.
+fn without_backscatter(image: &Volume) -> Volume {
+    let grid = image.grid;
+    let [planes, rows, depths] = grid.shape;
+    let weights = scheme::SECOND.map(|weight| (weight / grid.spacing_m[0].powi(2)) as f32);
+    let mut filtered = Volume::zeros(grid);
+    filtered.values.par_chunks_mut(depths).enumerate().for_each(|(row, sums)| {
+        let (x, y) = (row / rows, row % rows);
+        let centre = image.column(x, y);
+        let extended =
+            [&[centre[0]; scheme::RADIUS], centre, &[centre[depths - 1]; scheme::RADIUS]].concat();
+        for (distance, weight) in (1..).zip(weights) {
+            let neighbours = [
+                &extended[scheme::RADIUS - distance..],
+                &extended[scheme::RADIUS + distance..],
+                image.column(x.saturating_sub(distance), y),
+                image.column((x + distance).min(planes - 1), y),
+                image.column(x, y.saturating_sub(distance)),
+                image.column(x, (y + distance).min(rows - 1)),
+            ];
+            for neighbour in &neighbours[..2 * grid.axes().len()] {
+                for ((sum, centre), neighbour) in sums.iter_mut().zip(centre).zip(*neighbour) {
+                    *sum += weight * (centre - neighbour);
+                }
+            }
+        }
+    });
+    filtered
+}
+
+/// Fades the outer third of the aperture, so that shots leave no edges in the stack.
+fn fade_at_aperture(image: &mut Volume, spread: &Spread, acoustics: &Acoustics) {
+    let grid = image.grid;
+    let weight = |axis: usize, index: usize| {
+        let position_m = grid.position_m(axis, index);
+        let outside_m = (spread.low_m[axis] - position_m).max(position_m - spread.high_m[axis]);
+        ramp(outside_m, acoustics.aperture_m, acoustics.aperture_m * 2.0 / 3.0) as f32
+    };
+    image.values.par_chunks_mut(grid.shape[2]).enumerate().for_each(|(row, column)| {
+        let weight = weight(0, row / grid.shape[1]) * weight(1, row % grid.shape[1]);
+        column.iter_mut().for_each(|value| *value *= weight);
+    });
+}

@@ -1,0 +1,65 @@
+//! The absorbing boundary: a convolutional perfectly matched layer.
+//!
+//! Along an axis, with D² the second derivative and G the staggered first one, each step does
+//!
+//! ```text
+//! ψ ← decay ψ + gain G p      between cells
+//! t = D² p + G ψ
+//! ζ ← decay ζ + gain t        at cells
+//! ```
+//!
+//! and uses t + ζ in place of D² p. That operator is symmetric, so the scheme is its own adjoint.
+//! G reaches two cells, so the layer needs no wider halo than the stencil and no pass of its own.
+
+/// Cells at each absorbing end of an axis. The innermost two are not damped, and may hold the
+/// outskirts of a station's footprint.
+pub const LAYER: usize = 16;
+const DAMPED: f64 = LAYER as f64 - 2.0;
+
+fn knob(name: &str, default: f64) -> f64 {
+    std::env::var(name).map_or(default, |v| v.parse().unwrap())
+}
+
+/// The coefficients of one memory variable along an axis; zero outside the layer.
+#[derive(Clone, Debug)]
+pub struct Recursion {
+    pub decay: Vec<f32>,
+    pub gain: Vec<f32>,
+}
+
+/// The layers at the two ends of one axis.
+#[derive(Clone, Debug)]
+pub struct Absorber {
+    /// For ζ, at each cell.
+    pub at_cells: Recursion,
+    /// For ψ; entry i lies between cells i and i + 1. The first and the last two are zero.
+    pub between_cells: Recursion,
+}
+
+impl Absorber {
+    pub const LAYER: usize = LAYER;
+
+    /// `end_courants` are v Δt / h of the fastest wave at each end, or zero for no layer there.
+    pub(crate) fn new(cells: usize, end_courants: [f64; 2], slowest_courant: f64) -> Self {
+        let (attenuation, power, shift) = (knob("ATT", 16.0), knob("POW", 2.0), knob("SHIFT", 0.1));
+        let coefficients = |position: f64| {
+            let from_ends = [position, (cells - 1) as f64 - position];
+            let end = usize::from(from_ends[1] < from_ends[0]);
+            let depth = 1.0 - from_ends[end] / DAMPED;
+            if depth <= 0.0 || from_ends[end] < 1.0 || end_courants[end] == 0.0 {
+                return (0.0, 0.0);
+            }
+            let damping = (power + 1.0) * attenuation / (2.0 * DAMPED)
+                * end_courants[end]
+                * depth.powf(power);
+            let rate = damping + shift * slowest_courant;
+            let decay = (-rate).exp();
+            (decay as f32, (damping / rate * (decay - 1.0)) as f32)
+        };
+        let recursion = |offset: f64| {
+            let (decay, gain) = (0..cells).map(|i| coefficients(i as f64 + offset)).unzip();
+            Recursion { decay, gain }
+        };
+        Self { at_cells: recursion(0.0), between_cells: recursion(0.5) }
+    }
+}

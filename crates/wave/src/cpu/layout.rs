@@ -1,0 +1,93 @@
+//! Where each cell lies in memory.
+
+use crate::absorber::LAYER;
+use crate::scheme::RADIUS;
+use echolith_grid::Grid;
+
+/// Floats in a cache line, and in the widest vector.
+pub const LINE: usize = 16;
+
+/// Slots along x or y for one of the absorbing layer's memory variables: both layers, each with
+/// two slots of zeros on either side.
+const SLOTS: usize = 2 * (LAYER + 4);
+
+/// A row holds the depths under one x and y. It starts on a cache line, and is followed by at
+/// least one line of zeros, which is the halo of both this row and the next. Rows of zeros
+/// surround the grid in x and y. Cells that pad a row to whole lines have no velocity, and stay zero.
+#[derive(Clone, Copy, Debug)]
+pub struct Layout {
+    pub shape: [usize; 3],
+    /// The depths, rounded up to whole lines.
+    pub depths: usize,
+    /// The first depth of the lines that hold the bottom layer.
+    pub bottom: usize,
+    /// Floats from one row to the next in y.
+    pub row: usize,
+    /// Floats from one row to the next in x.
+    pub plane: usize,
+    halo_rows: usize,
+}
+
+impl Layout {
+    pub fn new(grid: &Grid) -> Self {
+        // With strides of an odd number of lines, neighbours fall in different sets of the cache.
+        let odd_lines = |floats: usize| ((floats / LINE) | 1) * LINE;
+        let [_, rows, cells_in_z] = grid.shape;
+        let depths = cells_in_z.next_multiple_of(LINE);
+        let row = odd_lines(depths + LINE);
+        let halo_rows = if grid.is_3d() { RADIUS } else { 0 };
+        let plane = odd_lines((rows + halo_rows) * row);
+        Self {
+            shape: grid.shape,
+            depths,
+            bottom: (cells_in_z - LAYER) / LINE * LINE,
+            row,
+            plane,
+            halo_rows,
+        }
+    }
+
+    pub fn is_3d(&self) -> bool {
+        self.halo_rows > 0
+    }
+
+    /// Where the row at `x` and `y` starts in a field.
+    pub fn offset(&self, x: usize, y: usize) -> usize {
+        LINE + (x + RADIUS) * self.plane + (y + self.halo_rows) * self.row
+    }
+
+    pub fn field_floats(&self) -> usize {
+        self.offset(self.shape[0] + RADIUS, 0)
+    }
+
+    pub fn in_layer(&self, axis: usize, index: usize) -> bool {
+        index < LAYER || index >= self.shape[axis] - LAYER
+    }
+
+    /// Where the memory variables for `axis` start for the row at `x` and `y`. For x and y, the
+    /// row must lie in that axis's layer.
+    pub fn memory_offset(&self, axis: usize, x: usize, y: usize) -> usize {
+        let slot = |i: usize| if i < LAYER { i + 2 } else { i + SLOTS - 2 - self.shape[axis] };
+        match axis {
+            0 => slot(x) * self.memory_stride(0) + y * self.depths,
+            1 => (x * SLOTS + slot(y)) * self.depths,
+            // The top and the bottom lines of each row, with a spare row between planes.
+            _ => (x * (self.shape[1] + 1) + y + 1) * self.memory_stride(2),
+        }
+    }
+
+    /// Floats between the memory variables of neighbouring rows: along x for axis 0, else along y.
+    pub fn memory_stride(&self, axis: usize) -> usize {
+        [self.shape[1] * self.depths + LINE, self.depths, LAYER + self.depths - self.bottom][axis]
+    }
+
+    /// The size of each of the two memory variables for `axis`.
+    pub fn memory_floats(&self, axis: usize) -> usize {
+        match axis {
+            0 => SLOTS * self.memory_stride(0),
+            1 if self.is_3d() => self.shape[0] * SLOTS * self.depths,
+            1 => 0,
+            _ => self.memory_offset(2, self.shape[0], 0),
+        }
+    }
+}

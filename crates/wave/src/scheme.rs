@@ -1,0 +1,66 @@
+//! The finite-difference scheme, and the grid and step that it needs.
+//!
+//! With c = (v Δt / h)² on cubic cells of side h, and L the order-8 Laplacian in cell units:
+//!
+//! ```text
+//! p[n+1] = 2 p[n] − p[n−1] + c (L p[n] + h^(2−dimensions) f[n])
+//! ```
+
+/// Cells that the stencil reaches on each side.
+pub const RADIUS: usize = 4;
+
+/// Second-derivative weights at distances 1 to 4. They are a least-squares fit of the phase
+/// velocity, weighted by the spectrum of a Ricker wavelet with ten cells to its peak wavelength:
+/// the error stays under 0.03% down to four cells a wavelength, where Taylor's weights give 0.3%.
+pub const SECOND: [f64; RADIUS] = [1.684_595_81, -0.245_891_95, 0.040_500_39, -0.004_112_505];
+
+/// The second derivative's weight at distance 0.
+pub const CENTRE: f64 = -2.0 * (SECOND[0] + SECOND[1] + SECOND[2] + SECOND[3]);
+
+/// Staggered first-derivative weights at distances ½ and 1½, for the absorbing layer. Applied
+/// twice they must nowhere exceed [`SECOND`], or the layer feeds the wave; hence the 0.9998.
+pub const FIRST: [f64; 2] = [0.9998 * 9.0 / 8.0, -0.9998 / 24.0];
+
+/// Four is what the stencil needs. It is also the least at which the product of two wavefields,
+/// the image, is not aliased.
+const CELLS_PER_SHORTEST_WAVELENGTH: f64 = 4.0;
+
+/// The share of the stability limit that a step takes.
+const STEP_MARGIN: f64 = 0.98;
+
+/// The coarsest cell that carries frequencies up to `max_hz`.
+pub fn cell_m(slowest_m_s: f64, max_hz: f64) -> f64 {
+    slowest_m_s / max_hz / CELLS_PER_SHORTEST_WAVELENGTH
+}
+
+/// The longest stable time step. Its time dispersion is large, and is the caller's to remove.
+pub fn step_s(cell_m: f64, fastest_m_s: f64, dimensions: usize) -> f64 {
+    let largest_eigenvalue = dimensions as f64 * 4.0 * (SECOND[0] + SECOND[2]);
+    STEP_MARGIN * 2.0 / largest_eigenvalue.sqrt() * cell_m / fastest_m_s
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::f64::consts::PI;
+
+    fn wavenumber_squared(k: f64) -> f64 {
+        (1..=RADIUS).map(|m| 2.0 * SECOND[m - 1] * (1.0 - (k * m as f64).cos())).sum()
+    }
+
+    #[test]
+    fn phase_velocity_is_right_throughout_the_band() {
+        for k in (1..=200).map(|i| f64::from(i) / 200.0 * PI / 2.0) {
+            let error = wavenumber_squared(k).sqrt() / k - 1.0;
+            assert!(error.abs() < 3e-4, "{error} at {k}");
+        }
+    }
+
+    #[test]
+    fn the_layers_derivative_never_exceeds_the_stencil() {
+        for k in (1..=400).map(|i| f64::from(i) / 400.0 * PI) {
+            let first = 2.0 * (FIRST[0] * (0.5 * k).sin() + FIRST[1] * (1.5 * k).sin());
+            assert!(first * first <= wavenumber_squared(k), "at {k}");
+        }
+    }
+}

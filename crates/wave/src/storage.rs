@@ -1,0 +1,37 @@
+//! The ways to hold a source wavefield until the receiver wavefield meets it.
+
+use serde::{Deserialize, Serialize};
+
+/// Fastest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Storage {
+    /// Every snapshot, as it is.
+    Memory,
+    /// Every snapshot, compressed.
+    Compressed,
+    /// Only a shell around the imaged cells, from which the field is computed again backwards.
+    Boundary,
+    /// Every snapshot, compressed, in a scratch file.
+    Disk,
+}
+
+impl Storage {
+    pub const ALL: [Self; 4] = [Self::Memory, Self::Compressed, Self::Boundary, Self::Disk];
+
+    /// Of each compressed snapshot. The default image magnifies the error of weak, deep waves, so
+    /// this is well above the 40 dB at which a raw image would be within 1%.
+    pub const SNAPSHOT_SNR_DB: f64 = 54.0;
+
+    /// What compression is counted on to give. Snapshots that do worse overflow to the disk.
+    pub const EXPECTED_RATIO: u64 = 8;
+
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Memory => "in memory",
+            Self::Compressed => "compressed in memory",
+            Self::Boundary => "as its boundary, and run backwards",
+            Self::Disk => "compressed on scratch disk",
+        }
+    }
+}
