@@ -5,6 +5,7 @@
 
 mod acoustics;
 mod band;
+mod conditioning;
 mod modelling;
 mod plan;
 mod rtm;
@@ -13,6 +14,7 @@ mod time_map;
 mod wavelet;
 
 pub use acoustics::Acoustics;
+pub use conditioning::{Conditioning, Mute, mean_spectrum, smooth_slowness};
 pub use modelling::model_shot;
 pub use plan::{Plan, Spread};
 pub use rtm::{Patch, migrate_shot};

@@ -1,5 +1,6 @@
 //! Physics, against exact solutions.
 
+mod conditioning;
 mod exact;
 mod migration;
 mod modelling;
