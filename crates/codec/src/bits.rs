@@ -1,60 +1,43 @@
 //! Integers packed into bytes, least significant bit first.
 
-/// Sixteen integers that share a width.
-pub type Group = [i32; 16];
+use crate::lanes::Lanes;
 
 const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
 const EACH_U16: u64 = 0x0001_0001_0001_0001;
 const EACH_U32: u64 = 0x0000_0001_0000_0001;
 
-/// The fewest bits that hold each of the values in two's complement: at least one.
+/// Appends 2 × `width` bytes: the low eight bits of every lane, then the next eight, and so on.
 #[inline(always)]
-pub fn width(group: &Group) -> usize {
-    let mut magnitudes = 0;
-    for value in group {
-        magnitudes |= value ^ (value >> 31);
-    }
-    33 - magnitudes.leading_zeros() as usize
-}
-
-/// Appends 2 × `width` bytes: the low eight bits of every value, then the next eight, and so on.
-#[inline(always)]
-pub fn pack(group: &Group, width: usize, out: &mut Vec<u8>) {
+pub fn pack<L: Lanes>(integers: L, width: usize, out: &mut Vec<u8>) {
     let mut shift = 0;
     while shift < width {
         let bits = (width - shift).min(8);
-        let mut bytes = [0; 16];
-        for i in 0..16 {
-            bytes[i] = (group[i] >> shift) as u8;
-        }
-        let bytes = u128::from_le_bytes(bytes);
-        let (low, high) = (squeeze(bytes as u64, bits), squeeze((bytes >> 64) as u64, bits));
-        let end = out.len() + 2 * bits;
-        out.extend_from_slice(&(u128::from(low) | u128::from(high) << (8 * bits)).to_le_bytes());
-        out.truncate(end);
+        let [low, high] = integers.bytes_at(shift);
+        let start = out.len();
+        out.extend_from_slice(&[0; 16]);
+        out[start..start + 8].copy_from_slice(&squeeze(low, bits).to_le_bytes());
+        out[start + bits..][..8].copy_from_slice(&squeeze(high, bits).to_le_bytes());
+        out.truncate(start + 2 * bits);
         shift += 8;
     }
 }
 
 /// Reads what `pack` wrote at `at`, for a width from 1 to 32. Bytes past the end read as zero.
 #[inline(always)]
-pub fn unpack(bytes: &[u8], at: usize, width: usize) -> Group {
-    let mut group = [0; 16];
-    let mut shift = 0;
+pub fn unpack<L: Lanes>(bytes: &[u8], at: usize, width: usize) -> L {
+    let mut integers = L::splat(0.0).with_bytes_at(0, spread_both(bytes, at, width.min(8)));
+    let mut shift = 8;
     while shift < width {
-        let (bits, at) = ((width - shift).min(8), at + 2 * shift);
-        let (low, high) =
-            (spread(word_at(bytes, at), bits), spread(word_at(bytes, at + bits), bits));
-        let slice = (u128::from(low) | u128::from(high) << 64).to_le_bytes();
-        for i in 0..16 {
-            group[i] |= i32::from(slice[i]) << shift;
-        }
+        let slice = spread_both(bytes, at + 2 * shift, (width - shift).min(8));
+        integers = integers.with_bytes_at(shift, slice);
         shift += 8;
     }
-    for value in &mut group {
-        *value = *value << (32 - width) >> (32 - width);
-    }
-    group
+    integers.sign_extended(width)
+}
+
+#[inline(always)]
+fn spread_both(bytes: &[u8], at: usize, bits: usize) -> [u64; 2] {
+    [spread(word_at(bytes, at), bits), spread(word_at(bytes, at + bits), bits)]
 }
 
 /// Closes the gaps between the low `bits` bits of eight bytes.
@@ -78,10 +61,13 @@ fn spread(word: u64, bits: usize) -> u64 {
 
 #[inline(always)]
 pub fn word_at(bytes: &[u8], at: usize) -> u64 {
-    let rest = bytes.get(at..).unwrap_or_default();
-    match rest.first_chunk() {
+    #[cold]
+    fn near_the_end(bytes: &[u8], at: usize) -> u64 {
+        bytes.iter().skip(at).rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
+    }
+    match bytes.get(at..at + 8).and_then(<[u8]>::first_chunk) {
         Some(word) => u64::from_le_bytes(*word),
-        None => rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+        None => near_the_end(bytes, at),
     }
 }
 

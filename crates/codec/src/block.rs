@@ -3,9 +3,10 @@
 //! No bytes mean zeros, and four bytes a sample mean the samples themselves. Anything between
 //! belongs to the setting's coder; for the lossy ones it starts with the quantiser step.
 
+use crate::groups::Rounding;
 use crate::lanes::{Kernel, LANES, Lanes, dispatch};
 use crate::strength::Strength;
-use crate::tile::{Rounding, Tile};
+use crate::tile::{Deviation, Source, Target, Tile};
 use crate::tiling::{Block, Planes, Setting, Tiling};
 use crate::{entropy, lossless, packed};
 use bytemuck::cast_slice_mut;
@@ -110,13 +111,8 @@ impl<'a> BlockCoder<'a> {
             if !STEPS.contains(&step) || f64::from(strength.peak) > MOST_STEPS_A_SAMPLE * step {
                 return None;
             }
-            let found = dispatch(Quantise {
-                tile: &mut self.tile,
-                values,
-                block,
-                step: step as f32,
-                rounding,
-            });
+            let source = Source { values, block, step: step as f32 };
+            let found = dispatch(Quantise { tile: &mut self.tile, source, rounding });
             if found.largest_error < bound {
                 return Some(found);
             }
@@ -140,7 +136,7 @@ impl<'a> BlockCoder<'a> {
         let [_, rows, length] = block.extent;
         for (plane, dense) in planes.iter_mut().zip(self.dense.chunks(rows * length)) {
             for (y, row) in dense.chunks(length).enumerate() {
-                plane[block.row_in_plane(y)].copy_from_slice(row);
+                plane[y * block.pitch() + block.corner[2]..][..length].copy_from_slice(row);
             }
         }
         Some(())
@@ -157,9 +153,7 @@ struct Quantised {
 /// Quantises a block, and decodes it again to measure the error.
 struct Quantise<'a> {
     tile: &'a mut Tile,
-    values: &'a [f32],
-    block: &'a Block,
-    step: f32,
+    source: Source<'a>,
     rounding: Rounding,
 }
 
@@ -168,16 +162,15 @@ impl Kernel for Quantise<'_> {
 
     #[inline(always)]
     fn run<L: Lanes>(self) -> Quantised {
-        let Self { tile, values, block, step, rounding } = self;
-        tile.load::<L>(values, block, step);
-        tile.transform::<L>();
-        let is_live = tile.quantise::<L>(rounding);
-        tile.untransform::<L>();
-        let deviation = tile.deviation::<L>(values, block, step);
+        let Self { tile, source, rounding } = self;
+        tile.transform::<L>(source);
+        let is_live = tile.groups.quantise::<L>(tile.coefficients.get(), rounding);
+        let mut deviation = Deviation { source, sum_squares: 0.0, largest: 0.0 };
+        tile.untransform::<L>(&mut deviation);
         // The margin covers rounding in the measurement itself.
-        let unit = f64::from(step) * (1.0 + 1e-6);
+        let unit = f64::from(source.step) * (1.0 + 1e-6);
         Quantised {
-            step,
+            step: source.step,
             is_live,
             squared_error: deviation.sum_squares * unit * unit,
             largest_error: f64::from(deviation.largest) * unit,
@@ -197,11 +190,15 @@ impl Kernel for Write<'_, '_> {
     fn run<L: Lanes>(self) {
         let BlockCoder { tiling, tile, dense } = self.coder;
         match tiling.setting {
-            Setting::Lossless => lossless::encode(dense, self.out),
-            Setting::Fast => packed::encode(tile.coefficients.get(), &tile.groups, self.out),
+            Setting::Lossless => lossless::encode::<L>(dense, self.out),
+            Setting::Fast => packed::encode::<L>(tile.coefficients.get(), &tile.groups, self.out),
             Setting::Small => {
                 let layout = tile.coefficient_layout();
-                entropy::encode(cast_slice_mut(tile.coefficients.get()), layout, self.out);
+                let coefficients = tile.coefficients.get();
+                for row in coefficients.iter_mut() {
+                    *row = L::load(row).round_to_integer_bits().row();
+                }
+                entropy::encode(cast_slice_mut(coefficients), layout, self.out);
             }
         }
     }
@@ -222,7 +219,7 @@ impl Kernel for Read<'_, '_, '_> {
         let BlockCoder { tiling, tile, dense } = self.coder;
         if tiling.setting == Setting::Lossless {
             dense.resize(self.block.samples(), 0.0);
-            return lossless::decode(self.bytes, dense);
+            return lossless::decode::<L>(self.bytes, dense);
         }
         let (step, bytes) = self.bytes.split_first_chunk()?;
         tile.fit(tiling, self.block);
@@ -230,12 +227,15 @@ impl Kernel for Read<'_, '_, '_> {
         let coefficients = tile.coefficients.get();
         coefficients.fill([0.0; LANES]);
         if tiling.setting == Setting::Fast {
-            packed::decode(bytes, &tile.groups, coefficients)?;
+            packed::decode::<L>(bytes, &tile.groups, coefficients)?;
         } else {
             entropy::decode(bytes, layout, cast_slice_mut(coefficients))?;
+            for row in coefficients {
+                *row = L::load(row).integer_bits_to_float().row();
+            }
         }
-        tile.untransform::<L>();
-        tile.store::<L>(self.planes, self.block, f32::from_le_bytes(*step));
+        let step = f32::from_le_bytes(*step);
+        tile.untransform::<L>(&mut Target { planes: self.planes, block: self.block, step });
         Some(())
     }
 }

@@ -2,83 +2,74 @@
 //! sizes of its coded neighbours. Signs and low bits are nearly random, and are stored as they are.
 
 use crate::bits::{BitReader, BitWriter};
+use crate::lanes::LANES;
 use crate::rans::{self, CONTEXTS, Symbol, TOKENS};
 
-/// Extents on three axes, and the strides of the first two.
+/// Extents on three axes, and the strides of the first two in runs.
 type Layout = ([usize; 3], [usize; 2]);
+/// Where all its neighbours are zero, one flag can stand for a run of zeros.
+type Run<T> = [T; LANES];
 
-/// Where all neighbours are zero, one flag can stand for this many zeros.
-const RUN: usize = 16;
 const RUN_CONTEXT: usize = CONTEXTS - 1;
 /// Keeps a weighted sum of neighbours within sixteen bits.
-const LARGEST_NEIGHBOUR: u32 = 4095;
+const LARGEST_SIZE: u32 = 4095;
 
-/// The direction of coding. One walk serves both, so their contexts cannot differ.
+/// The direction of coding.
 trait Coder {
-    fn is_zero(&mut self, run: &[i32]) -> bool;
-    /// Returns the magnitude without its low bits, so that the next context need not wait for them.
-    fn code(&mut self, context: usize, value: &mut i32) -> u32;
+    fn is_zero(&mut self, values: &Run<i32>) -> bool;
+
+    /// Codes the first `count` values. `known` sums their neighbours in earlier rows. `sizes` starts
+    /// with the two sizes before the run, and gets the run's: magnitudes without their low bits.
+    fn code(
+        &mut self,
+        values: &mut Run<i32>,
+        count: usize,
+        known: &Run<u16>,
+        sizes: &mut [u16; LANES + 2],
+    );
 }
 
-/// Below 8 a magnitude is its own token; above, the token holds its top three bits and its length.
+/// About three contexts for each doubling: the bits of a float are nearly its logarithm.
 #[inline(always)]
-fn low_bits_of(magnitude: u32) -> u32 {
-    (magnitude | 4).ilog2() - 2
+const fn context_of(neighbours: u16) -> u16 {
+    let logarithm = (neighbours as f32 + 2.0).to_bits() - 2f32.to_bits();
+    ((3 * logarithm) >> 23) as u16
 }
-
-/// Exact for small sums, then four contexts for each doubling, then two.
-const fn context_of(neighbours: u32) -> usize {
-    (match neighbours {
-        0..8 => neighbours,
-        8..32 => (neighbours >> (neighbours.ilog2() - 2)) + 4 * neighbours.ilog2() - 8,
-        _ => (neighbours >> (neighbours.ilog2() - 1)) + 2 * neighbours.ilog2() + 4,
-    }) as usize
-}
-
-const SMALL_SUM_CONTEXTS: [u8; 1024] = {
-    let (mut contexts, mut sum) = ([0; 1024], 0);
-    while sum < contexts.len() {
-        contexts[sum] = context_of(sum as u32) as u8;
-        sum += 1;
-    }
-    contexts
-};
 
 #[inline(always)]
-fn walk(coder: &mut impl Coder, values: &mut [i32], ([planes, rows, columns], strides): Layout) {
-    // Magnitudes of this plane and the one before, inside a border of zeros.
-    let pitch = columns + 2;
-    let (mut here, mut before) = (vec![0u16; (rows + 3) * pitch], vec![0u16; (rows + 3) * pitch]);
-    let mut known = vec![0u16; columns];
+fn run_at(sizes: &[u16], at: usize) -> &Run<u16> {
+    &sizes[at..at + LANES].as_chunks().0[0]
+}
+
+#[inline(always)]
+fn walk(
+    coder: &mut impl Coder,
+    values: &mut [Run<i32>],
+    ([planes, rows, columns], strides): Layout,
+) {
+    // The sizes in this plane and the one before, inside a border of zeros.
+    let pitch = strides[1] * LANES + 2;
+    let (mut here, mut before) = (vec![0u16; (rows + 4) * pitch], vec![0u16; (rows + 4) * pitch]);
     for plane in 0..planes {
         for row in 0..rows {
-            let at = (row + 2) * pitch + 1;
-            known.fill(0);
-            let (above, after) = (at - pitch, at + pitch);
-            add_neighbours(&mut known, &here, above, [above - 1, above + 1, above - pitch]);
-            if plane > 0 {
-                add_neighbours(&mut known, &before, at, [at - 1, at + 1, above, after]);
-            }
-            let values = &mut values[plane * strides[0] + row * strides[1]..][..columns];
-            let runs = values
-                .chunks_mut(RUN)
-                .zip(known.chunks(RUN))
-                .zip(here[at..at + columns].chunks_mut(RUN));
-            let (mut left, mut far_left) = (0, 0);
-            for ((values, known), magnitudes) in runs {
-                let quiet = left | far_left == 0 && known.iter().fold(0, |any, sum| any | sum) == 0;
-                if quiet && coder.is_zero(values) {
-                    magnitudes.fill(0);
-                    continue;
+            for run in 0..strides[1] {
+                let at = (row + 2) * pitch + 2 + run * LANES;
+                let (above, below) = (at - pitch, at + pitch);
+                let mut known = [0; LANES];
+                for at in [above, above, above - 1, above + 1, above - pitch] {
+                    add(&mut known, run_at(&here, at));
                 }
-                for ((value, &known), magnitude) in values.iter_mut().zip(known).zip(magnitudes) {
-                    let sum = u32::from(known) + far_left + 2 * left;
-                    let context = match SMALL_SUM_CONTEXTS.get(sum as usize) {
-                        Some(&context) => context.into(),
-                        None => context_of(sum),
-                    };
-                    (far_left, left) = (left, coder.code(context, value).min(LARGEST_NEIGHBOUR));
-                    *magnitude = left as u16;
+                if plane > 0 {
+                    for at in [at, at, at - 1, at + 1, above, below] {
+                        add(&mut known, run_at(&before, at));
+                    }
+                }
+                let values = &mut values[plane * strides[0] + row * strides[1] + run];
+                let sizes: &mut [u16; LANES + 2] = &mut here[at - 2..].as_chunks_mut().0[0];
+                sizes[2..].fill(0);
+                let is_quiet = known == [0; LANES] && sizes[0] | sizes[1] == 0;
+                if !(is_quiet && coder.is_zero(values)) {
+                    coder.code(values, LANES.min(columns - run * LANES), &known, sizes);
                 }
             }
         }
@@ -86,18 +77,10 @@ fn walk(coder: &mut impl Coder, values: &mut [i32], ([planes, rows, columns], st
     }
 }
 
-/// Adds the magnitudes that start at `nearest` twice, and those that start at `others` once.
 #[inline(always)]
-fn add_neighbours<const N: usize>(
-    sums: &mut [u16],
-    plane: &[u16],
-    nearest: usize,
-    others: [usize; N],
-) {
-    let count = sums.len();
-    let (nearest, others) = (&plane[nearest..][..count], others.map(|at| &plane[at..][..count]));
-    for i in 0..count {
-        sums[i] += 2 * nearest[i] + others.iter().map(|other| other[i]).sum::<u16>();
+fn add(sums: &mut Run<u16>, sizes: &Run<u16>) {
+    for i in 0..LANES {
+        sums[i] += sizes[i];
     }
 }
 
@@ -108,22 +91,51 @@ struct Writer {
 
 impl Coder for Writer {
     #[inline(always)]
-    fn is_zero(&mut self, run: &[i32]) -> bool {
-        let is_zero = run.iter().fold(0, |any, value| any | value) == 0;
+    fn is_zero(&mut self, values: &Run<i32>) -> bool {
+        let is_zero = values.iter().fold(0, |any, value| any | value) == 0;
         self.symbols.push((RUN_CONTEXT * TOKENS) as Symbol + Symbol::from(!is_zero));
         is_zero
     }
 
+    /// All sizes are known here, so each step runs on the whole run at once. Its padding is zero.
     #[inline(always)]
-    fn code(&mut self, context: usize, value: &mut i32) -> u32 {
-        let magnitude = value.unsigned_abs();
-        let low_bits = low_bits_of(magnitude);
-        self.symbols.push(
-            (context * TOKENS) as Symbol + ((magnitude >> low_bits) + 4 * low_bits) as Symbol,
-        );
-        let plain = (magnitude & ((1 << low_bits) - 1)) << 1 | u32::from(*value < 0);
-        self.plain_bits.write(plain, low_bits + u32::from(magnitude > 0));
-        magnitude >> low_bits << low_bits
+    fn code(
+        &mut self,
+        values: &mut Run<i32>,
+        count: usize,
+        known: &Run<u16>,
+        sizes: &mut [u16; LANES + 2],
+    ) {
+        let (mut symbols, mut plain, mut plain_widths) = ([0; LANES], [0; LANES], [0; LANES]);
+        for i in 0..LANES {
+            // A magnitude below 8 is its own token; above, the token holds its length and top
+            // three bits. It came from a float, so it converts back exactly.
+            let magnitude = values[i].unsigned_abs();
+            let low_bits = ((values[i].wrapping_abs().max(4) as f32).to_bits() >> 23) - 129;
+            let top = magnitude >> low_bits;
+            symbols[i] = (top + 4 * low_bits) as Symbol;
+            sizes[i + 2] = (top << low_bits).min(LARGEST_SIZE) as u16;
+            plain[i] = (magnitude - (top << low_bits)) << 1 | u32::from(values[i] < 0);
+            plain_widths[i] = low_bits + u32::from(magnitude > 0);
+        }
+        for i in 0..LANES {
+            symbols[i] += context_of(known[i] + sizes[i] + 2 * sizes[i + 1]) * TOKENS as Symbol;
+        }
+        let end = self.symbols.len() + count;
+        self.symbols.extend_from_slice(&symbols);
+        self.symbols.truncate(end);
+        if plain_widths.iter().sum::<u32>() <= 32 {
+            let (mut joined, mut width) = (0u64, 0);
+            for i in 0..LANES {
+                joined |= u64::from(plain[i]) << width;
+                width += plain_widths[i];
+            }
+            self.plain_bits.write(joined as u32, width);
+        } else {
+            for i in 0..LANES {
+                self.plain_bits.write(plain[i], plain_widths[i]);
+            }
+        }
     }
 }
 
@@ -132,38 +144,78 @@ struct Reader<'a> {
     plain_bits: BitReader<'a>,
 }
 
+/// Looking a context up is quicker than computing it, and each one waits for the last token.
+static CONTEXT_OF_SUM: [u8; 1 << 16] = {
+    let (mut contexts, mut sum) = ([0; 1 << 16], 0);
+    while sum < contexts.len() {
+        contexts[sum] = context_of(sum as u16) as u8;
+        sum += 1;
+    }
+    contexts
+};
+
+/// The size that each token stands for.
+const SIZES: [u16; 256] = {
+    let (mut sizes, mut token) = ([0; 256], 0);
+    while token < TOKENS as u32 {
+        let size = top_of(token);
+        sizes[token as usize] = if size < LARGEST_SIZE { size } else { LARGEST_SIZE } as u16;
+        token += 1;
+    }
+    sizes
+};
+
+#[inline(always)]
+const fn low_bits_of(token: u32) -> u32 {
+    (token / 4).saturating_sub(1)
+}
+
+#[inline(always)]
+const fn top_of(token: u32) -> u32 {
+    (token - 4 * low_bits_of(token)) << low_bits_of(token)
+}
+
 impl Coder for Reader<'_> {
     #[inline(always)]
-    fn is_zero(&mut self, _: &[i32]) -> bool {
+    fn is_zero(&mut self, _: &Run<i32>) -> bool {
         self.symbols.token(RUN_CONTEXT) == 0
     }
 
     #[inline(always)]
-    fn code(&mut self, context: usize, value: &mut i32) -> u32 {
-        let token = u32::from(self.symbols.token(context));
-        let low_bits = (token / 4).saturating_sub(1);
-        let plain = self.plain_bits.read(low_bits + u32::from(token > 0));
-        let top = (token - 4 * low_bits) << low_bits;
-        let sign = -((plain & 1) as i32);
-        *value = ((top | plain >> 1) as i32 ^ sign).wrapping_sub(sign);
-        top
+    fn code(
+        &mut self,
+        values: &mut Run<i32>,
+        count: usize,
+        known: &Run<u16>,
+        sizes: &mut [u16; LANES + 2],
+    ) {
+        let (mut far_left, mut left) = (sizes[0], sizes[1]);
+        for i in 0..count.min(LANES) {
+            let context = CONTEXT_OF_SUM[usize::from(known[i] + far_left + 2 * left)];
+            let token = self.symbols.token(context.into());
+            (far_left, left) = (left, SIZES[usize::from(token)]);
+            sizes[i + 2] = left;
+            let token = u32::from(token);
+            let plain = self.plain_bits.read(low_bits_of(token) + u32::from(token > 0));
+            let sign = -((plain & 1) as i32);
+            values[i] = ((top_of(token) | plain >> 1) as i32 ^ sign).wrapping_sub(sign);
+        }
     }
 }
 
 #[inline(always)]
-pub fn encode(values: &mut [i32], layout: Layout, out: &mut Vec<u8>) {
-    let symbols = Vec::with_capacity(values.len());
-    let mut writer = Writer { symbols, plain_bits: BitWriter::default() };
+pub fn encode(values: &mut [Run<i32>], layout: Layout, out: &mut Vec<u8>) {
+    let mut writer = Writer { symbols: Vec::new(), plain_bits: BitWriter::default() };
     walk(&mut writer, values, layout);
     let plain = writer.plain_bits.finish();
     out.extend((plain.len() as u32).to_le_bytes());
     out.extend(plain);
-    rans::encode(&writer.symbols, out);
+    rans::encode(&mut writer.symbols, out);
 }
 
 /// None if the bytes are not exactly one block. `values` must be zero.
 #[inline(always)]
-pub fn decode(bytes: &[u8], layout: Layout, values: &mut [i32]) -> Option<()> {
+pub fn decode(bytes: &[u8], layout: Layout, values: &mut [Run<i32>]) -> Option<()> {
     let (length, rest) = bytes.split_first_chunk()?;
     let (plain, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
     let mut reader =

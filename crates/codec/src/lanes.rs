@@ -1,6 +1,6 @@
 //! Sixteen floats at a time, on the best instructions that the processor has.
 //!
-//! Every operation is one correctly rounded IEEE operation, with no fused multiply-add, so all
+//! Every operation is one correctly rounded IEEE operation, and only `mul_add` is fused, so all
 //! instruction sets give the same bits.
 
 #[cfg(target_arch = "x86_64")]
@@ -30,12 +30,16 @@ pub fn dispatch<K: Kernel>(kernel: K) -> K::Output {
 }
 
 pub trait Lanes: Copy {
+    /// Whether sixteen of these fit in registers, or nearly, so that unrolling for them pays.
+    const IS_WIDE: bool = true;
+
     fn splat(value: f32) -> Self;
     fn load(row: &Row) -> Self;
     fn row(self) -> Row;
     fn add(self, other: Self) -> Self;
     fn sub(self, other: Self) -> Self;
     fn mul(self, other: Self) -> Self;
+    fn mul_add(self, factor: Self, addend: Self) -> Self;
     /// `self` where it is greater, else `other`.
     fn max(self, other: Self) -> Self;
     /// `self` where it is less, else `other`.
@@ -54,7 +58,17 @@ pub trait Lanes: Copy {
     fn sums_of_four(self) -> Self;
     /// Adds the squares of lanes i and i + 8 to `sums[i]`.
     fn add_squares(self, sums: &mut [f64; 8]);
+    fn greatest(self) -> f32;
     fn transpose(rows: &mut [Self; LANES]);
+
+    /// The fewest bits that hold each lane's i32 in two's complement: at least one.
+    fn integer_width(self) -> usize;
+    /// Bits `shift..shift + 8` of each lane, as little-endian words.
+    fn bytes_at(self, shift: usize) -> [u64; 2];
+    /// Sets bits `shift..shift + 8` of each lane, which must be clear.
+    fn with_bytes_at(self, shift: usize, bytes: [u64; 2]) -> Self;
+    /// Repeats bit `width - 1` of each lane in all the bits above it.
+    fn sign_extended(self, width: usize) -> Self;
 
     /// Asks for the memory at `address`, which need not be valid.
     #[inline(always)]
@@ -125,6 +139,8 @@ impl Portable {
 }
 
 impl Lanes for Portable {
+    const IS_WIDE: bool = false;
+
     fn splat(value: f32) -> Self {
         Self([value; LANES])
     }
@@ -142,6 +158,9 @@ impl Lanes for Portable {
     }
     fn mul(self, other: Self) -> Self {
         self.zip(other, |a, b| a * b)
+    }
+    fn mul_add(self, factor: Self, addend: Self) -> Self {
+        Self(from_fn(|i| self.0[i].mul_add(factor.0[i], addend.0[i])))
     }
     fn max(self, other: Self) -> Self {
         self.zip(other, |a, b| if a > b { a } else { b })
@@ -176,6 +195,31 @@ impl Lanes for Portable {
             let (low, high) = (f64::from(self.0[i]), f64::from(self.0[i + 8]));
             *sum += low * low + high * high;
         }
+    }
+    fn greatest(self) -> f32 {
+        self.0.into_iter().fold(f32::NEG_INFINITY, f32::max)
+    }
+    fn integer_width(self) -> usize {
+        let integers = self.0.map(|lane| lane.to_bits() as i32);
+        33 - integers.into_iter().fold(0, |any, lane| any | lane ^ lane >> 31).leading_zeros()
+            as usize
+    }
+    fn bytes_at(self, shift: usize) -> [u64; 2] {
+        from_fn(|half| {
+            u64::from_le_bytes(from_fn(|i| (self.0[8 * half + i].to_bits() >> shift) as u8))
+        })
+    }
+    fn with_bytes_at(self, shift: usize, bytes: [u64; 2]) -> Self {
+        let bytes = bytes.map(u64::to_le_bytes);
+        Self(from_fn(|i| {
+            f32::from_bits(self.0[i].to_bits() | u32::from(bytes[i / 8][i % 8]) << shift)
+        }))
+    }
+    fn sign_extended(self, width: usize) -> Self {
+        let unused = 32 - width;
+        Self(
+            self.0.map(|lane| f32::from_bits(((lane.to_bits() << unused) as i32 >> unused) as u32)),
+        )
     }
     fn transpose(rows: &mut [Self; LANES]) {
         *rows = from_fn(|i| Self(from_fn(|j| rows[j].0[i])));

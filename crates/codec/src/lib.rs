@@ -22,6 +22,7 @@ mod bits;
 mod block;
 mod encoder;
 mod entropy;
+mod groups;
 mod lanes;
 mod lossless;
 mod packed;

@@ -2,9 +2,9 @@
 //!
 //! A group's place follows from two prefix sums, so a GPU gives each group a thread.
 
-use crate::bits::{self, Group};
-use crate::lanes::Row;
-use crate::tile::Groups;
+use crate::bits;
+use crate::groups::Groups;
+use crate::lanes::{Lanes, Row};
 use bytemuck::cast;
 
 /// The width in bits that each four-bit code stands for.
@@ -54,34 +54,35 @@ impl Iterator for LiveGroups<'_> {
 }
 
 #[inline(always)]
-pub fn encode(rows: &[Row], groups: &Groups, out: &mut Vec<u8>) {
-    let quarters: &[[i32; 4]] = bytemuck::cast_slice(rows);
+pub fn encode<L: Lanes>(rows: &[Row], groups: &Groups, out: &mut Vec<u8>) {
+    let quarters: &[[f32; 4]] = bytemuck::cast_slice(rows);
     out.extend_from_slice(&groups.live);
     let codes_at = out.len();
     out.resize(codes_at + code_bytes(&groups.live), 0);
     for (rank, group) in LiveGroups::new(&groups.live).enumerate() {
         let first = 4 * groups.first_rows[group / 4] + group % 4;
-        let mut values = [[0; 4]; 4];
+        let mut values = [[0.0; 4]; 4];
         for i in 0..4 {
             values[i] = quarters[first + 4 * groups.row_offsets[i]];
         }
-        let values: Group = cast(values);
-        let code = CODES[bits::width(&values)];
+        let integers = L::load(&cast(values)).round_to_integer_bits();
+        let code = CODES[integers.integer_width()];
         out[codes_at + rank / 2] |= code << (rank % 2 * 4);
-        bits::pack(&values, WIDTHS[usize::from(code)], out);
+        bits::pack(integers, WIDTHS[usize::from(code)], out);
     }
 }
 
 /// None if the bytes are not exactly one block. `rows` must be zero.
 #[inline(always)]
-pub fn decode(bytes: &[u8], groups: &Groups, rows: &mut [Row]) -> Option<()> {
-    let quarters: &mut [[i32; 4]] = bytemuck::cast_slice_mut(rows);
+pub fn decode<L: Lanes>(bytes: &[u8], groups: &Groups, rows: &mut [Row]) -> Option<()> {
+    let quarters: &mut [[f32; 4]] = bytemuck::cast_slice_mut(rows);
     let (live, rest) = bytes.split_at_checked(groups.live.len())?;
     let (codes, packed) = rest.split_at_checked(code_bytes(live))?;
     let mut at = 0;
     for (rank, group) in LiveGroups::new(live).enumerate() {
         let width = WIDTHS[usize::from(codes[rank / 2] >> (rank % 2 * 4) & 15)];
-        let values: [[i32; 4]; 4] = cast(bits::unpack(packed, at, width));
+        let values: [[f32; 4]; 4] =
+            cast(bits::unpack::<L>(packed, at, width).integer_bits_to_float().row());
         let first = 4 * groups.first_rows[group / 4] + group % 4;
         for i in 0..4 {
             quarters[first + 4 * groups.row_offsets[i]] = values[i];

@@ -3,11 +3,14 @@
 //! Two states take turns, so that the work on one symbol overlaps that on the next.
 
 use crate::bits::{BitReader, BitWriter};
+use std::hint::select_unpredictable;
 
-pub const CONTEXTS: usize = 39;
+pub const CONTEXTS: usize = 46;
 pub const TOKENS: usize = 128;
 const PRECISION_BITS: u32 = 10;
 const SLOTS: usize = 1 << PRECISION_BITS;
+/// Dividing through a reciprocal of this precision is exact for every state, and cannot overflow.
+const RECIPROCAL_BITS: u32 = 32 + PRECISION_BITS;
 const LOWEST_STATE: u32 = 1 << 16;
 
 /// A context times `TOKENS`, plus a token.
@@ -37,36 +40,39 @@ fn shares(roots: &[u8]) -> impl Iterator<Item = Share> {
     })
 }
 
-/// Appends the distributions, the two final states, and the words that they shed.
+/// Appends the distributions, the two final states, and the words that they shed. Uses up `symbols`.
 #[inline(always)]
-pub fn encode(symbols: &[Symbol], out: &mut Vec<u8>) {
+pub fn encode(symbols: &mut [Symbol], out: &mut Vec<u8>) {
     let mut counts = vec![0u32; CONTEXTS * TOKENS];
-    for &symbol in symbols {
+    for &symbol in symbols.iter() {
         counts[usize::from(symbol)] += 1;
     }
-    let mut table = vec![Share::default(); CONTEXTS * TOKENS];
+    let mut table = vec![(Share::default(), 0); CONTEXTS * TOKENS];
     let mut description = BitWriter::default();
     for (counts, table) in counts.chunks(TOKENS).zip(table.chunks_mut(TOKENS)) {
         let roots = roots_of(counts);
         description.write_small(roots.len() as u8);
         roots.iter().for_each(|&root| description.write_small(root));
-        table.iter_mut().zip(shares(&roots)).for_each(|(entry, share)| *entry = share);
+        for (entry, share) in table.iter_mut().zip(shares(&roots)) {
+            *entry = (share, (1 << RECIPROCAL_BITS) / u64::from(share.count.max(1)) + 1);
+        }
     }
     out.extend(description.finish());
 
-    let mut words = vec![0u16; symbols.len() + 1];
-    let (mut shed, mut states) = (0, [LOWEST_STATE; 2]);
-    for &symbol in symbols.iter().rev() {
-        let share = table[usize::from(symbol)];
+    // Symbols are coded last first, and each sheds at most one word, which takes a used one's place.
+    let (mut first_word, mut state, mut other_state) = (symbols.len(), LOWEST_STATE, LOWEST_STATE);
+    for at in (0..symbols.len()).rev() {
+        let (share, reciprocal) = table[usize::from(symbols[at])];
         let (first, count) = (u32::from(share.first), u32::from(share.count));
-        let full = states[1] >> (32 - PRECISION_BITS) >= count;
-        words[shed] = states[1] as u16;
-        shed += usize::from(full);
-        let state = states[1] >> (16 * u32::from(full));
-        states = [((state / count) << PRECISION_BITS) + state % count + first, states[0]];
+        let is_full = state >> (32 - PRECISION_BITS) >= count;
+        symbols[first_word - 1] = state as u16;
+        first_word -= usize::from(is_full);
+        let kept = select_unpredictable(is_full, state >> 16, state);
+        let quotient = ((u64::from(kept) * reciprocal) >> RECIPROCAL_BITS) as u32;
+        (state, other_state) = (other_state, kept + first + quotient * (SLOTS as u32 - count));
     }
-    out.extend(states.iter().flat_map(|state| state.to_le_bytes()));
-    out.extend(words[..shed].iter().rev().flat_map(|word| word.to_le_bytes()));
+    out.extend([other_state, state].into_iter().flat_map(u32::to_le_bytes));
+    out.extend(symbols[first_word..].iter().flat_map(|word| word.to_le_bytes()));
 }
 
 /// Few symbols do not repay a precise description, so their roots are smaller.
@@ -115,7 +121,7 @@ impl<'a> Decoder<'a> {
         let word = u16::from_le_bytes(*self.words.get(self.taken).unwrap_or(&[0; 2]));
         let hungry = state < LOWEST_STATE;
         self.taken += usize::from(hungry);
-        let fed = std::hint::select_unpredictable(hungry, state << 16 | u32::from(word), state);
+        let fed = select_unpredictable(hungry, state << 16 | u32::from(word), state);
         self.states = [self.states[1], fed];
         slot as u8
     }

@@ -21,7 +21,7 @@ pub fn step_for(budget: f64, values: &[f32], tiling: &Tiling, strengths: &[Stren
     let Some(noise_power) = water_level(&live, budget) else { return 0.0 };
 
     let (sample_size, close_enough, aim) = match tiling.setting {
-        Setting::Small => (32, 1.05, 0.995 * budget),
+        Setting::Small => ((live.len() / 8).clamp(10, 64), 1.1, 0.99 * budget),
         _ => ((live.len() / 16).clamp(8, 96), 1.3, 0.98 * budget),
     };
     let sample = sample(&live, noise_power, sample_size);
@@ -34,9 +34,9 @@ pub fn step_for(budget: f64, values: &[f32], tiling: &Tiling, strengths: &[Stren
         (errors.iter().sum::<f64>() / aim).clamp(1.0 / 16.0, 16.0)
     };
 
-    // Rounding leaves step² / 12 a coefficient, or less where most are zero: the error grows with a
+    // Rounding leaves step² / 12 a coefficient, and less where many are zero: the error grows with a
     // power of the step between 1 and 2, which the trials refine.
-    let (mut step, mut exponent) = ((12.0 * noise_power).sqrt(), 1.6);
+    let (mut step, mut exponent) = ((16.0 * noise_power).sqrt(), 1.6);
     let mut earlier: Option<(f64, f64)> = None;
     for _ in 0..MOST_TRIALS {
         let excess = excess_at(step);

@@ -95,11 +95,10 @@ impl Block {
         (0..self.extent[0]).flat_map(move |x| (0..self.extent[1]).map(move |y| self.row(x, y)))
     }
 
-    /// Where row `y` lies in one of the [`Planes`].
+    /// The distance from one row to the next along y.
     #[inline(always)]
-    pub fn row_in_plane(&self, y: usize) -> Range<usize> {
-        let start = y * self.array[2] + self.corner[2];
-        start..start + self.extent[2]
+    pub fn pitch(&self) -> usize {
+        self.array[2]
     }
 }
 

@@ -12,7 +12,7 @@ pub fn dispatch<K: Kernel>(kernel: K) -> K::Output {
     fn on_avx512<K: Kernel>(kernel: K) -> K::Output {
         kernel.run::<Avx512>()
     }
-    #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
+    #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
     fn on_avx2<K: Kernel>(kernel: K) -> K::Output {
         kernel.run::<Avx2>()
     }
@@ -24,7 +24,10 @@ pub fn dispatch<K: Kernel>(kernel: K) -> K::Output {
     if widest_bits >= 512 && is_x86_feature_detected!("avx512f") {
         // SAFETY: each feature that the function enables was just detected.
         unsafe { on_avx512(kernel) }
-    } else if widest_bits >= 256 && is_x86_feature_detected!("avx2") {
+    } else if widest_bits >= 256
+        && is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("fma")
+    {
         // SAFETY: each feature that the function enables was just detected.
         unsafe { on_avx2(kernel) }
     } else {
@@ -56,6 +59,12 @@ macro_rules! with_intrinsics {
 #[derive(Clone, Copy)]
 struct Avx512(__m512);
 
+/// A shift count, as the instructions want it.
+#[inline(always)]
+fn count(bits: usize) -> __m128i {
+    cast([bits, 0])
+}
+
 fn first_lanes(count: usize) -> u16 {
     ((1u32 << count.min(LANES)) - 1) as u16
 }
@@ -68,6 +77,9 @@ impl Lanes for Avx512 {
         fn add(self, other: Self) -> Self { Self(_mm512_add_ps(self.0, other.0)) }
         fn sub(self, other: Self) -> Self { Self(_mm512_sub_ps(self.0, other.0)) }
         fn mul(self, other: Self) -> Self { Self(_mm512_mul_ps(self.0, other.0)) }
+        fn mul_add(self, factor: Self, addend: Self) -> Self {
+            Self(_mm512_fmadd_ps(self.0, factor.0, addend.0))
+        }
         fn max(self, other: Self) -> Self { Self(_mm512_max_ps(self.0, other.0)) }
         fn min(self, other: Self) -> Self { Self(_mm512_min_ps(self.0, other.0)) }
         fn abs(self) -> Self { Self(_mm512_abs_ps(self.0)) }
@@ -89,6 +101,22 @@ impl Lanes for Avx512 {
             let (low, high) = (_mm512_cvtps_pd(low), _mm512_cvtps_pd(high));
             let squares = _mm512_add_pd(_mm512_mul_pd(low, low), _mm512_mul_pd(high, high));
             *sums = cast(_mm512_add_pd(cast(*sums), squares));
+        }
+        fn greatest(self) -> f32 { _mm512_reduce_max_ps(self.0) }
+        fn integer_width(self) -> usize {
+            let magnitudes = _mm512_xor_si512(cast(self.0), _mm512_srai_epi32::<31>(cast(self.0)));
+            33 - _mm512_reduce_or_epi32(magnitudes).leading_zeros() as usize
+        }
+        fn bytes_at(self, shift: usize) -> [u64; 2] {
+            cast(_mm512_cvtepi32_epi8(_mm512_srl_epi32(cast(self.0), count(shift))))
+        }
+        fn with_bytes_at(self, shift: usize, bytes: [u64; 2]) -> Self {
+            let shifted = _mm512_sll_epi32(_mm512_cvtepu8_epi32(cast(bytes)), count(shift));
+            Self(cast(_mm512_or_si512(cast(self.0), shifted)))
+        }
+        fn sign_extended(self, width: usize) -> Self {
+            let unused = count(32 - width);
+            Self(cast(_mm512_sra_epi32(_mm512_sll_epi32(cast(self.0), unused), unused)))
         }
         fn transpose(rows: &mut [Self; LANES]) {
             let mut mixed = *rows;
@@ -163,6 +191,9 @@ impl Lanes for Avx2 {
         fn add(self, other: Self) -> Self { halves!(a = self, b = other => _mm256_add_ps(a, b)) }
         fn sub(self, other: Self) -> Self { halves!(a = self, b = other => _mm256_sub_ps(a, b)) }
         fn mul(self, other: Self) -> Self { halves!(a = self, b = other => _mm256_mul_ps(a, b)) }
+        fn mul_add(self, factor: Self, addend: Self) -> Self {
+            halves!(a = self, b = factor, c = addend => _mm256_fmadd_ps(a, b, c))
+        }
         fn max(self, other: Self) -> Self { halves!(a = self, b = other => _mm256_max_ps(a, b)) }
         fn min(self, other: Self) -> Self { halves!(a = self, b = other => _mm256_min_ps(a, b)) }
         fn abs(self) -> Self { halves!(a = self => _mm256_andnot_ps(_mm256_set1_ps(-0.0), a)) }
@@ -192,6 +223,36 @@ impl Lanes for Avx2 {
                 totals[i] = _mm256_add_pd(totals[i], squares);
             }
             *sums = cast(totals);
+        }
+        fn greatest(self) -> f32 {
+            let [low, high]: [__m128; 2] = cast(_mm256_max_ps(self.0[0], self.0[1]));
+            let four = _mm_max_ps(low, high);
+            let two = _mm_max_ps(four, _mm_movehl_ps(four, four));
+            _mm_cvtss_f32(_mm_max_ps(two, _mm_movehdup_ps(two)))
+        }
+        fn integer_width(self) -> usize {
+            let Self([low, high]) =
+                halves!(a = self => _mm256_xor_ps(a, cast(_mm256_srai_epi32::<31>(cast(a)))));
+            let [low, high]: [__m128; 2] = cast(_mm256_or_ps(low, high));
+            let [low, high]: [u64; 2] = cast(_mm_or_ps(low, high));
+            33 - (((low | high) >> 32 | low | high) as u32).leading_zeros() as usize
+        }
+        fn bytes_at(self, shift: usize) -> [u64; 2] {
+            let Self([low, high]) = halves!(a = self =>
+                cast(_mm256_and_si256(_mm256_srl_epi32(cast(a), count(shift)), _mm256_set1_epi32(255))));
+            let words = _mm256_permute4x64_epi64::<0xd8>(_mm256_packus_epi32(cast(low), cast(high)));
+            let [low, high]: [__m128i; 2] = cast(words);
+            cast(_mm_packus_epi16(low, high))
+        }
+        fn with_bytes_at(self, shift: usize, bytes: [u64; 2]) -> Self {
+            let low = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(bytes[0] as i64));
+            let high = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(bytes[1] as i64));
+            let widened = Self(cast([low, high]));
+            halves!(a = self, b = widened => _mm256_or_ps(a, cast(_mm256_sll_epi32(cast(b), count(shift)))))
+        }
+        fn sign_extended(self, width: usize) -> Self {
+            let unused = count(32 - width);
+            halves!(a = self => cast(_mm256_sra_epi32(_mm256_sll_epi32(cast(a), unused), unused)))
         }
         fn transpose(rows: &mut [Self; LANES]) {
             let source = *rows;
