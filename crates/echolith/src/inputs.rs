@@ -4,6 +4,7 @@ use crate::failure::bad_input;
 use crate::job::Job;
 use anyhow::{Context, Result};
 use echolith_grid::Grid;
+use echolith_imaging::{Acoustics, Wavelet};
 use echolith_survey::{Model, Notes, Survey};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -48,6 +49,20 @@ impl Inputs {
             job.propagation.aperture_m.unwrap_or((grid.end_m()[2] - grid.origin_m[2]) / 2.0);
         job.trial.apply(&mut model, &mut survey, &mut output_grid, aperture_m, notes)?;
         Ok(Self { model, survey, output_grid, aperture_m })
+    }
+
+    /// How this job's waves are propagated.
+    pub fn acoustics(&self, job: &Job) -> Result<Acoustics<'_>> {
+        let wavelet =
+            Wavelet::Ricker { peak_hz: job.wavelet.ricker_hz, delay_s: job.wavelet.delay_s() };
+        Acoustics::new(
+            &self.model.velocity,
+            wavelet,
+            job.max_hz(),
+            self.aperture_m,
+            job.propagation.free_surface,
+        )
+        .map_err(bad_input)
     }
 
     /// Every data file that the job reads, for fingerprints.

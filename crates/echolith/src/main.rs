@@ -1,9 +1,12 @@
 //! The `echolith` command line.
 
 mod commands;
+mod compute;
 mod failure;
 mod inputs;
 mod job;
+mod outputs;
+mod run;
 
 use clap::Parser;
 use std::process::ExitCode;

@@ -6,6 +6,7 @@
 mod acoustics;
 mod band;
 mod conditioning;
+mod fade;
 mod modelling;
 mod plan;
 mod rtm;

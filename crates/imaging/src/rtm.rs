@@ -1,8 +1,7 @@
 //! Reverse-time migration of one shot.
 
-use crate::band::ramp;
 use crate::time_map::TimeMap;
-use crate::{Acoustics, Error, Plan, Spread, ensure_finite};
+use crate::{Acoustics, Error, Plan, Spread, ensure_finite, fade};
 use echolith_grid::{Gather, Grid, Interpolation, Regrid, Volume, Window};
 use echolith_wave::{Correlation, Device, Storage, scheme};
 use rayon::prelude::*;
@@ -39,7 +38,8 @@ pub fn migrate_shot(
         if raw { Complex64::ONE } else { zero_phase_response(hz / acoustics.band.max_hz, is_3d) }
     };
     let recorded = TimeMap::new(plan.steps, &gather).to_steps(1.0 / peak, response);
-    drop(gather);
+    let stations_m = [gather.receivers_m, vec![gather.source_m]].concat();
+    drop(gather.traces);
 
     let mut propagator = device.open(&shot)?;
     let storage = propagator.keep(&source)?;
@@ -60,13 +60,14 @@ pub fn migrate_shot(
     }
     if !raw {
         image = without_backscatter(&image);
+        fade::near_stations(&mut image, &stations_m);
     }
     let regrid = Regrid::new(image.grid, part, Interpolation::BandLimited);
     let mut image = image.regridded(&regrid, |value| value * snapshot_s * peak);
     let illumination =
         illumination.map(|sums| sums.regridded(&regrid, |value| value * snapshot_s).values);
     if !raw {
-        fade_at_aperture(&mut image, &spread, acoustics);
+        fade::at_aperture(&mut image, &spread, acoustics);
     }
     ensure_finite(&image.values)?;
     ensure_finite(illumination.as_deref().unwrap_or_default())?;
@@ -114,18 +115,4 @@ fn without_backscatter(image: &Volume) -> Volume {
         }
     });
     filtered
-}
-
-/// Fades the outer third of the aperture, so that shots leave no edges in the stack.
-fn fade_at_aperture(image: &mut Volume, spread: &Spread, acoustics: &Acoustics) {
-    let grid = image.grid;
-    let weight = |axis: usize, index: usize| {
-        let position_m = grid.position_m(axis, index);
-        let outside_m = (spread.low_m[axis] - position_m).max(position_m - spread.high_m[axis]);
-        ramp(outside_m, acoustics.aperture_m, acoustics.aperture_m * 2.0 / 3.0) as f32
-    };
-    image.values.par_chunks_mut(grid.shape[2]).enumerate().for_each(|(row, column)| {
-        let weight = weight(0, row / grid.shape[1]) * weight(1, row % grid.shape[1]);
-        column.iter_mut().for_each(|value| *value *= weight);
-    });
 }

@@ -10,15 +10,19 @@
 //!
 //! and uses t + ζ in place of D² p. That operator is symmetric, so the scheme is its own adjoint.
 //! G reaches two cells, so the layer needs no wider halo than the stencil and no pass of its own.
+//! It is stable where the velocity does not change across the layer.
 
 /// Cells at each absorbing end of an axis. The innermost two are not damped, and may hold the
 /// outskirts of a station's footprint.
 pub const LAYER: usize = 16;
 const DAMPED: f64 = LAYER as f64 - 2.0;
 
-fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}
+/// The natural logarithm of the loss, in theory, of a wave that crosses the layer squarely and comes
+/// back. It is large for the sake of waves that graze the top, whose loss is a small part of it.
+const ATTENUATION: f64 = 64.0;
+
+/// Waves longer than about 100 cells are stretched rather than damped, which keeps the layer stable.
+const SHIFT_PER_CELL: f64 = 0.06;
 
 /// The coefficients of one memory variable along an axis; zero outside the layer.
 #[derive(Clone, Debug)]
@@ -41,7 +45,6 @@ impl Absorber {
 
     /// `end_courants` are v Δt / h of the fastest wave at each end, or zero for no layer there.
     pub(crate) fn new(cells: usize, end_courants: [f64; 2], slowest_courant: f64) -> Self {
-        let (attenuation, power, shift) = (knob("ATT", 16.0), knob("POW", 2.0), knob("SHIFT", 0.1));
         let coefficients = |position: f64| {
             let from_ends = [position, (cells - 1) as f64 - position];
             let end = usize::from(from_ends[1] < from_ends[0]);
@@ -49,10 +52,8 @@ impl Absorber {
             if depth <= 0.0 || from_ends[end] < 1.0 || end_courants[end] == 0.0 {
                 return (0.0, 0.0);
             }
-            let damping = (power + 1.0) * attenuation / (2.0 * DAMPED)
-                * end_courants[end]
-                * depth.powf(power);
-            let rate = damping + shift * slowest_courant;
+            let damping = 1.5 * ATTENUATION / DAMPED * end_courants[end] * depth * depth;
+            let rate = damping + SHIFT_PER_CELL * slowest_courant;
             let decay = (-rate).exp();
             (decay as f32, (damping / rate * (decay - 1.0)) as f32)
         };

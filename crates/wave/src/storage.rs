@@ -21,7 +21,7 @@ impl Storage {
 
     /// Of each compressed snapshot. The default image magnifies the error of weak, deep waves, so
     /// this is well above the 40 dB at which a raw image would be within 1%.
-    pub const SNAPSHOT_SNR_DB: f64 = 54.0;
+    pub const SNAPSHOT_SNR_DB: f64 = 60.0;
 
     /// What compression is counted on to give. Snapshots that do worse overflow to the disk.
     pub const EXPECTED_RATIO: u64 = 8;

@@ -1,9 +1,10 @@
 //! The CPU back end against the reference.
 
+use echolith_grid::cells_of;
 use echolith_wave::conformance::{Case, Outcome};
 use echolith_wave::cpu::{Cpu, Instructions, Needs, Options};
 use echolith_wave::reference::Reference;
-use echolith_wave::{Device, Error, Storage};
+use echolith_wave::{Absorber, Device, Error, Medium, Storage};
 use std::sync::LazyLock;
 
 static SUITE: LazyLock<Vec<(Case, Outcome)>> = LazyLock::new(|| {
@@ -60,7 +61,16 @@ fn the_layer_stays_quiet_long_after_the_wave_has_left() {
     for (shape, free_surface, snapshots) in
         [([60, 1, 50], false, 20_000), ([60, 1, 50], true, 20_000), ([40, 40, 40], false, 2_000)]
     {
-        let case = Case::new(shape, free_surface, snapshots);
+        let mut case = Case::new(shape, free_surface, snapshots);
+        // As in every real shot, the velocity at the edge goes on through the layer.
+        let Medium { grid, courant_squared, .. } = &mut case.shot.medium;
+        for cell in cells_of(&shape.map(|cells| 0..cells)) {
+            let mut edge = cell;
+            grid.axes().iter().for_each(|&a| {
+                edge[a] = cell[a].clamp(Absorber::LAYER, shape[a] - 1 - Absorber::LAYER)
+            });
+            courant_squared[grid.index(cell)] = courant_squared[grid.index(edge)];
+        }
         let recorded =
             Cpu::default().open(&case.shot).unwrap().record(&case.source_traces).unwrap();
         let peak = |samples: &[f32]| {

@@ -1,19 +1,34 @@
 //! A module for each command.
 
+mod bench;
 mod check;
+mod demo;
 mod info;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Build a salt model, model a survey over it, and migrate that
+    Demo(demo::Arguments),
     /// Describe a SEG-Y, SU, RSF or .npy file
     Info(info::Arguments),
     /// Check a job and its inputs without computing
     Check(check::Arguments),
+    /// Model a survey; writes shots.sgy
+    Model(crate::run::Arguments),
+    /// Migrate a survey; writes image.sgy and image.png
+    Migrate(crate::run::Arguments),
+    /// Time parts of the engine
+    #[command(subcommand)]
+    Bench(bench::Benchmark),
 }
 
 impl Command {
     pub fn run(self) -> anyhow::Result<()> {
         match self {
+            Self::Demo(arguments) => demo::run(arguments),
+            Self::Model(arguments) => crate::run::model(&arguments),
+            Self::Migrate(arguments) => crate::run::migrate(&arguments),
+            Self::Bench(benchmark) => bench::run(benchmark),
             Self::Info(arguments) => info::run(arguments),
             Self::Check(arguments) => check::run(arguments),
         }

@@ -69,6 +69,7 @@ impl Job {
         job.path = path.to_owned();
         job.velocity.file = folder.join(&job.velocity.file);
         job.output.dir = folder.join(&job.output.dir);
+        job.migrate.scratch_dir = job.migrate.scratch_dir.map(|dir| folder.join(dir));
         if let Some(shots) = &mut job.shots {
             shots.folder = folder.to_owned();
             shots.index = shots.index.as_ref().map(|index| folder.join(index));

@@ -1,6 +1,7 @@
 //! The job file's sections that do not describe an input file.
 
 use anyhow::{Result, ensure};
+use echolith_wave::Storage;
 use serde::Deserialize;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -72,6 +73,39 @@ pub enum Method {
 pub struct MigrateSection {
     pub method: Method,
     pub raw: bool,
+    pub storage: StorageChoice,
+    pub(super) scratch_dir: Option<PathBuf>,
+}
+
+impl MigrateSection {
+    /// Not /tmp by default, since that is often memory.
+    pub fn scratch(&self) -> PathBuf {
+        let default = || std::env::var_os("TMPDIR").map_or("/var/tmp".into(), PathBuf::from);
+        self.scratch_dir.clone().unwrap_or_else(default)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum StorageChoice {
+    #[default]
+    Auto,
+    Memory,
+    Compressed,
+    Boundary,
+    Disk,
+}
+
+impl StorageChoice {
+    pub fn forced(self) -> Option<Storage> {
+        match self {
+            Self::Auto => None,
+            Self::Memory => Some(Storage::Memory),
+            Self::Compressed => Some(Storage::Compressed),
+            Self::Boundary => Some(Storage::Boundary),
+            Self::Disk => Some(Storage::Disk),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]

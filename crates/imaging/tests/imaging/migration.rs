@@ -54,7 +54,7 @@ fn finely_in_depth(grid: Grid) -> Grid {
 
 #[test]
 fn an_exact_reflection_images_as_a_positive_peak_at_its_depth() {
-    for extent_m in [[2000.0, 0.0, 1000.0], [1200.0, 1200.0, 800.0]] {
+    for extent_m in [[2000.0, 0.0, 1000.0], [2000.0, 2000.0, 700.0]] {
         let velocity = Volume::from_fn(grid(extent_m), |_| 2000.0);
         let mut gather = split_spread(&velocity, 40.0, 1.2);
         let [x, y, z] = gather.source_m;

@@ -33,6 +33,17 @@ impl Needs {
         }
     }
 
+    /// Enough for either of two shots.
+    pub fn most(self, other: Self) -> Self {
+        Self {
+            field: self.field.max(other.field),
+            stations: self.stations.max(other.stations),
+            frame: self.frame.max(other.frame),
+            snapshots: self.snapshots.max(other.snapshots),
+            shell: self.shell.max(other.shell),
+        }
+    }
+
     pub fn to_record(&self) -> u64 {
         self.field + self.stations
     }

@@ -1,0 +1,113 @@
+//! The time and memory that a job's shots need, known before any is read.
+
+use crate::failure::bad_input;
+use crate::inputs::Inputs;
+use crate::job::Job;
+use anyhow::{Context, Result};
+use echolith_imaging::{Acoustics, Plan, Spread};
+use echolith_wave::Storage;
+use echolith_wave::cpu::{Needs, Options};
+use rayon::prelude::*;
+
+const FLOAT: u64 = size_of::<f32>() as u64;
+
+/// The program itself, its threads' stacks and its small buffers.
+const PROGRAM_BYTES: u64 = 16_000_000;
+
+pub struct Workload {
+    /// Of each shot, in cell updates.
+    pub costs: Vec<f64>,
+    /// The plan of the costliest shot.
+    pub largest: Plan,
+    /// The most that any shot needs on its device.
+    pub(super) needs: Needs,
+    /// What the process holds whatever its number of lanes.
+    pub(super) shared_bytes: u64,
+    /// What a lane holds besides its device's arrays.
+    pub(super) lane_bytes: u64,
+    pub(super) options: Options,
+    migrates: bool,
+}
+
+impl Workload {
+    pub fn modelling(inputs: &Inputs, acoustics: &Acoustics) -> Result<Self> {
+        Self::new(inputs, acoustics, 0, Options::default())
+    }
+
+    pub fn migration(job: &Job, inputs: &Inputs, acoustics: &Acoustics) -> Result<Self> {
+        let options = Options {
+            storage: job.migrate.storage.forced(),
+            scratch: job.migrate.scratch(),
+            ..Options::default()
+        };
+        Self::new(inputs, acoustics, if job.migrate.raw { 1 } else { 2 }, options)
+    }
+
+    /// `channels` is the number of volumes in the stack; none for modelling.
+    fn new(
+        inputs: &Inputs,
+        acoustics: &Acoustics,
+        channels: u64,
+        options: Options,
+    ) -> Result<Self> {
+        let Inputs { model, survey, output_grid, .. } = inputs;
+        let plan_shot = |shot: usize| {
+            let summary = survey.summary(shot);
+            let spread = Spread {
+                low_m: summary.low_m,
+                high_m: summary.high_m,
+                receivers: summary.traces,
+                end_s: summary.end_s,
+            };
+            let plan = Plan::new(acoustics, &spread).with_context(|| survey.label(shot))?;
+            let gather_bytes = FLOAT * (summary.traces * summary.samples) as u64;
+            let patch_bytes = FLOAT
+                * channels
+                * output_grid.part(&plan.lit_window(acoustics, output_grid)).cells() as u64;
+            // Migration lets go of its gather before it propagates; modelling makes a second one.
+            let result_bytes = if channels == 0 {
+                2 * gather_bytes
+            } else {
+                gather_bytes.max(patch_bytes * 3 / 2)
+            };
+            let lane_bytes = plan.host_bytes() + result_bytes;
+            Ok((plan, lane_bytes))
+        };
+        let plans: Vec<Result<_>> =
+            (0..survey.shot_count()).into_par_iter().map(plan_shot).collect();
+        let plans = plans.into_iter().collect::<Result<Vec<_>>>().map_err(bad_input)?;
+        let needs = plans.iter().map(|(plan, _)| Needs::at_most(&plan.size)).reduce(Needs::most);
+        let largest =
+            plans.iter().map(|(plan, _)| plan).max_by(|a, b| a.updates().total_cmp(&b.updates()));
+        let (needs, largest) =
+            needs.zip(largest.cloned()).context("the job has no shots").map_err(bad_input)?;
+        let stack_bytes = FLOAT * channels * output_grid.cells() as u64;
+        Ok(Self {
+            costs: plans.iter().map(|(plan, _)| plan.updates()).collect(),
+            largest,
+            needs,
+            shared_bytes: PROGRAM_BYTES + FLOAT * model.velocity.values.len() as u64 + stack_bytes,
+            lane_bytes: plans.iter().map(|&(_, bytes)| bytes).max().unwrap_or(0),
+            options,
+            migrates: channels > 0,
+        })
+    }
+
+    /// What a device needs to run at full speed, as far as the job lets it.
+    pub(super) fn fastest_device_bytes(&self) -> u64 {
+        self.fit(u64::MAX).map_or(u64::MAX, |(_, bytes)| bytes)
+    }
+
+    /// The storage that a device with `budget_bytes` can count on, and the bytes that it then
+    /// takes at most; or else the bytes that it lacks room for.
+    pub(super) fn fit(&self, budget_bytes: u64) -> Result<(Option<Storage>, u64), u64> {
+        if !self.migrates {
+            let bytes = self.needs.to_record();
+            return if bytes <= budget_bytes { Ok((None, bytes)) } else { Err(bytes) };
+        }
+        let storage = self.needs.choose(self.options.storage, budget_bytes)?;
+        // A shot that turns out to store less than the bound may take a faster storage.
+        let fastest = self.needs.to_correlate(self.options.storage.unwrap_or(Storage::Memory));
+        Ok((Some(storage), fastest.max(self.needs.to_correlate(storage)).min(budget_bytes)))
+    }
+}

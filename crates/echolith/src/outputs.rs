@@ -1,0 +1,54 @@
+//! The files that a finished migration leaves in its output folder.
+
+use crate::inputs::Inputs;
+use crate::job::Job;
+use anyhow::{Context, Result, ensure};
+use echolith_formats::PendingFile;
+use echolith_grid::Volume;
+use echolith_picture::{Palette, draw_volume};
+use std::io::Write;
+use std::path::Path;
+
+/// The file appears whole or not at all.
+pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
+    let pending = PendingFile::create(path)?;
+    pending.file().write_all(bytes).with_context(|| format!("cannot write {}", path.display()))?;
+    pending.commit()
+}
+
+/// Opens the text header of every output.
+pub fn provenance(job: &Job, what: &str) -> Vec<String> {
+    let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let top = if job.propagation.free_surface { "free surface" } else { "absorbing top" };
+    vec![
+        format!("echolith {}: {what}", env!("CARGO_PKG_VERSION")),
+        format!("Job {}, velocity {}", name(&job.path), name(&job.velocity.file)),
+        format!("Acoustic, up to {} Hz, {top}", job.max_hz()),
+    ]
+}
+
+/// Writes `image.sgy` and `image.png`.
+pub fn write_image(job: &Job, inputs: &Inputs, image: &Volume) -> Result<()> {
+    ensure!(
+        image.values.iter().all(|value| value.is_finite()),
+        "the stack is beyond the range of 32-bit floats"
+    );
+    let mut description = provenance(job, "reverse-time migration");
+    description.push(format!(
+        "{} shots, aperture {} m",
+        inputs.survey.shot_count(),
+        inputs.aperture_m
+    ));
+    description.push(String::from(if job.migrate.raw {
+        "Raw: the plain sum over shots of the cross-correlation"
+    } else {
+        "Zero phase: a step up in velocity is a positive peak"
+    }));
+    inputs.model.write_volume(&job.output.dir.join("image.sgy"), image, &description)?;
+    let title =
+        if job.migrate.raw { "Reverse-time migration, raw" } else { "Reverse-time migration" };
+    write_whole(
+        &job.output.dir.join("image.png"),
+        &draw_volume(image, title, "Depth (m)", Palette::Amplitude),
+    )
+}
