@@ -32,3 +32,12 @@ pub fn save_trace_headers(bytes: &[u8]) -> PathBuf {
     }
     save_segy(&file)
 }
+
+/// `sound` with a byte replaced for every three of `edits`: two give its place, and one its value.
+pub fn edited(sound: &[u8], edits: &[u8]) -> Vec<u8> {
+    let mut bytes = sound.to_vec();
+    for &[low, high, value] in edits.as_chunks().0 {
+        bytes[usize::from(u16::from_le_bytes([low, high])) % sound.len()] = value;
+    }
+    bytes
+}

@@ -24,11 +24,19 @@ fn runs(slab: &Slab) -> Vec<Run> {
     let run_of = |bytes: &[u8]| {
         let values = &mut [0.0; RUN_SAMPLES][..bytes.len() / width];
         storage.format.decode_f64(storage.order, bytes, values);
-        let energy = values.iter().filter(|&&value| storage.can_code(value)).map(|value| value * value).sum();
+        let energy = values
+            .iter()
+            .filter(|&&value| storage.can_code(value))
+            .map(|value| value * value)
+            .sum();
         Run { samples: values.len() as f64, energy }
     };
     let traces = bytes.par_chunks(storage.bytes_of([1, 1, shape[2]]));
-    traces.flat_map_iter(|trace| trace[storage.header_bytes..].chunks(RUN_SAMPLES * width).map(run_of)).collect()
+    traces
+        .flat_map_iter(|trace| {
+            trace[storage.header_bytes..].chunks(RUN_SAMPLES * width).map(run_of)
+        })
+        .collect()
 }
 
 /// All runs of a file, summed in classes of similar power.
@@ -38,7 +46,8 @@ pub struct Powers(BTreeMap<u64, Run>);
 impl Powers {
     pub fn include(&mut self, slab: &Slab) {
         for run in runs(slab) {
-            let class = self.0.entry((run.energy / run.samples).to_bits() >> CLASS_SHIFT).or_default();
+            let class =
+                self.0.entry((run.energy / run.samples).to_bits() >> CLASS_SHIFT).or_default();
             class.samples += run.samples;
             class.energy += run.energy;
         }
@@ -52,7 +61,8 @@ impl Powers {
         let power_at = |class: u64| f64::from_bits(class << CLASS_SHIFT);
         let earned_at = |class: u64| {
             let weaker: f64 = self.0.range(..class).map(|(_, sum)| sum.energy).sum();
-            weaker + power_at(class) * self.0.range(class..).map(|(_, sum)| sum.samples).sum::<f64>()
+            weaker
+                + power_at(class) * self.0.range(class..).map(|(_, sum)| sum.samples).sum::<f64>()
         };
         let classes: Vec<u64> = (1..f64::MAX.to_bits() >> CLASS_SHIFT).collect();
         let class = classes.partition_point(|&class| earned_at(class) < total) as u64 + 1;
@@ -71,7 +81,11 @@ pub struct Budget {
 impl Budget {
     pub fn share_of(&self, slab: &Slab) -> Allowance {
         let runs = runs(slab);
-        let earned: f64 = runs.iter().map(|run| run.energy.min(self.noise_power * run.samples)).sum();
-        Allowance::Total { squared_error: self.factor * earned, energy: runs.iter().map(|run| run.energy).sum() }
+        let earned: f64 =
+            runs.iter().map(|run| run.energy.min(self.noise_power * run.samples)).sum();
+        Allowance::Total {
+            squared_error: self.factor * earned,
+            energy: runs.iter().map(|run| run.energy).sum(),
+        }
     }
 }

@@ -51,8 +51,11 @@ pub fn compress(
 ) -> Result<Summary, Error> {
     let contract = contract.validate().map_err(|error| Error::Input(error.into()))?;
     let mut read = 0.0;
- let passes = if matches!(contract, Contract::SnrDb(_)) { 1.0 + SURVEY_COST } else { 1.0 };
- let mut advance = |slab: &Slab, cost: f64| { read += cost * slab.bytes.len() as f64; progress(read / (passes * original.length() as f64)); };
+    let passes = if matches!(contract, Contract::SnrDb(_)) { 1.0 + SURVEY_COST } else { 1.0 };
+    let mut advance = |slab: &Slab, cost: f64| {
+        read += cost * slab.bytes.len() as f64;
+        progress(read / (passes * original.length() as f64));
+    };
     // A ratio over the whole file needs the whole file's energy first.
     let mut budget = Budget::default();
     if let Contract::SnrDb(db) = contract {
@@ -76,7 +79,8 @@ pub fn compress(
             Contract::MaxError(bound) => Allowance::Each(bound),
         };
         let mut record = vec![SLAB];
-        summary.non_finite_samples += slab.encode(allowance, method, &mut record).map_err(Error::Input)?;
+        summary.non_finite_samples +=
+            slab.encode(allowance, method, &mut record).map_err(Error::Input)?;
         writer.write(&record).map_err(Error::Output)?;
         advance(&slab, 1.0);
     }
@@ -85,9 +89,14 @@ pub fn compress(
     Ok(summary)
 }
 
-fn copy_bytes(original: &Original, range: std::ops::Range<u64>, writer: &mut RecordWriter<impl Write>) -> Result<(), Error> {
+fn copy_bytes(
+    original: &Original,
+    range: std::ops::Range<u64>,
+    writer: &mut RecordWriter<impl Write>,
+) -> Result<(), Error> {
     for start in range.clone().step_by(BYTES_A_RECORD as usize) {
-        let bytes = original.bytes(start..range.end.min(start + BYTES_A_RECORD)).map_err(Error::Input)?;
+        let bytes =
+            original.bytes(start..range.end.min(start + BYTES_A_RECORD)).map_err(Error::Input)?;
         let mut record = vec![BYTES];
         record::deflate(&bytes, &mut record);
         writer.write(&record).map_err(Error::Output)?;
@@ -96,7 +105,11 @@ fn copy_bytes(original: &Original, range: std::ops::Range<u64>, writer: &mut Rec
 }
 
 /// Returns the number of bytes written. After an error, they are to be thrown away.
-pub fn decompress(compressed: impl Read, mut out: impl Write, progress: impl Fn(f64)) -> Result<u64, Error> {
+pub fn decompress(
+    compressed: impl Read,
+    mut out: impl Write,
+    progress: impl Fn(f64),
+) -> Result<u64, Error> {
     let (mut reader, length) = RecordReader::new(compressed).map_err(Error::Input)?;
     let mut written = 0;
     while written < length {

@@ -29,7 +29,9 @@ impl Original {
     /// `format` takes the place of a SEG-Y file's own label.
     pub fn open(path: &Path, format: Option<SampleFormat>) -> Result<Self> {
         let (traces, storage, first_trace, shapes) = match FileKind::from_name(path) {
-            Some(FileKind::Rsf) => bail!("{}: RSF cannot be compressed; SEG-Y, SU and .npy can", path.display()),
+            Some(FileKind::Rsf) => {
+                bail!("{}: RSF cannot be compressed; SEG-Y, SU and .npy can", path.display())
+            }
             Some(FileKind::Npy) => {
                 let array = ArrayFile::open_npy(path)?;
                 let storage = Storage { format: array.format, order: array.order, header_bytes: 0 };
@@ -38,9 +40,14 @@ impl Original {
             _ => {
                 let file = TraceFile::open(path, ReadOptions { format, allow_cut_short: false })?;
                 let layout = file.layout().clone();
-                let storage = Storage { format: layout.format, order: layout.order, header_bytes: layout.header_bytes };
+                let storage = Storage {
+                    format: layout.format,
+                    order: layout.order,
+                    header_bytes: layout.header_bytes,
+                };
                 let across = traces_an_inline(&file)?;
-                let shapes = slabs([layout.traces as usize / across, across, layout.samples], storage);
+                let shapes =
+                    slabs([layout.traces as usize / across, across, layout.samples], storage);
                 (Some(file), storage, layout.first_trace, shapes)
             }
         };
@@ -60,15 +67,16 @@ impl Original {
 
     /// The bytes before the first trace, and after the last.
     pub(crate) fn outside_traces(&self) -> [Range<u64>; 2] {
-        let inside: u64 = self.shapes.iter().map(|&shape| self.storage.bytes_of(shape) as u64).sum();
+        let inside: u64 =
+            self.shapes.iter().map(|&shape| self.storage.bytes_of(shape) as u64).sum();
         [0..self.first_trace, self.first_trace + inside..self.length]
     }
 
     pub(crate) fn bytes(&self, range: Range<u64>) -> Result<Vec<u8>> {
         let mut bytes = vec![0; (range.end - range.start) as usize];
-        self.file
-            .read_exact_at(&mut bytes, range.start)
-            .with_context(|| format!("{}: cannot read at byte {}", self.path.display(), range.start))?;
+        self.file.read_exact_at(&mut bytes, range.start).with_context(|| {
+            format!("{}: cannot read at byte {}", self.path.display(), range.start)
+        })?;
         Ok(bytes)
     }
 
@@ -111,7 +119,9 @@ fn traces_an_inline(file: &TraceFile) -> Result<usize> {
     })?;
     // Either number may be the slow one.
     let run = |slow: usize| lines.iter().take_while(|line| line[slow] == lines[0][slow]).count();
-    let is_regular = |&across: &usize| (THINNEST_CUBE..=most).contains(&across) && layout.traces.is_multiple_of(across as u64);
+    let is_regular = |&across: &usize| {
+        (THINNEST_CUBE..=most).contains(&across) && layout.traces.is_multiple_of(across as u64)
+    };
     Ok([run(0), run(1)].into_iter().find(is_regular).unwrap_or(1))
 }
 
@@ -135,7 +145,8 @@ fn slabs([planes, across, length]: [usize; 3], storage: Storage) -> Vec<[usize; 
     let trace_bytes = storage.bytes_of([1, 1, length]).max(4 * length);
     let most_traces = (4 * MOST_SAMPLES / trace_bytes).max(1);
     let is_cube = across > 1 && planes.min(most_traces / across) >= THINNEST_CUBE;
-    let (count, across, block_sides) = if is_cube { (planes, across, [64, 16]) } else { (planes * across, 1, [256, 64]) };
+    let (count, across, block_sides) =
+        if is_cube { (planes, across, [64, 16]) } else { (planes * across, 1, [256, 64]) };
     let most = most_traces / across;
     let side = block_sides.into_iter().find(|&side| side <= most && most < count).unwrap_or(1);
     let each = most / side * side;

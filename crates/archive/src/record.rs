@@ -70,7 +70,10 @@ impl<R: Read> RecordReader<R> {
         let start = self.position;
         let prefix = self.exactly(4)?;
         let length = Fields(&prefix).number()? as u64;
-        ensure!(length <= MOST_RECORD_BYTES, "is damaged: the record at byte {start} claims {length} bytes");
+        ensure!(
+            length <= MOST_RECORD_BYTES,
+            "is damaged: the record at byte {start} claims {length} bytes"
+        );
         let record = self.exactly(length)?;
         self.checksum.update(&prefix);
         self.checksum.update(&record);
@@ -97,7 +100,11 @@ impl<R: Read> RecordReader<R> {
 
     fn exactly(&mut self, count: u64) -> Result<Vec<u8>> {
         let bytes = self.up_to(count)?;
-        ensure!(bytes.len() as u64 == count, "is cut short or damaged: it ends early, at byte {}", self.position);
+        ensure!(
+            bytes.len() as u64 == count,
+            "is cut short or damaged: it ends early, at byte {}",
+            self.position
+        );
         Ok(bytes)
     }
 }
@@ -126,6 +133,7 @@ impl Fields<'_> {
     pub fn inflated(&mut self, most_bytes: usize) -> Result<Vec<u8>> {
         let length = self.number()?;
         let deflated = self.0.split_off(..length).context("it ends early")?;
-        miniz_oxide::inflate::decompress_to_vec_with_limit(deflated, most_bytes).map_err(|error| anyhow!("{error}"))
+        miniz_oxide::inflate::decompress_to_vec_with_limit(deflated, most_bytes)
+            .map_err(|error| anyhow!("{error}"))
     }
 }

@@ -74,7 +74,12 @@ impl Slab {
     }
 
     /// Appends the slab to `record`, and returns how many of its samples are not finite.
-    pub fn encode(&self, allowance: Allowance, method: fn(Contract) -> Method, record: &mut Vec<u8>) -> Result<u64> {
+    pub fn encode(
+        &self,
+        allowance: Allowance,
+        method: fn(Contract) -> Method,
+        record: &mut Vec<u8>,
+    ) -> Result<u64> {
         let Storage { format, order, header_bytes } = self.storage;
         record.extend([format as u8, u8::from(order == ByteOrder::Little)]);
         record.extend((header_bytes as u32).to_le_bytes());
@@ -86,17 +91,25 @@ impl Slab {
         let lossy = self.lossy_stream(allowance, method, &mut values, &mut kept)?;
         let lossy = lossy.map(|stream| self.with_kept(&kept, &stream));
         // At a tight contract, exact samples can be the smaller, above all if they are narrow.
-        if let Some(lossy) = lossy.as_ref().filter(|lossy| lossy.len() < count * format.bytes() / 2) {
+        if let Some(lossy) = lossy.as_ref().filter(|lossy| lossy.len() < count * format.bytes() / 2)
+        {
             record.extend_from_slice(lossy);
             return Ok(non_finite);
         }
         values.fill(0.0);
         kept.fill(true);
         let mut zeros = Vec::new();
-        echolith_codec::encode(&values, self.shape, Method::Small(Contract::MaxError(0.0)), &mut zeros)?;
+        echolith_codec::encode(
+            &values,
+            self.shape,
+            Method::Small(Contract::MaxError(0.0)),
+            &mut zeros,
+        )?;
         drop(values);
         let exact = self.with_kept(&kept, &zeros);
-        record.extend_from_slice(lossy.as_ref().filter(|lossy| lossy.len() < exact.len()).unwrap_or(&exact));
+        record.extend_from_slice(
+            lossy.as_ref().filter(|lossy| lossy.len() < exact.len()).unwrap_or(&exact),
+        );
         Ok(non_finite)
     }
 
@@ -116,15 +129,19 @@ impl Slab {
     /// Marks what the codec cannot take as kept, with zero in its place. Counts what is not finite.
     fn read_values(&self, values: &mut [f32], kept: &mut [bool]) -> u64 {
         let (storage, length) = (self.storage, self.shape[2]);
-        let traces = self.samples_by_trace().zip(values.par_chunks_mut(length)).zip(kept.par_chunks_mut(length));
-        let read = |exact: &mut Vec<f64>, ((bytes, values), kept): ((&[u8], &mut [f32]), &mut [bool])| {
-            storage.format.decode_f64(storage.order, bytes, exact);
-            for ((&exact, value), kept) in exact.iter().zip(values).zip(kept) {
-                *kept = !storage.can_code(exact);
-                *value = if *kept { 0.0 } else { exact as f32 };
-            }
-            exact.iter().filter(|value| !value.is_finite()).count() as u64
-        };
+        let traces = self
+            .samples_by_trace()
+            .zip(values.par_chunks_mut(length))
+            .zip(kept.par_chunks_mut(length));
+        let read =
+            |exact: &mut Vec<f64>, ((bytes, values), kept): ((&[u8], &mut [f32]), &mut [bool])| {
+                storage.format.decode_f64(storage.order, bytes, exact);
+                for ((&exact, value), kept) in exact.iter().zip(values).zip(kept) {
+                    *kept = !storage.can_code(exact);
+                    *value = if *kept { 0.0 } else { exact as f32 };
+                }
+                exact.iter().filter(|value| !value.is_finite()).count() as u64
+            };
         traces.map_init(|| vec![0.0; length], read).sum()
     }
 
@@ -147,8 +164,12 @@ impl Slab {
                 let db = 10.0 * (energy / squared_error).log10();
                 match energy {
                     // Only f64 can be so small that its square is lost.
-                    0.0 if self.storage.format == SampleFormat::F64 => (Contract::MaxError(0.0), 0.0, 0.0),
-                    _ if squared_error >= energy => (Contract::MaxError(f64::MAX), f64::INFINITY, f64::INFINITY),
+                    0.0 if self.storage.format == SampleFormat::F64 => {
+                        (Contract::MaxError(0.0), 0.0, 0.0)
+                    }
+                    _ if squared_error >= energy => {
+                        (Contract::MaxError(f64::MAX), f64::INFINITY, f64::INFINITY)
+                    }
                     _ => (Contract::SnrDb(db.clamp(1e-9, 1e3)), f64::INFINITY, squared_error),
                 }
             }
@@ -176,8 +197,12 @@ impl Slab {
     /// Marks samples that are off by more than `each` as kept, and sums the others' squared errors.
     fn error_as_written(&self, decoded: &[f32], each: f64, kept: &mut [bool]) -> f64 {
         let (storage, length) = (self.storage, self.shape[2]);
-        let scratch = || (vec![0; length * storage.format.bytes()], vec![0.0; length], vec![0.0; length]);
-        let traces = self.samples_by_trace().zip(decoded.par_chunks(length)).zip(kept.par_chunks_mut(length));
+        let scratch =
+            || (vec![0; length * storage.format.bytes()], vec![0.0; length], vec![0.0; length]);
+        let traces = self
+            .samples_by_trace()
+            .zip(decoded.par_chunks(length))
+            .zip(kept.par_chunks_mut(length));
         let errors: Vec<f64> = traces
             .map_init(scratch, |(bytes, written, exact), ((original, decoded), kept)| {
                 storage.write(decoded, bytes);
@@ -197,14 +222,21 @@ impl Slab {
 
     /// The part of a record after the headers.
     fn with_kept(&self, kept: &[bool], stream: &[u8]) -> Vec<u8> {
-        let (width, count) = (self.storage.format.bytes(), kept.iter().filter(|&&kept| kept).count());
+        let (width, count) =
+            (self.storage.format.bytes(), kept.iter().filter(|&&kept| kept).count());
         let (mut bitmap, mut planes) = (Vec::new(), vec![0; count * width]);
         if count > 0 {
-            bitmap.extend(kept.chunks(8).map(|bits| bits.iter().rfold(0, |byte, &bit| byte << 1 | u8::from(bit))));
+            bitmap.extend(
+                kept.chunks(8)
+                    .map(|bits| bits.iter().rfold(0, |byte, &bit| byte << 1 | u8::from(bit))),
+            );
             let traces = self.bytes.chunks(self.trace_bytes());
             let samples = traces.flat_map(|trace| trace[self.storage.header_bytes..].chunks(width));
             for (rank, (sample, _)) in samples.zip(kept).filter(|(_, kept)| **kept).enumerate() {
-                sample.iter().enumerate().for_each(|(byte, &value)| planes[byte * count + rank] = value);
+                sample
+                    .iter()
+                    .enumerate()
+                    .for_each(|(byte, &value)| planes[byte * count + rank] = value);
             }
         }
         let mut out = Vec::new();
@@ -230,7 +262,10 @@ pub fn decode(fields: &mut Fields, most_bytes: usize) -> Result<Vec<u8>> {
 
     let shape = stream.shape();
     let (count, width) = (shape.iter().product(), storage.format.bytes());
-    ensure!((1..=MOST_SAMPLES).contains(&count) && storage.bytes_of(shape) <= most_bytes, "its shape, {shape:?}, does not fit the file");
+    ensure!(
+        (1..=MOST_SAMPLES).contains(&count) && storage.bytes_of(shape) <= most_bytes,
+        "its shape, {shape:?}, does not fit the file"
+    );
     let (traces, length) = (shape[0] * shape[1], shape[2]);
     let kept_count: usize = bitmap.iter().map(|bits| bits.count_ones() as usize).sum();
     ensure!(
@@ -240,7 +275,8 @@ pub fn decode(fields: &mut Fields, most_bytes: usize) -> Result<Vec<u8>> {
 
     let mut values = vec![0.0; count];
     stream.decode(&mut values)?;
-    let (mut bytes, trace_bytes) = (vec![0; storage.bytes_of(shape)], storage.bytes_of([1, 1, length]));
+    let (mut bytes, trace_bytes) =
+        (vec![0; storage.bytes_of(shape)], storage.bytes_of([1, 1, length]));
     bytes.par_chunks_mut(trace_bytes).zip(values.par_chunks(length)).for_each(|(trace, values)| {
         storage.write(values, &mut trace[storage.header_bytes..]);
     });
@@ -251,10 +287,15 @@ pub fn decode(fields: &mut Fields, most_bytes: usize) -> Result<Vec<u8>> {
         }
         trace[..header.len()].copy_from_slice(&header);
     }
-    let samples = bytes.chunks_mut(trace_bytes).flat_map(|trace| trace[storage.header_bytes..].chunks_mut(width));
+    let samples = bytes
+        .chunks_mut(trace_bytes)
+        .flat_map(|trace| trace[storage.header_bytes..].chunks_mut(width));
     let kept = bitmap.iter().flat_map(|bits| (0..8).map(move |bit| bits >> bit & 1 == 1));
     for (rank, (_, sample)) in kept.zip(samples).filter(|(is_kept, _)| *is_kept).enumerate() {
-        sample.iter_mut().enumerate().for_each(|(byte, value)| *value = planes[byte * kept_count + rank]);
+        sample
+            .iter_mut()
+            .enumerate()
+            .for_each(|(byte, value)| *value = planes[byte * kept_count + rank]);
     }
     Ok(bytes)
 }

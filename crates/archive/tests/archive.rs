@@ -28,16 +28,30 @@ impl Fixture {
     }
 
     /// Revision 2, with a trailer, and with headers that hold more than the standard's fields.
-    fn segy(format: SampleFormat, order: ByteOrder, shape: [usize; 3], value: impl Fn([usize; 3]) -> f64) -> Self {
-        let mut bytes: Vec<u8> = (0..3200).map(|at| b'A' + (at % 23) as u8).chain([0; 400]).collect();
-        for (byte, width, number) in [(3217, 2, 4000), (3221, 2, shape[2]), (3225, 2, format as usize), (3529, 4, 1)] {
+    fn segy(
+        format: SampleFormat,
+        order: ByteOrder,
+        shape: [usize; 3],
+        value: impl Fn([usize; 3]) -> f64,
+    ) -> Self {
+        let mut bytes: Vec<u8> =
+            (0..3200).map(|at| b'A' + (at % 23) as u8).chain([0; 400]).collect();
+        for (byte, width, number) in
+            [(3217, 2, 4000), (3221, 2, shape[2]), (3225, 2, format as usize), (3529, 4, 1)]
+        {
             order.store(number as u64, &mut bytes[byte - 1..][..width]);
         }
         bytes[3500] = 2;
         let mut fixture = Self { name: "in.sgy", bytes, format, order, samples: Vec::new() };
         for (x, y) in (0..shape[0]).flat_map(|x| (0..shape[1]).map(move |y| (x, y))) {
             let mut header = [0; 240];
-            for (byte, width, number) in [(115, 2, shape[2]), (117, 2, 4000), (189, 4, x), (193, 4, y), (233, 8, x * y * 7919)] {
+            for (byte, width, number) in [
+                (115, 2, shape[2]),
+                (117, 2, 4000),
+                (189, 4, x),
+                (193, 4, y),
+                (233, 8, x * y * 7919),
+            ] {
                 order.store(number as u64, &mut header[byte - 1..][..width]);
             }
             fixture.bytes.extend(header);
@@ -47,12 +61,20 @@ impl Fixture {
         fixture
     }
 
-    fn npy(format: SampleFormat, is_fortran: bool, shape: &[usize], value: impl Fn(usize) -> f64) -> Self {
+    fn npy(
+        format: SampleFormat,
+        is_fortran: bool,
+        shape: &[usize],
+        value: impl Fn(usize) -> f64,
+    ) -> Self {
         let extents: String = shape.iter().map(|extent| format!("{extent}, ")).collect();
         let (width, fortran) = (format.bytes(), if is_fortran { "True" } else { "False" });
-        let header = format!("{{'descr': '<f{width}', 'fortran_order': {fortran}, 'shape': ({extents}), }}");
-        let bytes = [&b"\x93NUMPY\x01\x00\x76\x00"[..], format!("{header:117}\n").as_bytes()].concat();
-        let mut fixture = Self { name: "in.npy", bytes, format, order: ByteOrder::Little, samples: Vec::new() };
+        let header =
+            format!("{{'descr': '<f{width}', 'fortran_order': {fortran}, 'shape': ({extents}), }}");
+        let bytes =
+            [&b"\x93NUMPY\x01\x00\x76\x00"[..], format!("{header:117}\n").as_bytes()].concat();
+        let mut fixture =
+            Self { name: "in.npy", bytes, format, order: ByteOrder::Little, samples: Vec::new() };
         fixture.add_samples((0..shape.iter().product()).map(value));
         fixture
     }
@@ -62,7 +84,8 @@ impl Fixture {
         let path = folder.path().join(self.name);
         std::fs::write(&path, &self.bytes).unwrap();
         let mut out = Vec::new();
-        let summary = compress(&Original::open(&path, None).unwrap(), contract, method, &mut out, |_| ());
+        let summary =
+            compress(&Original::open(&path, None).unwrap(), contract, method, &mut out, |_| ());
         assert_eq!(summary.unwrap().compressed_bytes, out.len() as u64);
         out
     }
@@ -78,7 +101,11 @@ impl Fixture {
                 values
             });
             for (original, written) in original.into_iter().zip(written) {
-                assert!(if original.is_finite() { written.is_finite() } else { original.to_bits() == written.to_bits() });
+                assert!(if original.is_finite() {
+                    written.is_finite()
+                } else {
+                    original.to_bits() == written.to_bits()
+                });
                 if original.is_finite() {
                     energy += original * original;
                     squared_error += (written - original).powi(2);
@@ -136,8 +163,11 @@ fn common_formats_really_shrink_and_cubes_shrink_most() {
     let contract = Contract::SnrDb(40.0);
     for format in [SampleFormat::Ibm, SampleFormat::I16, SampleFormat::F32, SampleFormat::F64] {
         let cube = Fixture::segy(format, ByteOrder::Big, [30, 30, 60], |at| 1e4 * event(at));
-        let line = Fixture::segy(format, ByteOrder::Big, [900, 1, 60], |[x, _, z]| 1e4 * event([x / 30, x % 30, z]));
-        let [cube, line] = [cube, line].map(|fixture| fixture.compressed(contract, Method::Small).len());
+        let line = Fixture::segy(format, ByteOrder::Big, [900, 1, 60], |[x, _, z]| {
+            1e4 * event([x / 30, x % 30, z])
+        });
+        let [cube, line] =
+            [cube, line].map(|fixture| fixture.compressed(contract, Method::Small).len());
         assert!(cube < line && line < 900 * 60 / 3, "{format:?}: {cube} and {line}");
     }
 }
@@ -149,10 +179,14 @@ fn arrays_of_any_shape_keep_nan_and_infinity() {
         8 => f64::NEG_INFINITY,
         _ => event([at / 640, at / 40 % 16, at % 40]),
     };
-    for shape in [&[1][..], &[100], &[5000], &[1, 50, 1, 40], &[20, 16, 40], &[3, 4, 16, 40], &[700, 3]] {
+    for shape in
+        [&[1][..], &[100], &[5000], &[1, 50, 1, 40], &[20, 16, 40], &[3, 4, 16, 40], &[700, 3]]
+    {
         for (format, is_fortran) in [(SampleFormat::F32, false), (SampleFormat::F64, true)] {
             let fixture = Fixture::npy(format, is_fortran, shape, value);
-            for contract in [Contract::SnrDb(30.0), Contract::MaxError(0.01), Contract::MaxError(0.0)] {
+            for contract in
+                [Contract::SnrDb(30.0), Contract::MaxError(0.01), Contract::MaxError(0.0)]
+            {
                 fixture.assert_restored(&fixture.compressed(contract, Method::Fast), contract);
             }
         }

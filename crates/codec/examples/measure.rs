@@ -1,6 +1,6 @@
 //! Ratio and one-thread speed of each method on a raw array, as JSON, for bench/codec.py.
 //!
-//! Usage: measure FILE NX NY NZ (snr | max-error) NUMBER, with FILE in little-endian float32.
+//! Usage: measure FILE NX NY NZ SNR_DB, with FILE in little-endian float32.
 
 use echolith_codec::{Contract, Method, Stream, encode};
 use std::error::Error;
@@ -17,12 +17,11 @@ fn best_seconds<E>(mut work: impl FnMut() -> Result<(), E>) -> Result<f64, E> {
 
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let [file, x, y, z, kind, number] = &arguments[..] else {
-        return Err("usage: measure FILE NX NY NZ (snr | max-error) NUMBER".into());
+    let [file, x, y, z, snr_db] = &arguments[..] else {
+        return Err("usage: measure FILE NX NY NZ SNR_DB".into());
     };
     let shape = [x.parse()?, y.parse()?, z.parse()?];
-    let contract =
-        if kind == "snr" { Contract::SnrDb } else { Contract::MaxError }(number.parse()?);
+    let contract = Contract::SnrDb(snr_db.parse()?);
     let raw = std::fs::read(file)?;
     let values: Vec<f32> = raw.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
     rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global()?;
@@ -43,7 +42,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         let snr_db = 10.0 * (energy / errors.map(|error| error * error).sum::<f64>()).log10();
         let size = raw.len() as f64;
         println!(
-            r#"{{"name": "{name}", "ratio": {:.2}, "encode_mb_s": {:.0}, "decode_mb_s": {:.0}, "snr_db": {:.2}}}"#,
+            r#"{{"name": "{name}", "ratio": {:.2}, "encode_mb_s": {:.0}, "decode_mb_s": {:.0}, "snr_db": {}}}"#,
             size / bytes.len() as f64,
             size / 1e6 / encode_s,
             size / 1e6 / decode_s,

@@ -2,6 +2,7 @@
 
 mod bench;
 mod check;
+mod compress;
 mod demo;
 mod info;
 
@@ -20,6 +21,10 @@ pub enum Command {
     /// Time parts of the engine
     #[command(subcommand)]
     Bench(bench::Benchmark),
+    /// Compress a SEG-Y, SU or .npy file, to within a stated error
+    Compress(compress::CompressArguments),
+    /// Restore a compressed file to the format that it came from
+    Decompress(compress::DecompressArguments),
 }
 
 impl Command {
@@ -31,6 +36,8 @@ impl Command {
             Self::Bench(benchmark) => bench::run(benchmark),
             Self::Info(arguments) => info::run(arguments),
             Self::Check(arguments) => check::run(arguments),
+            Self::Compress(arguments) => compress::compress(arguments),
+            Self::Decompress(arguments) => compress::decompress(arguments),
         }
     }
 }
