@@ -1,11 +1,13 @@
 //! Loads and checks all that a job reads, before any computing.
 
+mod wavelet;
+
 use crate::failure::bad_input;
 use crate::job::Job;
-use anyhow::{Context, Result};
-use echolith_grid::Grid;
-use echolith_imaging::{Acoustics, Wavelet};
-use echolith_survey::{Model, Notes, Survey};
+use anyhow::{Context, Result, ensure};
+use echolith_grid::{Gather, Grid};
+use echolith_imaging::{Acoustics, Conditioning, Wavelet, smooth_slowness};
+use echolith_survey::{Model, Notes, SampleCheck, Span, Survey};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
@@ -14,17 +16,35 @@ pub struct Inputs {
     pub model: Model,
     pub survey: Survey,
     pub output_grid: Grid,
+    pub wavelet: Wavelet,
+    wavelet_file: Option<PathBuf>,
+    pub conditioning: Conditioning,
+    /// The job's, or else what the wavelet needs.
+    pub max_hz: f64,
     /// The job's, or else half the model's depth.
     pub aperture_m: f64,
 }
 
+pub fn print_notes(notes: &Notes) {
+    notes.assumptions.iter().for_each(|text| eprintln!("note: {text}"));
+    notes.warnings.iter().for_each(|text| eprintln!("warning: {text}"));
+}
+
 impl Inputs {
-    /// Prints assumptions and warnings to standard error. Every error is bad input.
+    /// For modelling. Prints assumptions and warnings to standard error. Every error is bad input.
     pub fn load(job: &Job) -> Result<Self> {
         let mut notes = Notes::default();
         let inputs = Self::load_noting(job, &mut notes);
-        notes.assumptions.iter().for_each(|text| eprintln!("note: {text}"));
-        notes.warnings.iter().for_each(|text| eprintln!("warning: {text}"));
+        print_notes(&notes);
+        inputs
+    }
+
+    /// As [`Self::load`], for a command that uses the recorded samples.
+    pub fn load_recorded(job: &Job) -> Result<Self> {
+        let mut notes = Notes::default();
+        let inputs = Self::load_noting(job, &mut notes)
+            .and_then(|inputs| inputs.check_recorded(&mut notes).map(|_| inputs));
+        print_notes(&notes);
         inputs
     }
 
@@ -36,6 +56,7 @@ impl Inputs {
     fn read(job: &Job, notes: &mut Notes) -> Result<Self> {
         let mut model = Model::load(&job.velocity, notes)?;
         let mut output_grid = model.output_grid(job.output.spacing.as_deref())?;
+        let source = wavelet::load(job, notes)?;
         let free_surface = job.propagation.free_surface;
         let mut survey = match &job.shots {
             Some(shots) => Survey::index(shots, &model, free_surface, notes)?,
@@ -44,29 +65,162 @@ impl Inputs {
                 Survey::regular(regular, &model, free_surface, notes)?
             }
         };
-        let grid = &model.velocity.grid;
+        if let Some(radius_m) = job.velocity.smooth_m.filter(|&radius_m| radius_m > 0.0) {
+            smooth_slowness(&mut model.velocity, radius_m);
+            notes.assume(format!("the slowness is smoothed over {radius_m} m to either side"));
+        }
+        let grid = model.velocity.grid;
         let aperture_m =
             job.propagation.aperture_m.unwrap_or((grid.end_m()[2] - grid.origin_m[2]) / 2.0);
         job.trial.apply(&mut model, &mut survey, &mut output_grid, aperture_m, notes)?;
-        Ok(Self { model, survey, output_grid, aperture_m })
+        let inputs = Self {
+            model,
+            survey,
+            output_grid,
+            wavelet: source.wavelet,
+            wavelet_file: job.wavelet.file.clone(),
+            conditioning: job.conditioning.resolve(source.peak_s, 1.0 / source.dominant_hz),
+            max_hz: job.propagation.max_hz.unwrap_or(source.highest_hz),
+            aperture_m,
+        };
+        let (max_hz, nyquist_hz) = (inputs.max_hz, inputs.nyquist_hz());
+        if max_hz > nyquist_hz {
+            notes.warn(format!(
+                "waves are computed up to {max_hz:.1} Hz (propagation.max_hz), but the traces' \
+                 sampling holds nothing above {nyquist_hz:.1} Hz"
+            ));
+        }
+        Ok(inputs)
+    }
+
+    /// The checks that concern the recorded samples and their image.
+    pub fn check_recorded(&self, notes: &mut Notes) -> Result<SampleCheck> {
+        self.check_conditioning().map_err(bad_input)?;
+        // Above this share of the band, a wavelet has little left to alias.
+        if self.image_grid_hz() < 0.6 * self.usable_hz() {
+            notes.warn(format!(
+                "the image's depth step of {} m holds only {:.1} Hz where the model is slowest, and \
+                 the traces are used up to {:.1} Hz; output.spacing sets a finer one",
+                self.output_grid.spacing_m[2],
+                self.image_grid_hz(),
+                self.usable_hz()
+            ));
+        }
+        self.survey.check_samples(notes).map_err(bad_input)
+    }
+
+    fn check_conditioning(&self) -> Result<()> {
+        let Conditioning { band_hz, point_to_line, .. } = self.conditioning;
+        ensure!(
+            !(point_to_line && self.model.velocity.grid.is_3d()),
+            "conditioning.point_to_line is for 2-D models, and this one is 3-D"
+        );
+        ensure!(
+            band_hz.is_none_or(|[lowest_hz, ..]| lowest_hz < self.nyquist_hz().min(self.max_hz)),
+            "conditioning.band_hz passes nothing: the traces hold up to {} Hz, and waves are \
+             computed up to {} Hz",
+            self.nyquist_hz(),
+            self.max_hz
+        );
+        let nearest_m = [self.survey.tally().offset_m.low, 0.0, 0.0];
+        if let Some(mute_end_s) = self.conditioning.mute_end_s([0.0; 3], nearest_m) {
+            ensure!(
+                self.survey.summaries().iter().any(|shot| shot.end_s > mute_end_s),
+                "the mute lasts until {mute_end_s:.3} s or later, and so covers every trace; see \
+                 conditioning.mute_m_per_s, and conditioning.mute_lag_s, which is in seconds"
+            );
+        }
+        Ok(())
     }
 
     /// How this job's waves are propagated.
     pub fn acoustics(&self, job: &Job) -> Result<Acoustics<'_>> {
-        let wavelet =
-            Wavelet::Ricker { peak_hz: job.wavelet.ricker_hz, delay_s: job.wavelet.delay_s() };
+        let (Self { max_hz, aperture_m, .. }, free_surface) = (self, job.propagation.free_surface);
         Acoustics::new(
             &self.model.velocity,
-            wavelet,
-            job.max_hz(),
-            self.aperture_m,
-            job.propagation.free_surface,
+            self.wavelet.clone(),
+            *max_hz,
+            *aperture_m,
+            free_surface,
         )
         .map_err(bad_input)
     }
 
+    /// A shot as it is imaged. It has no traces if none of them is finite.
+    pub fn conditioned_gather(&self, shot: usize) -> Result<Gather> {
+        let mut gather = self.survey.gather(shot)?;
+        let lost = self.survey.summary(shot).traces - gather.traces.count();
+        if lost > 0 {
+            eprintln!(
+                "warning: {}: {lost} trace(s) are not finite, and left out",
+                self.survey.label(shot)
+            );
+        }
+        self.conditioning.apply(&mut gather, &self.model.velocity);
+        Ok(gather)
+    }
+
+    pub fn velocity_m_per_s(&self) -> Span {
+        self.model.velocity.values.iter().map(|&value| f64::from(value)).collect()
+    }
+
+    /// Of the most coarsely sampled shot.
+    pub fn nyquist_hz(&self) -> f64 {
+        self.survey.summaries().iter().map(|shot| 0.5 / shot.interval_s).fold(f64::MAX, f64::min)
+    }
+
+    /// The highest frequency that the sampling, the band-pass and the computing grid all carry.
+    pub fn usable_hz(&self) -> f64 {
+        let passed_hz = self.conditioning.band_hz.map_or(f64::MAX, |[.., top_hz]| top_hz);
+        self.max_hz.min(self.nyquist_hz()).min(passed_hz)
+    }
+
+    /// The highest frequency whose flat reflection the image's depth step holds everywhere.
+    pub fn image_grid_hz(&self) -> f64 {
+        self.velocity_m_per_s().low / (4.0 * self.output_grid.spacing_m[2])
+    }
+
+    /// The band, the wavelet and what was done to the inputs, for an output's text header.
+    pub fn describe(&self, job: &Job) -> Vec<String> {
+        let wavelet = match (&self.wavelet, &self.wavelet_file) {
+            (Wavelet::Ricker { peak_hz, .. }, _) => format!("Ricker {peak_hz} Hz"),
+            (Wavelet::Band { corners_hz, .. }, _) => format!("flat band {corners_hz:?} Hz"),
+            (_, file) => file
+                .as_ref()
+                .and_then(|file| file.file_name())
+                .unwrap_or_default()
+                .display()
+                .to_string(),
+        };
+        let Conditioning {
+            fired_s,
+            band_hz,
+            point_to_line,
+            mute,
+            gain_power,
+            reverse_polarity,
+            balance,
+        } = self.conditioning;
+        let lines = [
+            Some(format!("Up to {:.1} Hz. Wavelet {wavelet}, peak at {fired_s:.4} s", self.max_hz)),
+            job.velocity.smooth_m.map(|radius_m| format!("Slowness smoothed over {radius_m} m")),
+            job.shots
+                .as_ref()
+                .and_then(|shots| shots.offset_m)
+                .map(|range| format!("Offsets {range:?} m")),
+            band_hz.map(|corners_hz| format!("Band-pass {corners_hz:?} Hz")),
+            point_to_line.then(|| "Point source corrected to line source".into()),
+            mute.map(|mute| format!("Mute at {} m/s plus {:.3} s", mute.m_per_s, mute.lag_s)),
+            (gain_power != 0.0).then(|| format!("Gain by time to the power {gain_power}")),
+            reverse_polarity.then(|| "Polarity of the traces reversed".into()),
+            balance.then(|| "Traces balanced".into()),
+        ];
+        lines.into_iter().flatten().collect()
+    }
+
     /// Every data file that the job reads, for fingerprints.
     pub fn files(&self) -> Vec<PathBuf> {
-        [self.model.files.clone(), self.survey.files()].concat()
+        let wavelet = self.wavelet_file.clone();
+        self.model.files.iter().cloned().chain(wavelet).chain(self.survey.files()).collect()
     }
 }

@@ -23,7 +23,7 @@ pub fn provenance(job: &Job, what: &str) -> Vec<String> {
     vec![
         format!("echolith {}: {what}", env!("CARGO_PKG_VERSION")),
         format!("Job {}, velocity {}", name(&job.path), name(&job.velocity.file)),
-        format!("Acoustic, up to {} Hz, {top}", job.max_hz()),
+        format!("Acoustic, {top}"),
     ]
 }
 
@@ -44,6 +44,7 @@ pub fn write_image(job: &Job, inputs: &Inputs, image: &Volume) -> Result<()> {
     } else {
         "Zero phase: a step up in velocity is a positive peak"
     }));
+    description.extend(inputs.describe(job));
     inputs.model.write_volume(&job.output.dir.join("image.sgy"), image, &description)?;
     let title =
         if job.migrate.raw { "Reverse-time migration, raw" } else { "Reverse-time migration" };

@@ -111,6 +111,10 @@ pub fn apply_scalar(value: f64, scalar: f64) -> f64 {
     }
 }
 
+pub fn is_standard_scalar(scalar: f64) -> bool {
+    [0.0, 1.0, 10.0, 100.0, 1000.0, 10_000.0].contains(&scalar.abs())
+}
+
 /// The standard header of one trace, followed by any extra ones.
 #[derive(Clone, Copy)]
 pub struct TraceHeader<'a> {

@@ -5,7 +5,9 @@
 
 use crate::input::Input;
 use crate::text::{self, TEXT_BYTES};
-use crate::{ByteOrder, Field, HEADER_BYTES, SampleFormat, TraceHeader};
+use crate::{
+    ByteOrder, Field, HEADER_BYTES, SampleFormat, TraceHeader, apply_scalar, is_standard_scalar,
+};
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
@@ -78,6 +80,16 @@ impl Layout {
     pub fn contradicts_interval(&self, trace_us: f64) -> bool {
         let file_us = self.interval_us();
         trace_us > 0.0 && file_us <= 65_535.0 && (trace_us - file_us).abs() >= 1.0
+    }
+
+    /// A trace's delay, in milliseconds or units of depth. The scalar's bytes were free for any
+    /// use before revision 1 and still are in SU, so a value that is no scalar is passed over.
+    pub fn delay(&self, header: TraceHeader, field: Field) -> f64 {
+        let scalar = header.get(Field::TIME_SCALAR);
+        match !self.is_su && is_standard_scalar(scalar) {
+            true => apply_scalar(header.get(field), scalar),
+            false => header.get(field),
+        }
     }
 
     pub(crate) fn of_segy(input: &Input, options: ReadOptions) -> Result<Self> {

@@ -17,7 +17,9 @@ mod trace_file;
 mod writer;
 
 pub use array::{ArrayFile, Axis};
-pub use header::{Field, FieldType, HEADER_BYTES, HeaderBuffer, TraceHeader, apply_scalar};
+pub use header::{
+    Field, FieldType, HEADER_BYTES, HeaderBuffer, TraceHeader, apply_scalar, is_standard_scalar,
+};
 pub use input::FileKind;
 pub use layout::{CutShort, Layout, ReadOptions};
 pub use pending::PendingFile;

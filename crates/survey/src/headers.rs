@@ -51,20 +51,6 @@ pub fn remap(key: &str, stated: Option<Remap>, standard: Field) -> Result<Option
     Ok(Some(field).filter(|field| field.byte > 0))
 }
 
-pub fn is_standard_scalar(scalar: f64) -> bool {
-    [0.0, 1.0, 10.0, 100.0, 1000.0, 10_000.0].contains(&scalar.abs())
-}
-
-/// The delay in the header's own unit. The scalar's bytes were free for any use before
-/// revision 1 and still are in SU, so a value that is no scalar is passed over.
-pub fn delay(header: TraceHeader, field: Field, layout: &Layout) -> f64 {
-    let scalar = header.get(Field::TIME_SCALAR);
-    match !layout.is_su && is_standard_scalar(scalar) {
-        true => echolith_formats::apply_scalar(header.get(field), scalar),
-        false => header.get(field),
-    }
-}
-
 /// Refuses coordinates that the header declares to be angles.
 pub fn refuse_angles(header: TraceHeader, section: &str) -> Result<()> {
     let unit = match header.get(Field::COORDINATE_UNITS) as i64 {

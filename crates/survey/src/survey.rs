@@ -75,6 +75,14 @@ pub(crate) enum Origin {
     Regular(Box<Regular>),
 }
 
+/// What a gather's traces are to hold.
+#[derive(Clone, Copy, PartialEq)]
+enum Content {
+    Nothing,
+    Zeros,
+    Samples,
+}
+
 /// An index of shots, which count from 0. It holds no open file and no samples.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Survey {
@@ -137,31 +145,47 @@ impl Survey {
     /// A shot's usable traces, in the files' order. Those with a sample that is not finite are
     /// left out too, so there may be fewer than its summary says, or none.
     pub fn gather(&self, shot: usize) -> Result<Gather> {
-        self.read(shot, true)
+        self.read(shot, Content::Samples, 1)
+    }
+
+    /// As [`Self::gather`], but with at most `most_traces` evenly spread traces.
+    pub fn thinned_gather(&self, shot: usize, most_traces: usize) -> Result<Gather> {
+        self.read(shot, Content::Samples, self.summaries[shot].traces.div_ceil(most_traces))
+    }
+
+    /// A shot's receivers alone.
+    pub fn receivers_m(&self, shot: usize) -> Result<Vec<Point>> {
+        Ok(self.read(shot, Content::Nothing, 1)?.receivers_m)
     }
 
     /// A shot's stations and sampling, with a trace of zeros for each receiver.
     pub fn geometry(&self, shot: usize) -> Result<Gather> {
-        self.read(shot, false)
+        self.read(shot, Content::Zeros, 1)
     }
 
-    fn read(&self, shot: usize, with_samples: bool) -> Result<Gather> {
+    fn read(&self, shot: usize, content: Content, every: usize) -> Result<Gather> {
         let summary = &self.summaries[shot];
         let ShotSummary { source_m, interval_s, samples, .. } = *summary;
-        let mut values = limits::zeros(&self.label(shot), summary.traces * samples)?;
+        let held = if content == Content::Nothing { 0 } else { summary.traces.div_ceil(every) };
+        let mut values = limits::zeros(&self.label(shot), held * samples)?;
         let (mut receivers_m, mut starts_s) = (Vec::new(), Vec::new());
         match &self.origin {
             Origin::Regular(regular) => {
-                receivers_m.extend(regular.receivers_m(source_m));
+                receivers_m.extend(regular.receivers_m(source_m).step_by(every));
                 starts_s.resize(receivers_m.len(), 0.0);
             }
             Origin::Recorded(recorded) => {
+                let (with_samples, mut seen) = (content == Content::Samples, 0);
                 recorded.for_each_usable(
                     summary,
                     with_samples,
                     |_, reading, stations, trace| {
-                        let slot = &mut values[receivers_m.len() * samples..][..samples];
+                        seen += 1;
+                        if (seen - 1) % every != 0 {
+                            return Ok(());
+                        }
                         if let Some(trace) = trace {
+                            let slot = &mut values[receivers_m.len() * samples..][..samples];
                             trace.decode(slot);
                             if !all_finite(slot) {
                                 return Ok(());

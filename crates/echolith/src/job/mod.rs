@@ -1,5 +1,6 @@
 //! The job file. docs/job-file.md describes every key.
 
+mod conditioning;
 mod overrides;
 mod sections;
 mod unknown_key;
@@ -8,6 +9,7 @@ pub use sections::{Method, MigrateSection, OutputSection, PropagationSection, Wa
 
 use crate::failure::bad_input;
 use anyhow::{Context, Result, ensure};
+use conditioning::ConditioningSection;
 use echolith_survey::{RegularSpec, ShotsSpec, TrialSpec, VelocitySpec};
 use serde::Deserialize;
 use std::path::{Path, PathBuf};
@@ -29,6 +31,8 @@ pub struct Job {
     pub shots: Option<ShotsSpec>,
     pub survey: Option<RegularSpec>,
     pub wavelet: WaveletSection,
+    #[serde(default)]
+    pub conditioning: ConditioningSection,
     #[serde(default)]
     pub propagation: PropagationSection,
     #[serde(default)]
@@ -68,6 +72,7 @@ impl Job {
         let folder = path.parent().unwrap_or(Path::new(""));
         job.path = path.to_owned();
         job.velocity.file = folder.join(&job.velocity.file);
+        job.wavelet.file = job.wavelet.file.map(|file| folder.join(file));
         job.output.dir = folder.join(&job.output.dir);
         job.migrate.scratch_dir = job.migrate.scratch_dir.map(|dir| folder.join(dir));
         if let Some(shots) = &mut job.shots {
@@ -88,14 +93,11 @@ impl Job {
             self.shots.is_none() || self.survey.is_none(),
             "has both [shots] and [survey]; keep one"
         );
+        sections::check_range("velocity.smooth_m", self.velocity.smooth_m, 0.0..=1e6)?;
         self.wavelet.validate()?;
+        self.conditioning.validate()?;
         self.propagation.validate()?;
         self.output.validate()
-    }
-
-    /// The highest frequency that the computing grid must carry.
-    pub fn max_hz(&self) -> f64 {
-        self.propagation.max_hz.unwrap_or(2.5 * self.wavelet.ricker_hz)
     }
 }
 

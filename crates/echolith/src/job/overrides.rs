@@ -14,7 +14,7 @@ pub fn apply(mut table: &mut Table, assignment: &str) -> Result<()> {
             .with_context(|| format!("--set {assignment:?}: {section} is not a section"))?;
     }
     // A folder may well be called 2024 or 2024-05-01.
-    let is_path = ["dir", "file"].contains(&key);
+    let is_path = ["dir", "file", "index"].contains(&key);
     let value = text.trim().parse::<Value>().ok().filter(|value| !is_path || value.is_str());
     table.insert(key.to_owned(), value.unwrap_or_else(|| text.into()));
     Ok(())

@@ -25,21 +25,37 @@ pub fn check_range(
     Ok(())
 }
 
+pub fn check_corners(key: &str, corners_hz: Option<[f64; 4]>) -> Result<()> {
+    let Some(corners_hz @ [lowest, _, flat_to, highest]) = corners_hz else { return Ok(()) };
+    ensure!(
+        corners_hz.is_sorted()
+            && (0.0..flat_to).contains(&lowest)
+            && FREQUENCIES_HZ.contains(&highest),
+        "{key} is {corners_hz:?}, and needs four rising frequencies, such as [3, 6, 40, 50]"
+    );
+    Ok(())
+}
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct WaveletSection {
-    pub ricker_hz: f64,
-    delay_s: Option<f64>,
+    /// Exactly one of these three is present.
+    pub ricker_hz: Option<f64>,
+    pub band_hz: Option<[f64; 4]>,
+    pub file: Option<PathBuf>,
+    /// Record time of the wavelet's peak.
+    pub delay_s: Option<f64>,
 }
 
 impl WaveletSection {
-    /// Record time of the wavelet's peak.
-    pub fn delay_s(&self) -> f64 {
-        self.delay_s.unwrap_or(1.5 / self.ricker_hz)
-    }
-
     pub(super) fn validate(&self) -> Result<()> {
+        let given = [self.ricker_hz.is_some(), self.band_hz.is_some(), self.file.is_some()];
+        ensure!(
+            given.iter().filter(|&&is_given| is_given).count() == 1,
+            "[wavelet] needs exactly one of ricker_hz, band_hz and file"
+        );
         check_range("wavelet.ricker_hz", self.ricker_hz, FREQUENCIES_HZ)?;
+        check_corners("wavelet.band_hz", self.band_hz)?;
         check_range("wavelet.delay_s", self.delay_s, -1000.0..=1000.0)
     }
 }
@@ -47,9 +63,8 @@ impl WaveletSection {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct PropagationSection {
-    /// [`super::Job::max_hz`] supplies the default.
+    /// [`crate::inputs::Inputs`] supplies the defaults of these two.
     pub max_hz: Option<f64>,
-    /// [`crate::inputs::Inputs::aperture_m`] supplies the default.
     pub aperture_m: Option<f64>,
     pub free_surface: bool,
 }

@@ -15,15 +15,8 @@ fn the_stored_version_1_job_still_reads() {
     assert_eq!(job.velocity.file, Path::new("line 7/vp.bin"));
     assert_eq!(job.velocity.shape, Some(vec![767, 251]));
     assert_eq!(job.output.dir, Path::new("line 7/result"));
-    assert_eq!((job.max_hz(), job.propagation.aperture_m), (40.0, Some(2000.0)));
+    assert_eq!((job.propagation.max_hz, job.propagation.aperture_m), (Some(40.0), Some(2000.0)));
     assert!(job.migrate.raw && job.propagation.free_surface);
-}
-
-#[test]
-fn defaults_follow_the_wavelet() {
-    let job = parse(SHORT, &[]).unwrap();
-    assert_eq!((job.max_hz(), job.wavelet.delay_s()), (37.5, 0.1));
-    assert_eq!(job.output.dir, Path::new("line 7/out"));
 }
 
 #[test]

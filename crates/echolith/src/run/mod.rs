@@ -5,7 +5,7 @@ use crate::failure::bad_input;
 use crate::inputs::Inputs;
 use crate::job::Job;
 use crate::outputs::{provenance, write_image, write_whole};
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use echolith_grid::{Volume, cells_of};
 use echolith_imaging::{compensate, migrate_shot, model_shot};
 use echolith_survey::ShotWriter;
@@ -26,10 +26,10 @@ pub struct Arguments {
     pub compute: Flags,
 }
 
-fn load(arguments: &Arguments) -> Result<(Job, Inputs)> {
+fn load(arguments: &Arguments, read: fn(&Job) -> Result<Inputs>) -> Result<(Job, Inputs)> {
     arguments.compute.limit_threads();
     let job = Job::load(&arguments.job, &arguments.set)?;
-    let inputs = Inputs::load(&job)?;
+    let inputs = read(&job)?;
     let folder = &job.output.dir;
     std::fs::create_dir_all(folder)
         .with_context(|| format!("cannot make {}", folder.display()))
@@ -39,7 +39,7 @@ fn load(arguments: &Arguments) -> Result<(Job, Inputs)> {
 
 pub fn model(arguments: &Arguments) -> Result<()> {
     let started = Instant::now();
-    let (job, inputs) = load(arguments)?;
+    let (job, inputs) = load(arguments, Inputs::load)?;
     let acoustics = inputs.acoustics(&job)?;
     let workload = Workload::modelling(&inputs, &acoustics)?;
     let path = job.output.dir.join("shots.sgy");
@@ -55,18 +55,12 @@ pub fn model(arguments: &Arguments) -> Result<()> {
 
 pub fn migrate(arguments: &Arguments) -> Result<()> {
     let started = Instant::now();
-    let (job, inputs) = load(arguments)?;
-    if !inputs.survey.is_recorded() {
-        return Err(bad_input(anyhow!(
-            "{}: migration needs [shots], not [survey]",
-            job.path.display()
-        )));
-    }
+    let (job, inputs) = load(arguments, Inputs::load_recorded)?;
     let (acoustics, grid) = (inputs.acoustics(&job)?, inputs.output_grid);
     let workload = Workload::migration(&job, &inputs, &acoustics)?;
     let stack = Mutex::new([Volume::zeros(grid), Volume::zeros(grid)]);
     for_each_shot(&arguments.compute, &inputs, &workload, |device, shot| {
-        let gather = inputs.survey.gather(shot)?;
+        let gather = inputs.conditioned_gather(shot)?;
         if gather.receivers_m.is_empty() {
             return Ok(());
         }

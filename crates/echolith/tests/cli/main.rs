@@ -1,3 +1,4 @@
 //! End-to-end tests of the binary.
 
 mod compress;
+mod inputs;

@@ -5,7 +5,7 @@ use crate::frame::{difference, length};
 use crate::headers::{self, LengthUnit, metres_per_unit};
 use crate::{Frame, Model};
 use anyhow::{Result, ensure};
-use echolith_formats::{Field, Layout, TraceHeader};
+use echolith_formats::{Field, Layout, TraceHeader, is_standard_scalar};
 use echolith_grid::{Grid, Point};
 use serde::{Deserialize, Serialize};
 
@@ -199,9 +199,9 @@ impl Rules {
                 [sx, sy, self.depths_m[0].unwrap_or(source_z)],
                 [rx, ry, self.depths_m[1].unwrap_or(receiver_z)],
             ],
-            start_s: fields.delay.map_or(0.0, |field| headers::delay(header, field, layout) / 1e3),
+            start_s: fields.delay.map_or(0.0, |field| layout.delay(header, field) / 1e3),
             odd_scalars: [0, 1].map(|i| {
-                let is_odd = self.scalars[i].is_none() && !headers::is_standard_scalar(scalars[i]);
+                let is_odd = self.scalars[i].is_none() && !is_standard_scalar(scalars[i]);
                 (is_odd && is_scaled[i]).then_some(scalars[i])
             }),
             stated_offset_m: header.get(Field::OFFSET).abs() * unit_m,

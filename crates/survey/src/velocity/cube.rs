@@ -6,7 +6,9 @@ use crate::frame::{WORLD_AXES, difference, length};
 use crate::headers::{self, Remap, metres_per_unit};
 use crate::{Frame, Notes, limits};
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use echolith_formats::{Field, FieldType, FileKind, ReadOptions, TraceFile, apply_scalar};
+use echolith_formats::{
+    Field, FieldType, FileKind, ReadOptions, TraceFile, apply_scalar, is_standard_scalar,
+};
 use echolith_grid::Grid;
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
@@ -163,11 +165,11 @@ fn scan(spec: &VelocitySpec, file: &TraceFile, notes: &mut Notes) -> Result<(Vec
                 if spec.length_unit.is_none() {
                     headers::refuse_angles(header, "velocity")?;
                 }
-                if spec.coordinate_scalar.is_none() && !headers::is_standard_scalar(scalar) {
+                if spec.coordinate_scalar.is_none() && !is_standard_scalar(scalar) {
                     odd_scalar = Some(scalar);
                 }
             }
-            let delay = headers::delay(header, Field::DELAY, layout);
+            let delay = layout.delay(header, Field::DELAY);
             ensure!(
                 *top.get_or_insert(delay) == delay,
                 "trace {} starts at {delay} (byte 109), unlike trace 1; bring them to one datum",

@@ -2,7 +2,7 @@
 
 use super::VelocitySpec;
 use crate::Notes;
-use crate::headers::{self, metres_per_unit};
+use crate::headers::metres_per_unit;
 use crate::span::tidy;
 use anyhow::{Result, bail, ensure};
 use echolith_formats::{Field, FieldType, TraceFile};
@@ -42,7 +42,7 @@ pub fn read(
         Ok(())
     })?;
     let header = echolith_formats::TraceHeader { bytes: &header, order: layout.order };
-    let delay = headers::delay(header, Field::DELAY, layout);
+    let delay = layout.delay(header, Field::DELAY);
     let own = file.text_header()?.iter().find_map(|line| parse_line(line)).filter(still_holds);
     if let Some((top_m, step_m)) = own.filter(|(top_m, _)| (top_m - delay).abs() <= 5.0) {
         return Ok((top_m, Some(step_m)));

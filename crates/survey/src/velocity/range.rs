@@ -39,7 +39,7 @@ pub fn convert_and_check(
     let is_unusable = |value: &f32| !(value.is_finite() && *value > 0.0);
     if let Some(first) = values.iter().position(is_unusable) {
         let nz = grid.shape[2];
-        let is_garbled = found.low < -1e6 || found.high > 1e9;
+        let is_garbled = found.low < -1e6 || found.high * METRES_PER_FOOT > FASTEST_M_PER_S;
         bail!(
             "{} of {} velocities are zero, negative or not finite; the first is {}, at sample {} \
              of trace {} (depth {} m), and the finite ones range from {found}. {}",
@@ -85,5 +85,5 @@ pub fn convert_and_check(
     Ok(())
 }
 
-const GARBLED: &str = "The bytes seem to be misread: a raw file must be little-endian float32, \
-                       and velocity.sample_format overrides a SEG-Y file's format";
+const GARBLED: &str = "The bytes may be misread: a raw file must be little-endian float32, and \
+                       SEG-Y with IEEE samples labelled IBM needs velocity.sample_format = \"ieee\"";

@@ -1,7 +1,10 @@
 //! `echolith info`: describes a SEG-Y, SU, RSF or .npy file.
 
+mod picture;
+
 use crate::failure::bad_input;
-use anyhow::Result;
+use crate::outputs;
+use anyhow::{Result, anyhow};
 use echolith_formats::{ArrayFile, Field, FileKind, ReadOptions, TraceFile};
 use echolith_survey::Span;
 use rayon::prelude::*;
@@ -24,6 +27,9 @@ pub struct Arguments {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Draw the file
+    #[arg(long, value_name = "FILE.png")]
+    picture: Option<PathBuf>,
 }
 
 #[derive(Default, Serialize)]
@@ -81,8 +87,15 @@ impl Statistics {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { file, stats, json } = &arguments;
-    let description = describe(file, *stats).map_err(bad_input)?;
+    let Arguments { file, stats, json, picture } = &arguments;
+    let is_png = |path: &Path| path.extension().is_some_and(|end| end.eq_ignore_ascii_case("png"));
+    if picture.as_deref().is_some_and(|path| !is_png(path)) {
+        return Err(bad_input(anyhow!("--picture takes the name of the .png file to write")));
+    }
+    let (description, png) = examine(file, *stats, picture.is_some()).map_err(bad_input)?;
+    if let Some((path, png)) = picture.as_ref().zip(png) {
+        outputs::write_whole(path, &png)?;
+    }
     let text = match json {
         true => serde_json::to_string_pretty(&description)? + "\n",
         false => description.to_text()?,
@@ -90,12 +103,23 @@ pub fn run(arguments: Arguments) -> Result<()> {
     Ok(std::io::stdout().write_all(text.as_bytes())?)
 }
 
-fn describe(path: &Path, with_statistics: bool) -> Result<Description> {
-    match FileKind::from_name(path) {
-        Some(FileKind::Npy) => describe_array(".npy", &ArrayFile::open_npy(path)?, with_statistics),
-        Some(FileKind::Rsf) => describe_array("RSF", &ArrayFile::open_rsf(path)?, with_statistics),
-        _ => describe_traces(&TraceFile::open(path, ReadOptions::default())?, with_statistics),
-    }
+fn examine(
+    path: &Path,
+    with_statistics: bool,
+    with_picture: bool,
+) -> Result<(Description, Option<Vec<u8>>)> {
+    let title = path.file_name().unwrap_or_default().to_string_lossy();
+    let (kind, array) = match FileKind::from_name(path) {
+        Some(FileKind::Npy) => (".npy", ArrayFile::open_npy(path)?),
+        Some(FileKind::Rsf) => ("RSF", ArrayFile::open_rsf(path)?),
+        _ => {
+            let file = TraceFile::open(path, ReadOptions::default())?;
+            let png = with_picture.then(|| picture::of_traces(&file, &title)).transpose()?;
+            return Ok((describe_traces(&file, with_statistics)?, png));
+        }
+    };
+    let png = with_picture.then(|| picture::of_array(&array, &title)).transpose()?;
+    Ok((describe_array(kind, &array, with_statistics)?, png))
 }
 
 fn describe_array(

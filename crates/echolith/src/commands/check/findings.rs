@@ -1,0 +1,161 @@
+//! What `echolith check` prints. The field names are its JSON keys.
+
+use crate::compute::Allotment;
+use crate::inputs::Inputs;
+use bytesize::ByteSize;
+use echolith_grid::Grid;
+use echolith_imaging::Plan;
+use echolith_survey::{Dropped, Notes, SampleCheck, Span};
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+#[derive(Serialize)]
+pub struct Findings {
+    #[serde(flatten)]
+    pub notes: Notes,
+    shots: usize,
+    traces_used: usize,
+    /// By reason, over the whole survey.
+    traces_dropped: BTreeMap<&'static str, u64>,
+    /// Traces whose samples were looked at, and so may be counted as `not_finite`.
+    traces_sampled: usize,
+    offset_m: [f64; 2],
+    source_depth_m: [f64; 2],
+    receiver_depth_m: [f64; 2],
+    record_s: [f64; 2],
+    velocity_m_per_s: [f64; 2],
+    model_grid: Sampling,
+    image_grid: Sampling,
+    /// Of the costliest shot, as are the two that follow.
+    computing_grid: Sampling,
+    time_step_s: f64,
+    time_steps: usize,
+    aperture_m: f64,
+    max_hz: f64,
+    usable_hz: f64,
+    peak_memory_bytes: u64,
+    pub pictures: Vec<String>,
+    #[serde(skip)]
+    arrangement: String,
+}
+
+/// With no y in 2-D.
+#[derive(Serialize)]
+struct Sampling {
+    shape: Vec<usize>,
+    spacing_m: Vec<f64>,
+}
+
+impl Sampling {
+    fn of(grid: &Grid) -> Self {
+        let (shape, spacing_m) =
+            grid.axes().iter().map(|&a| (grid.shape[a], grid.spacing_m[a])).unzip();
+        Self { shape, spacing_m }
+    }
+
+    fn to_text(&self) -> String {
+        let shape: Vec<_> = self.shape.iter().map(usize::to_string).collect();
+        let spacing: Vec<_> = self.spacing_m.iter().map(|&step| range([step; 2])).collect();
+        format!("{} cells of {} m", shape.join(" x "), spacing.join(" x "))
+    }
+}
+
+fn range([low, high]: [f64; 2]) -> String {
+    Span { low, high }.to_string()
+}
+
+impl Findings {
+    pub fn new(
+        inputs: &Inputs,
+        samples: Option<SampleCheck>,
+        largest: &Plan,
+        allotment: &Allotment,
+    ) -> Self {
+        let (shots, tally) = (inputs.survey.summaries(), inputs.survey.tally());
+        let samples = samples.unwrap_or_default();
+        let chosen: usize = shots.iter().map(|shot| shot.traces).sum();
+        let by_header = tally.dropped.iter().map(|(reason, &(count, _))| {
+            let name = match reason {
+                Dropped::TraceId => "dead_or_auxiliary",
+                Dropped::NoCoordinates => "no_coordinates",
+                Dropped::SourceOutside => "source_outside_model",
+                Dropped::ReceiverOutside => "receiver_outside_model",
+                Dropped::OnFreeSurface => "on_free_surface",
+                Dropped::Offset => "outside_offset_range",
+            };
+            (name, count)
+        });
+        let others = [
+            ("not_finite", samples.not_finite as u64),
+            ("outside_trial", tally.usable - chosen as u64),
+        ];
+        let ends = |span: Span| [span.low, span.high];
+        Self {
+            notes: Notes::default(),
+            shots: shots.len(),
+            traces_used: chosen - samples.not_finite,
+            traces_dropped: by_header.chain(others).filter(|&(_, count)| count > 0).collect(),
+            traces_sampled: samples.traces_read,
+            offset_m: ends(tally.offset_m),
+            source_depth_m: ends(tally.source_depth_m),
+            receiver_depth_m: ends(tally.receiver_depth_m),
+            record_s: ends(shots.iter().flat_map(|shot| [shot.start_s, shot.end_s]).collect()),
+            velocity_m_per_s: ends(inputs.velocity_m_per_s()),
+            model_grid: Sampling::of(&inputs.model.velocity.grid),
+            image_grid: Sampling::of(&inputs.output_grid),
+            computing_grid: Sampling::of(&largest.size.grid),
+            time_step_s: largest.step_s(),
+            time_steps: largest.size.levels - 1,
+            aperture_m: inputs.aperture_m,
+            max_hz: inputs.max_hz,
+            usable_hz: inputs.usable_hz(),
+            peak_memory_bytes: allotment.memory_bytes,
+            pictures: Vec::new(),
+            arrangement: match allotment.storage {
+                Some(storage) => format!(
+                    "{} shot(s) at a time, source wavefield {}",
+                    allotment.lanes,
+                    storage.describe()
+                ),
+                None => format!("{} shot(s) at a time", allotment.lanes),
+            },
+        }
+    }
+
+    pub fn to_text(&self) -> String {
+        let mut rows =
+            vec![("shots", self.shots.to_string()), ("traces used", self.traces_used.to_string())];
+        for (reason, count) in &self.traces_dropped {
+            rows.push(("traces left out", format!("{count}, {}", reason.replace('_', " "))));
+        }
+        if (1..self.traces_used).contains(&self.traces_sampled) {
+            rows.push(("samples read of", format!("{} traces", self.traces_sampled)));
+        }
+        let step_ms = range([self.time_step_s * 1e3; 2]);
+        rows.extend([
+            ("offsets", range(self.offset_m) + " m"),
+            ("source depths", range(self.source_depth_m) + " m"),
+            ("receiver depths", range(self.receiver_depth_m) + " m"),
+            ("record time", range(self.record_s) + " s"),
+            ("velocities", range(self.velocity_m_per_s.map(f64::round)) + " m/s"),
+            ("model", self.model_grid.to_text()),
+            ("image", self.image_grid.to_text()),
+            ("aperture", range([self.aperture_m; 2]) + " m"),
+            ("computing grid", self.computing_grid.to_text() + ", for the costliest shot"),
+            ("time steps", format!("{} of {step_ms} ms", self.time_steps)),
+            ("usable frequency", format!("up to {:.1} Hz", self.usable_hz)),
+            (
+                "memory",
+                format!(
+                    "at most {}; {}",
+                    ByteSize(self.peak_memory_bytes).display().si(),
+                    self.arrangement
+                ),
+            ),
+        ]);
+        rows.extend(self.pictures.iter().map(|path| ("picture", path.clone())));
+        let assumptions = self.notes.assumptions.iter().map(|text| format!("  {text}\n"));
+        let rows = rows.iter().map(|(name, value)| format!("  {name:<18}{value}\n"));
+        format!("Assumed\n{}\nFound\n{}", String::from_iter(assumptions), String::from_iter(rows))
+    }
+}

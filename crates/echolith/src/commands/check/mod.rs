@@ -1,0 +1,91 @@
+//! `echolith check`: everything that can be known before computing.
+
+mod findings;
+mod pictures;
+
+use crate::compute::{Allotment, Flags, Tenancy, Workload};
+use crate::failure::bad_input;
+use crate::inputs::{Inputs, print_notes};
+use crate::job::Job;
+use crate::outputs;
+use anyhow::{Result, anyhow};
+use echolith_survey::Notes;
+use findings::Findings;
+use std::io::Write;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The job file
+    job: PathBuf,
+    /// Override a key of the job file
+    #[arg(long, value_name = "SECTION.KEY=VALUE")]
+    set: Vec<String>,
+    /// The shot to draw, counted from 1 [default: the middle one]
+    #[arg(long, value_name = "N")]
+    shot: Option<usize>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    compute: Flags,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    arguments.compute.limit_threads();
+    let job = Job::load(&arguments.job, &arguments.set)?;
+    let mut notes = Notes::default();
+    let mut findings =
+        examine(&job, &arguments, &mut notes).inspect_err(|_| print_notes(&notes))?;
+    notes.warnings.iter().for_each(|text| eprintln!("warning: {text}"));
+    findings.notes = notes;
+    let text = match arguments.json {
+        true => serde_json::to_string_pretty(&findings)? + "\n",
+        false => findings.to_text(),
+    };
+    Ok(std::io::stdout().write_all(text.as_bytes())?)
+}
+
+/// Makes the checks of `migrate` or, for a `[survey]` section, of `model`.
+fn examine(job: &Job, arguments: &Arguments, notes: &mut Notes) -> Result<Findings> {
+    let inputs = Inputs::load_noting(job, notes)?;
+    let is_recorded = inputs.survey.is_recorded();
+    let samples = is_recorded.then(|| inputs.check_recorded(notes)).transpose()?;
+    let acoustics = inputs.acoustics(job)?;
+    let workload = match is_recorded {
+        true => Workload::migration(job, &inputs, &acoustics)?,
+        false => Workload::modelling(&inputs, &acoustics)?,
+    };
+    let allotment =
+        Allotment::new(&arguments.compute, Tenancy::ALONE, &workload, inputs.survey.shot_count())?;
+    let mut findings = Findings::new(&inputs, samples, &workload.largest, &allotment);
+
+    let shots = inputs.survey.summaries();
+    let shot = match arguments.shot {
+        None => shots.len() / 2,
+        Some(number) => shots.iter().position(|shot| shot.number == number).ok_or_else(|| {
+            let [first, last] = [0, shots.len() - 1].map(|shot| shots[shot].number);
+            bad_input(anyhow!(
+                "--shot {number} is not among the job's shots, which run from {first} to {last}"
+            ))
+        })?,
+    };
+    let mut drawn = vec![("check-geometry.png", pictures::geometry(&inputs)?)];
+    if is_recorded {
+        drawn.push(("check-shot.png", pictures::shot(&inputs, shot)?));
+    }
+    for (name, png) in drawn {
+        let path = job.output.dir.join(name);
+        let save = || {
+            std::fs::create_dir_all(&job.output.dir)?;
+            outputs::write_whole(&path, &png)
+        };
+        match save() {
+            Ok(()) => findings.pictures.push(path.display().to_string()),
+            Err(error) => {
+                notes.warn(format!("{} is not saved: {error:#}; see output.dir", path.display()))
+            }
+        }
+    }
+    Ok(findings)
+}
