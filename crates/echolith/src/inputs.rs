@@ -147,8 +147,7 @@ impl Inputs {
     }
 
     /// A shot as it is imaged. It has no traces if none of them is finite.
-    pub fn conditioned_gather(&self, shot: usize) -> Result<Gather> {
-        let mut gather = self.survey.gather(shot)?;
+    pub fn condition(&self, shot: usize, mut gather: Gather) -> Gather {
         let lost = self.survey.summary(shot).traces - gather.traces.count();
         if lost > 0 {
             eprintln!(
@@ -157,7 +156,7 @@ impl Inputs {
             );
         }
         self.conditioning.apply(&mut gather, &self.model.velocity);
-        Ok(gather)
+        gather
     }
 
     pub fn velocity_m_per_s(&self) -> Span {

@@ -1,5 +1,6 @@
 //! The `echolith` command line.
 
+mod cluster;
 mod commands;
 mod compute;
 mod failure;

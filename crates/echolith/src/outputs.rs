@@ -28,28 +28,36 @@ pub fn provenance(job: &Job, what: &str) -> Vec<String> {
 }
 
 /// Writes `image.sgy` and `image.png`.
-pub fn write_image(job: &Job, inputs: &Inputs, image: &Volume) -> Result<()> {
+pub fn write_image(job: &Job, inputs: &Inputs, image: &Volume, shots: usize) -> Result<()> {
+    write(job, inputs, image, &job.output.dir.join("image"), &format!("{shots} shots"))
+}
+
+/// Writes one shot's own image, likewise, under `shot-images`.
+pub fn write_shot_image(job: &Job, inputs: &Inputs, image: &Volume, shot: usize) -> Result<()> {
+    let (folder, number) = (job.output.dir.join("shot-images"), inputs.survey.summary(shot).number);
+    std::fs::create_dir_all(&folder)
+        .with_context(|| format!("cannot make {}", folder.display()))?;
+    write(job, inputs, image, &folder.join(format!("{number:06}")), &format!("Shot {number} alone"))
+}
+
+fn write(job: &Job, inputs: &Inputs, image: &Volume, stem: &Path, shots: &str) -> Result<()> {
     ensure!(
         image.values.iter().all(|value| value.is_finite()),
         "the stack is beyond the range of 32-bit floats"
     );
     let mut description = provenance(job, "reverse-time migration");
-    description.push(format!(
-        "{} shots, aperture {} m",
-        inputs.survey.shot_count(),
-        inputs.aperture_m
-    ));
+    description.push(format!("{shots}, aperture {} m", inputs.aperture_m));
     description.push(String::from(if job.migrate.raw {
         "Raw: the plain sum over shots of the cross-correlation"
     } else {
         "Zero phase: a step up in velocity is a positive peak"
     }));
     description.extend(inputs.describe(job));
-    inputs.model.write_volume(&job.output.dir.join("image.sgy"), image, &description)?;
+    inputs.model.write_volume(&stem.with_extension("sgy"), image, &description)?;
     let title =
         if job.migrate.raw { "Reverse-time migration, raw" } else { "Reverse-time migration" };
     write_whole(
-        &job.output.dir.join("image.png"),
+        &stem.with_extension("png"),
         &draw_volume(image, title, "Depth (m)", Palette::Amplitude),
     )
 }

@@ -17,7 +17,8 @@ mod tiles;
 mod tree;
 
 pub use driver::{
-    Arrival, Crew, Farm, Keeper, Lane, Link, Portable, Seat, Session, Settings, ThreadLink, run,
+    Arrival, Crew, Farm, Keeper, Lane, Link, Portable, Seat, Session, Settings, Shift, ThreadLink,
+    run,
 };
 pub use message::{Channel, Usage};
 pub use round::{Collect, Ending, Input, Notice, Outcome, Progress, RankReport, Round};

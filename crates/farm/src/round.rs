@@ -50,8 +50,11 @@ pub enum Collect {
     /// Ranks sum their own results. The sums merge on their way up a tree, at each checkpoint
     /// and at the end.
     Tree,
-    /// Each result goes straight to the root.
+    /// Each result goes straight to the root, and the input straight to each rank.
     Flat,
+    /// For results that get no smaller when added: each goes straight to the root, but the input
+    /// goes down the tree.
+    Apart,
 }
 
 /// Bytes for every rank, in the chunks in which they go down the tree.

@@ -28,11 +28,16 @@ pub struct SegyWriter {
 
 impl SegyWriter {
     pub fn create(path: &Path, description: &SegyDescription) -> Result<Self> {
+        Self::create_in(PendingFile::create(path)?, description)
+    }
+
+    /// Traces that `output` already holds are kept.
+    pub fn create_in(output: PendingFile, description: &SegyDescription) -> Result<Self> {
         let &SegyDescription { text, traces, samples, interval, in_feet } = description;
         ensure!(
             (1..=MAX_SAMPLES).contains(&(samples as u64)),
             "{} would have {samples} samples a trace; the limit is {MAX_SAMPLES}",
-            path.display()
+            output.destination().display()
         );
         let short = |value: f64| u16::try_from(value.round() as i64).unwrap_or(0);
         let short_fields = [short(samples as f64), short(interval)];
@@ -58,7 +63,7 @@ impl SegyWriter {
             set(3297, 4, 0x0102_0304);
         }
 
-        let writer = Self { output: PendingFile::create(path)?, traces, samples, short_fields };
+        let writer = Self { output, traces, samples, short_fields };
         writer.write(0, &header)?;
         writer.output.file().set_len(writer.offset(traces)).with_context(|| writer.failure())?;
         Ok(writer)
@@ -95,6 +100,11 @@ impl SegyWriter {
             }
         }
         self.write(offset, &bytes)
+    }
+
+    /// Makes what was put so far outlast a crash.
+    pub fn sync(&self) -> Result<()> {
+        self.output.file().sync_all().with_context(|| self.failure())
     }
 
     /// Makes the file appear under its name.

@@ -6,7 +6,7 @@ use crate::shots::Recorded;
 use crate::survey::Origin;
 use crate::{ShotSummary, Survey};
 use anyhow::{Result, ensure};
-use echolith_formats::{Field, HeaderBuffer, SegyDescription, SegyWriter};
+use echolith_formats::{Field, HeaderBuffer, PendingFile, SegyDescription, SegyWriter};
 use echolith_grid::Traces;
 use std::path::Path;
 
@@ -49,6 +49,15 @@ impl Survey {
 impl<'a> ShotWriter<'a> {
     /// `description` opens the text header.
     pub fn create(path: &Path, survey: &'a Survey, description: &[String]) -> Result<Self> {
+        Self::create_in(PendingFile::create(path)?, survey, description)
+    }
+
+    /// Shots that `file` already holds are kept.
+    pub fn create_in(
+        file: PendingFile,
+        survey: &'a Survey,
+        description: &[String],
+    ) -> Result<Self> {
         survey.check_one_sampling()?;
         let mut text = description.to_vec();
         let mut first_traces = Vec::new();
@@ -78,7 +87,8 @@ impl<'a> ShotWriter<'a> {
         let ShotSummary { samples, interval_s, .. } = *survey.summary(0);
         let interval = interval_s * 1e6;
         let description = SegyDescription { text: &text, traces, samples, interval, in_feet };
-        let this = Self { survey, writer: SegyWriter::create(path, &description)?, first_traces };
+        let this =
+            Self { survey, writer: SegyWriter::create_in(file, &description)?, first_traces };
         match &survey.origin {
             Origin::Recorded(recorded) => this.copy_headers(recorded)?,
             Origin::Regular(regular) => this.make_headers(regular)?,
@@ -102,6 +112,11 @@ impl<'a> ShotWriter<'a> {
                 .zip(traces.iter())
                 .try_for_each(|(number, values)| self.writer.put_samples(number, values)),
         }
+    }
+
+    /// Makes the shots put so far outlast a crash.
+    pub fn sync(&self) -> Result<()> {
+        self.writer.sync()
     }
 
     /// Makes the file appear under its name.

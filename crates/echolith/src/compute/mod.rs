@@ -44,16 +44,18 @@ pub struct Flags {
 pub struct Tenancy {
     pub index: usize,
     pub processes: usize,
+    /// How many of them are bound to the same cores as this one.
+    pub sharing_cores: usize,
 }
 
 impl Tenancy {
-    pub const ALONE: Self = Self { index: 0, processes: 1 };
+    pub const ALONE: Self = Self { index: 0, processes: 1, sharing_cores: 1 };
 }
 
 impl Flags {
     pub fn threads(&self, tenancy: Tenancy) -> usize {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        self.threads.map_or((cores / tenancy.processes).max(1), usize::from)
+        self.threads.map_or((cores / tenancy.sharing_cores).max(1), usize::from)
     }
 
     pub fn memory_bytes(&self, tenancy: Tenancy) -> u64 {

@@ -4,6 +4,7 @@ use crate::failure::bad_input;
 use crate::inputs::Inputs;
 use crate::job::Job;
 use anyhow::{Context, Result};
+use echolith_farm::Tiles;
 use echolith_imaging::{Acoustics, Plan, Spread};
 use echolith_wave::Storage;
 use echolith_wave::cpu::{Needs, Options};
@@ -13,6 +14,8 @@ const FLOAT: u64 = size_of::<f32>() as u64;
 
 /// The program itself, its threads' stacks and its small buffers.
 const PROGRAM_BYTES: u64 = 16_000_000;
+/// An MPI library and the messages in flight.
+const MPI_BYTES: u64 = 40_000_000;
 
 pub struct Workload {
     /// Of each shot, in cell updates.
@@ -26,6 +29,7 @@ pub struct Workload {
     /// What a lane holds besides its device's arrays.
     pub(super) lane_bytes: u64,
     pub(super) options: Options,
+    stack_bytes: u64,
     migrates: bool,
 }
 
@@ -81,7 +85,8 @@ impl Workload {
             plans.iter().map(|(plan, _)| plan).max_by(|a, b| a.updates().total_cmp(&b.updates()));
         let (needs, largest) =
             needs.zip(largest.cloned()).context("the job has no shots").map_err(bad_input)?;
-        let stack_bytes = FLOAT * channels * output_grid.cells() as u64;
+        let stack_bytes =
+            Tiles::most_bytes(output_grid.shape, channels as usize, plans.len()) as u64;
         Ok(Self {
             costs: plans.iter().map(|(plan, _)| plan.updates()).collect(),
             largest,
@@ -89,8 +94,15 @@ impl Workload {
             shared_bytes: PROGRAM_BYTES + FLOAT * model.velocity.values.len() as u64 + stack_bytes,
             lane_bytes: plans.iter().map(|&(_, bytes)| bytes).max().unwrap_or(0),
             options,
+            stack_bytes,
             migrates: channels > 0,
         })
+    }
+
+    /// Allows for what a rank holds beyond a lone process: the MPI library, the job as it was sent,
+    /// and a second stack while the first is on its way to rank 0.
+    pub fn reserve_for_cluster(&mut self, briefing_bytes: u64) {
+        self.shared_bytes += MPI_BYTES + briefing_bytes + self.stack_bytes;
     }
 
     /// What a device needs to run at full speed, as far as the job lets it.

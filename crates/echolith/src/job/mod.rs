@@ -5,8 +5,11 @@ mod overrides;
 mod sections;
 mod unknown_key;
 
-pub use sections::{Method, MigrateSection, OutputSection, PropagationSection, WaveletSection};
+pub use sections::{
+    Method, MigrateSection, OutputSection, PropagationSection, WaveletSection, check_range,
+};
 
+use crate::cluster::ClusterSection;
 use crate::failure::bad_input;
 use anyhow::{Context, Result, ensure};
 use conditioning::ConditioningSection;
@@ -24,6 +27,9 @@ const MAX_BYTES: u64 = 16 << 20;
 pub struct Job {
     #[serde(skip)]
     pub path: PathBuf,
+    /// The keys as given, overrides included.
+    #[serde(skip)]
+    pub table: toml::Table,
     #[serde(default, rename = "version")]
     _version: i64,
     pub velocity: VelocitySpec,
@@ -37,6 +43,8 @@ pub struct Job {
     pub propagation: PropagationSection,
     #[serde(default)]
     pub migrate: MigrateSection,
+    #[serde(default)]
+    pub cluster: ClusterSection,
     #[serde(default)]
     pub output: OutputSection,
     #[serde(default)]
@@ -60,17 +68,23 @@ impl Job {
         for assignment in overrides {
             overrides::apply(&mut table, assignment)?;
         }
+        Self::from_table(table, path)
+    }
+
+    /// Reads no file, so that a rank which sees none can do it.
+    pub fn from_table(table: toml::Table, path: &Path) -> Result<Self> {
         if let Some(version) = table.get("version") {
             ensure!(
                 version.as_integer() == Some(VERSION),
                 "has version = {version}, and this echolith reads version {VERSION}"
             );
         }
-        let mut job: Self = table.try_into().map_err(unknown_key::explain)?;
+        let mut job: Self = table.clone().try_into().map_err(unknown_key::explain)?;
         job.validate()?;
 
         let folder = path.parent().unwrap_or(Path::new(""));
-        job.path = path.to_owned();
+        (job.path, job.table) = (path.to_owned(), table);
+        job.cluster.file = job.cluster.file.map(|file| folder.join(file));
         job.velocity.file = folder.join(&job.velocity.file);
         job.wavelet.file = job.wavelet.file.map(|file| folder.join(file));
         job.output.dir = folder.join(&job.output.dir);
@@ -97,6 +111,7 @@ impl Job {
         self.wavelet.validate()?;
         self.conditioning.validate()?;
         self.propagation.validate()?;
+        self.cluster.validate()?;
         self.output.validate()
     }
 }

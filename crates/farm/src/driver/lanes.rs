@@ -13,10 +13,10 @@ use std::time::Instant;
 
 /// Runs one task at a time, given its input. The flag is set once the result is no longer wanted;
 /// the lane may then return anything.
-pub type Lane<S> = Box<dyn FnMut(Task, &[u8], &AtomicBool) -> Result<S, String> + Send>;
+pub type Lane<'a, S> = Box<dyn FnMut(Task, &[u8], &AtomicBool) -> Result<S, String> + Send + 'a>;
 
-/// Builds a rank's lanes for a round. A rank with none is a pure relay.
-pub type Crew<S> = Arc<dyn Fn(&Input, Seat) -> Result<Vec<Lane<S>>, String> + Send + Sync>;
+/// Builds a rank's lanes for a round and hands them to [`Shift::serve`], or else fails.
+pub type Crew<S> = Arc<dyn Fn(Input, Seat, Shift<S>) -> Result<(), String> + Send + Sync>;
 
 /// Where a rank sits.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,21 +63,21 @@ impl LaneHandle {
     }
 }
 
-/// Builds a round's lanes once the `previous` round's have ended and freed their memory.
-pub(super) fn prepare<S: Sum>(
-    (crew, seat): (Crew<S>, Seat),
-    (round, input): (u64, Input),
-    previous: Option<JoinHandle<()>>,
+/// A rank's turn of work in one round.
+pub struct Shift<S> {
+    round: u64,
     inbox: Sender<Inbound<S>>,
-) -> JoinHandle<()> {
-    thread::spawn(move || {
-        let _ = previous.map(JoinHandle::join);
-        let lanes = guarded(|| crew(&input, seat));
-        drop(input);
+}
+
+impl<S: Sum> Shift<S> {
+    /// Gives each lane a thread, and returns when the round is over. With no lanes, the rank is a
+    /// pure relay.
+    pub fn serve(self, lanes: Vec<Lane<'_, S>>) {
+        let Self { round, inbox } = &self;
         thread::scope(|scope| {
-            let start = |mut lane: Lane<S>| {
+            let mut handles = Vec::new();
+            for mut lane in lanes {
                 let (jobs, queue) = mpsc::channel::<(Job, Arc<AtomicBool>)>();
-                let inbox = inbox.clone();
                 scope.spawn(move || {
                     for (Job { ticket, task, input }, cancelled) in queue {
                         let started = Instant::now();
@@ -86,11 +86,25 @@ pub(super) fn prepare<S: Sum>(
                         let _ = inbox.send(Inbound::Event(Event::Ran { ticket, seconds, result }));
                     }
                 });
-                LaneHandle { jobs, cancelled: Arc::default() }
-            };
-            let lanes = lanes.map(|lanes| lanes.into_iter().map(start).collect());
-            let _ = inbox.send(Inbound::Lanes { round, lanes });
+                handles.push(LaneHandle { jobs, cancelled: Arc::default() });
+            }
+            let _ = inbox.send(Inbound::Lanes { round: *round, lanes: Ok(handles) });
         });
+    }
+}
+
+/// Calls the crew once the `previous` round's has returned and freed its memory.
+pub(super) fn prepare<S: Sum>(
+    (crew, seat): (Crew<S>, Seat),
+    (round, input): (u64, Input),
+    previous: Option<JoinHandle<()>>,
+    inbox: Sender<Inbound<S>>,
+) -> JoinHandle<()> {
+    thread::spawn(move || {
+        let _ = previous.map(JoinHandle::join);
+        if let Err(reason) = guarded(|| crew(input, seat, Shift { round, inbox: inbox.clone() })) {
+            let _ = inbox.send(Inbound::Lanes { round, lanes: Err(reason) });
+        }
     })
 }
 

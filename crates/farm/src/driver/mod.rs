@@ -15,7 +15,7 @@ mod link;
 mod wire;
 
 pub use director::{Farm, Keeper};
-pub use lanes::{Crew, Lane, Seat};
+pub use lanes::{Crew, Lane, Seat, Shift};
 pub use link::{Arrival, Link, ThreadLink};
 pub use wire::Portable;
 

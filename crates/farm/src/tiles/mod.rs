@@ -98,19 +98,21 @@ impl Tiles {
         Self { layout, tiles }
     }
 
-    /// One channel on the whole grid, which has `shape`.
-    pub fn channel(&self, shape: [usize; 3], channel: usize) -> Vec<f32> {
+    /// The first `channels` on the whole grid, which has `shape`. Each tile is freed once copied.
+    pub fn into_channels(self, shape: [usize; 3], channels: usize) -> Vec<Vec<f32>> {
         assert!(self.tiles.is_empty() || self.layout.shape == shape);
         let whole = shape.map(|length| 0..length);
-        let mut values = vec![0.0; cells(&whole)];
-        for (&index, tile) in &self.tiles {
+        let mut volumes: Vec<_> = (0..channels).map(|_| vec![0.0; cells(&whole)]).collect();
+        for (index, tile) in self.tiles {
             let window = self.layout.window(index);
-            let source = tile.rounded(channel * cells(&window), cells(&window));
-            shared_runs(&whole, &window, |to, from, length| {
-                values[to..][..length].copy_from_slice(&source[from..][..length]);
-            });
+            for (channel, values) in volumes.iter_mut().enumerate() {
+                let source = tile.rounded(channel * cells(&window), cells(&window));
+                shared_runs(&whole, &window, |to, from, length| {
+                    values[to..][..length].copy_from_slice(&source[from..][..length]);
+                });
+            }
         }
-        values
+        volumes
     }
 
     /// A good number of pieces: enough to fill a pipeline, and none above a megabyte.

@@ -28,6 +28,10 @@ pub fn plain_sum(seeds: impl Iterator<Item = u64>, shape: [usize; 3]) -> Vec<f64
     total
 }
 
+pub fn channel(tiles: &Tiles, shape: [usize; 3], index: usize) -> Vec<f32> {
+    tiles.clone().into_channels(shape, index + 1).remove(index)
+}
+
 pub fn relative_error(found: &[f32], expected: &[f64]) -> f64 {
     let error: f64 = found.iter().zip(expected).map(|(&a, b)| (f64::from(a) - b).powi(2)).sum();
     (error / expected.iter().map(|b| b * b).sum::<f64>()).sqrt()
@@ -47,8 +51,8 @@ fn patches_sum_alike_through_tiles_pieces_and_bytes() {
             total.piece(index, 5).encode(None, &mut bytes).unwrap();
             copy.add(Tiles::decode(&bytes).unwrap());
         }
-        assert_eq!(copy.channel(shape, 0), total.channel(shape, 0));
-        assert!(relative_error(&copy.channel(shape, 1), &plain_sum(0..40, shape)) < 2e-7);
+        assert_eq!(channel(&copy, shape, 0), channel(&total, shape, 0));
+        assert!(relative_error(&channel(&copy, shape, 1), &plain_sum(0..40, shape)) < 2e-7);
     }
 }
 
@@ -56,7 +60,7 @@ fn patches_sum_alike_through_tiles_pieces_and_bytes() {
 fn two_hundred_thousand_equal_terms_do_not_drift() {
     let mut total = Tiles::default();
     (0..200_000).for_each(|_| total.add(Tiles::from_patch([1; 3], &[0..1, 0..1, 0..1], &[&[0.1]])));
-    assert!((total.channel([1; 3], 0)[0] / 20_000.0 - 1.0).abs() < 1e-6);
+    assert!((channel(&total, [1; 3], 0)[0] / 20_000.0 - 1.0).abs() < 1e-6);
 }
 
 const SHAPE: [usize; 3] = [70, 1, 3];
@@ -76,7 +80,7 @@ fn a_checkpoint_comes_back_unless_inputs_changed_or_it_is_damaged() {
     assert!(checkpoint::load::<Tiles>(&path, &fingerprint).unwrap().is_none());
     checkpoint::save(&path, &fingerprint, &done, &tiles, 2).unwrap();
     let (found, sum) = checkpoint::load::<Tiles>(&path, &fingerprint).unwrap().unwrap();
-    assert_eq!((found, sum.channel(SHAPE, 0)), (done, tiles.channel(SHAPE, 0)));
+    assert_eq!((found, channel(&sum, SHAPE, 0)), (done, channel(&tiles, SHAPE, 0)));
 
     let whole = std::fs::read(&path).unwrap();
     for position in 0..whole.len() {
@@ -113,7 +117,7 @@ fn a_stored_checkpoint_of_version_1_still_loads() {
     let (fingerprint, done, tiles) = sample();
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/checkpoint-v1");
     let (found, sum) = checkpoint::load::<Tiles>(path.as_ref(), &fingerprint).unwrap().unwrap();
-    assert_eq!((found, sum.channel(SHAPE, 0)), (done, tiles.channel(SHAPE, 0)));
+    assert_eq!((found, channel(&sum, SHAPE, 0)), (done, channel(&tiles, SHAPE, 0)));
 }
 
 #[test]
@@ -123,7 +127,7 @@ fn lossy_packing_keeps_every_weight_however_small() {
     let tiles = Tiles::from_patch(shape, &[0..64, 0..1, 0..64], &[&weights, &weights]);
     let mut bytes = Vec::new();
     tiles.encode(Some(40.0), &mut bytes).unwrap();
-    let found = Tiles::decode(&bytes).unwrap().channel(shape, 1);
+    let found = channel(&Tiles::decode(&bytes).unwrap(), shape, 1);
     assert!(found.iter().zip(&weights).all(|(a, b)| (a - b).abs() <= 0.01 * b));
     assert!(bytes.len() < 2 * 4 * 4096 / 3, "{}", bytes.len());
 }

@@ -1,6 +1,6 @@
 //! The thread driver, with ranks that are threads.
 
-use crate::sums::{plain_sum, random_patch, relative_error};
+use crate::sums::{channel, plain_sum, random_patch, relative_error};
 use echolith_farm::{
     Collect, Crew, Ending, Input, Keeper, Lane, Notice, Outcome, Progress, Round, Session,
     Settings, Sum, TaskSet, ThreadLink, Tiles,
@@ -32,7 +32,7 @@ impl Keeper<Tiles> for Total {
 
 /// A task's patch is seeded by its own input and the last byte of the round's. Seed 255 panics.
 fn crew() -> Crew<Tiles> {
-    Arc::new(|input, seat| {
+    Arc::new(|input, seat, shift| {
         let first_seed = *input.to_vec().last().ok_or("no input")?;
         let lane = move |_, input: &[u8], _: &_| {
             let seed = first_seed + input[0];
@@ -41,7 +41,8 @@ fn crew() -> Crew<Tiles> {
             let (window, values) = random_patch(seed.into(), SHAPE);
             Ok(Tiles::from_patch(SHAPE, &window, &[&values]))
         };
-        Ok((0..1 + seat.index_on_host).map(|_| Box::new(lane) as Lane<Tiles>).collect())
+        shift.serve((0..1 + seat.index_on_host).map(|_| Box::new(lane) as Lane<Tiles>).collect());
+        Ok(())
     })
 }
 
@@ -83,7 +84,7 @@ fn several_rounds_give_the_plain_sums_on_any_number_of_ranks() {
         for ((outcome, total), first) in session.result.unwrap().into_iter().zip([0, 100]) {
             assert_eq!((outcome.ending, outcome.done.len()), (Ending::Complete, 100));
             let expected = plain_sum(first..first + 100, SHAPE);
-            assert!(relative_error(&total.sum.channel(SHAPE, 0), &expected) < 1e-6);
+            assert!(relative_error(&channel(&total.sum, SHAPE, 0), &expected) < 1e-6);
         }
     }
 }
@@ -103,7 +104,7 @@ fn a_lossy_total_keeps_its_ratio_over_a_long_chain() {
     for collect in [Collect::Tree, Collect::Flat] {
         let round = Round { snr_db: Some(40.0), checkpoint_s: 1e9, ..round(0, collect) };
         let (_, total) = run(&hosts, &[round]).result.unwrap().remove(0);
-        let error = relative_error(&total.sum.channel(SHAPE, 0), &plain_sum(0..100, SHAPE));
+        let error = relative_error(&channel(&total.sum, SHAPE, 0), &plain_sum(0..100, SHAPE));
         println!("{collect:?}: {:.1} dB", -20.0 * error.log10());
         assert!(1e-5 < error && error < 0.01, "{collect:?}: {error}");
     }

@@ -2,6 +2,7 @@
 
 mod earth;
 
+use crate::cluster::Member;
 use crate::failure::bad_input;
 use crate::outputs::write_whole;
 use crate::run;
@@ -50,6 +51,9 @@ interval_s = 0.008",
 };
 
 pub fn run(Arguments { dir, three_d }: Arguments) -> Result<()> {
+    if Member::is_launched() {
+        return Err(bad_input(anyhow!("the demo is one process; run it without a launcher")));
+    }
     let Scene { grid, ricker_hz, survey } = if three_d { CUBE } else { LINE };
     let (data, migration) = (dir.join("data"), dir.join("job.toml"));
     let modelling = data.join("model.toml");
@@ -108,9 +112,9 @@ pub fn run(Arguments { dir, three_d }: Arguments) -> Result<()> {
     }
 
     eprintln!("Modelling a survey over a salt dome");
-    run::model(&run::Arguments { job: modelling, ..Default::default() })?;
+    run::model(&run::Arguments::afresh(modelling))?;
     eprintln!("Migrating it");
-    run::migrate(&run::Arguments { job: migration, ..Default::default() })?;
+    run::migrate(&run::Arguments::afresh(migration))?;
     eprintln!("Look at {}", dir.join("out").join("image.png").display());
     Ok(())
 }

@@ -1,0 +1,114 @@
+//! This process as one rank of a job, be it the only one.
+
+use super::status::{self, End, Status};
+use super::{processes, signals};
+use crate::compute::peak_resident_bytes;
+use crate::failure::exit_status;
+use anyhow::{Context, Result, anyhow, ensure};
+use echolith_farm::{Crew, Farm, Link, Portable, ROOT, Session, Settings, ThreadLink};
+use echolith_mpi::{Launch, MpiLink};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+pub struct Member {
+    mpi: Option<MpiLink>,
+    pub team: Team,
+}
+
+/// What a rank knows of the job's processes.
+#[derive(Clone)]
+pub struct Team {
+    /// Each rank's host.
+    pub hosts: Vec<String>,
+    /// How many ranks, this one included, are bound to the same cores as this one.
+    pub ranks_sharing_cores: usize,
+    pub mpi_library: Option<String>,
+    pub interrupt: Arc<AtomicBool>,
+}
+
+/// A failure that a relaunch may mend.
+#[derive(Debug, thiserror::Error)]
+#[error("no rank that computes is left")]
+pub struct NoRanksLeft;
+
+impl Member {
+    /// Whether a launcher started this process, or was meant to.
+    pub fn is_launched() -> bool {
+        Launch::detect().is_some() || status::is_supervised()
+    }
+
+    /// Starts MPI, if a launcher started this process.
+    pub fn join() -> Result<Self> {
+        Self::connect().inspect_err(|error| end(Some(error), false).tell())
+    }
+
+    fn connect() -> Result<Self> {
+        let launch = Launch::detect();
+        ensure!(launch.is_some() || !status::is_supervised(), "this mpirun is of an unknown kind");
+        let host = processes::host_name();
+        let open = |launch: Launch| {
+            Status::Started { rank: launch.rank, host: host.clone(), pid: std::process::id() }
+                .tell();
+            MpiLink::open(&launch, env!("CARGO_PKG_VERSION")).map_err(|reason| anyhow!(reason))
+        };
+        let mpi = launch.map(open).transpose()?;
+        let team = Team {
+            hosts: mpi.as_ref().map_or(vec![host], |mpi| mpi.hosts().to_vec()),
+            ranks_sharing_cores: mpi.as_ref().map_or(1, MpiLink::ranks_sharing_cores),
+            mpi_library: mpi.as_ref().map(MpiLink::library),
+            interrupt: signals::interrupt_flag()?,
+        };
+        let member = Self { mpi, team };
+        if member.is_root() && status::is_supervised() {
+            status::attend(member.team.interrupt.clone());
+        }
+        Ok(member)
+    }
+
+    pub fn is_root(&self) -> bool {
+        self.mpi.as_ref().is_none_or(|mpi| mpi.rank() == ROOT)
+    }
+
+    /// Works in the farm until the root's `director` returns, then ends MPI. In between, the root
+    /// has the last word on the job's result in `conclude`.
+    pub fn work<S: Portable, T: Send>(
+        mut self,
+        timeout_s: f64,
+        crew: Crew<S>,
+        director: impl FnOnce(&mut Farm<S>) -> T + Send,
+        conclude: impl FnOnce(Session<T>) -> Result<()>,
+    ) -> Result<()> {
+        let is_root = self.is_root();
+        let mut alone = ThreadLink::mesh(&self.team.hosts[..1]);
+        let link: &mut dyn Link = match &mut self.mpi {
+            Some(mpi) => mpi,
+            None => &mut alone[ROOT],
+        };
+        let (rank, interrupt) = (link.rank(), self.team.interrupt.clone());
+        let settings =
+            Settings { silence_s: timeout_s, interrupt, peak_memory_bytes: peak_resident_bytes };
+        let session = echolith_farm::run(link, settings, crew, director);
+        let all_present = session.as_ref().is_ok_and(|session| session.all_present);
+        let session = session.map_err(|reason| anyhow!(reason));
+        let mut result =
+            session.with_context(|| format!("rank {rank} gives up")).and_then(conclude);
+        if is_root && status::is_supervised() {
+            // The supervisor gives the message and the status, so the launcher need not.
+            end(result.as_ref().err(), all_present).tell();
+            result = Ok(());
+        }
+        if let Some(mpi) = self.mpi {
+            mpi.close(all_present, result.as_ref().map_or_else(exit_status, |()| 0));
+        }
+        result
+    }
+}
+
+fn end(error: Option<&anyhow::Error>, all_present: bool) -> Status {
+    Status::Ended(End {
+        status: error.map_or(0, exit_status),
+        error: error.map(|error| format!("{error:#}")),
+        relaunch: error.is_some_and(anyhow::Error::is::<NoRanksLeft>),
+        all_present,
+    })
+}

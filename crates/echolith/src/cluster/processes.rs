@@ -1,0 +1,56 @@
+//! Ends everything that this process started, however far down.
+
+use rustix::process::{self, Pid, Signal, WaitOptions};
+use std::time::{Duration, Instant};
+
+/// Makes orphans, such as a launcher's daemons, children of this process, so they can be found.
+pub fn adopt_orphans() {
+    #[cfg(target_os = "linux")]
+    let _ = process::set_child_subreaper(Some(process::getpid()));
+}
+
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+pub fn signal(pid: u32, signal: Signal) {
+    if let Some(pid) = Pid::from_raw(pid as i32) {
+        let _ = process::kill_process(pid, signal);
+    }
+}
+
+pub fn exists(pid: u32) -> bool {
+    Pid::from_raw(pid as i32).is_some_and(|pid| process::test_kill_process(pid).is_ok())
+}
+
+fn parent(pid: u32) -> Option<u32> {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    stat.rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok()
+}
+
+pub fn is_descendant(pid: u32) -> bool {
+    std::iter::successors(parent(pid), |&pid| parent(pid)).any(|pid| pid == std::process::id())
+}
+
+pub fn children() -> Vec<u32> {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    pids.filter(|&pid| parent(pid) == Some(std::process::id())).collect()
+}
+
+/// Kills each child but those `spared`, whose own children then become ours, until none is left.
+pub fn kill_descendants(spared: &[u32]) {
+    let deadline = Instant::now() + Duration::from_secs(10);
+    loop {
+        let mut doomed = children();
+        doomed.retain(|pid| !spared.contains(pid));
+        if doomed.is_empty() || Instant::now() > deadline {
+            return;
+        }
+        for pid in doomed {
+            signal(pid, Signal::KILL);
+            let _ = process::waitpid(Pid::from_raw(pid as i32), WaitOptions::NOHANG);
+        }
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}

@@ -1,0 +1,93 @@
+//! How ranks and their supervisor talk.
+//!
+//! A launcher's exit status says little once a rank has died, and hosts may share no files. But
+//! every launcher passes on the ranks' standard output and rank 0's standard input.
+
+use serde::{Deserialize, Serialize};
+use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+/// Set for supervised ranks: to [`RELAUNCHED`] once `--restart` has had its effect.
+pub const SUPERVISED: &str = "ECHOLITH_SUPERVISED";
+pub const RELAUNCHED: &str = "relaunched";
+const MARK: &str = "@echolith ";
+/// The supervisor's two lines to rank 0.
+pub const WATCHING: &str = "watching";
+pub const STOP: &str = "stop";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Status {
+    /// From each rank, before it starts MPI.
+    Started {
+        rank: usize,
+        host: String,
+        pid: u32,
+    },
+    Alive,
+    /// The output folder is locked, and holds no progress but this job's.
+    Begun,
+    Progress(Shown),
+    Saved,
+    Ended(End),
+}
+
+/// What a progress bar shows.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Shown {
+    pub shots: usize,
+    pub shots_total: usize,
+    /// Of the whole job's work.
+    pub fraction: f64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct End {
+    pub status: u8,
+    pub error: Option<String>,
+    /// Whether new ranks might do better.
+    pub relaunch: bool,
+    /// Whether the launcher can be expected to end by itself.
+    pub all_present: bool,
+}
+
+pub fn is_supervised() -> bool {
+    std::env::var_os(SUPERVISED).is_some()
+}
+
+pub fn is_relaunched() -> bool {
+    std::env::var_os(SUPERVISED).is_some_and(|value| value == RELAUNCHED)
+}
+
+impl Status {
+    /// Tells the supervisor, if there is one.
+    pub fn tell(&self) {
+        if let (true, Ok(json)) = (is_supervised(), serde_json::to_string(self)) {
+            let _ = std::io::stdout().write_all(format!("{MARK}{json}\n").as_bytes());
+        }
+    }
+
+    /// The launcher may have put a tag before the line.
+    pub fn parse(line: &str) -> Option<Self> {
+        serde_json::from_str(line.split_once(MARK)?.1).ok()
+    }
+}
+
+/// At rank 0: shows life to the supervisor, and stops the job at its word or its death.
+pub fn attend(interrupt: Arc<AtomicBool>) {
+    std::thread::spawn(|| {
+        loop {
+            Status::Alive.tell();
+            std::thread::sleep(Duration::from_millis(250));
+        }
+    });
+    std::thread::spawn(move || {
+        let mut lines = std::io::stdin().lines().map_while(Result::ok);
+        // A launcher told to pass on no input must not look like a dead supervisor.
+        if lines.next().is_some_and(|line| line == WATCHING) {
+            lines.next();
+            interrupt.store(true, Ordering::Relaxed);
+        }
+    });
+}

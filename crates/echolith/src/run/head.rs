@@ -1,0 +1,294 @@
+//! What rank 0 does with a job: resumes it, runs its round, saves its progress, and tells the user.
+
+use super::bar::Bar;
+use super::fingerprint::fingerprint;
+use super::folder::Folder;
+use super::post::{self, ReadShot, Setup};
+use crate::cluster::{Groups, NoRanksLeft, Shown, Status, Team, TraceSource};
+use crate::failure::bad_input;
+use anyhow::{Context, Result, anyhow};
+use echolith_farm::checkpoint::{self, Fingerprint};
+use echolith_farm::{Ending, Farm, Keeper, Notice, Portable, Progress, ROOT, Rank, Round, TaskSet};
+use std::path::PathBuf;
+use std::time::Instant;
+
+/// A round that took this long is saved when it ends.
+const WORTH_SAVING_S: f64 = 60.0;
+
+#[derive(Debug, thiserror::Error)]
+#[error("interrupted")]
+pub struct Interrupted;
+
+pub struct Head<'a, S> {
+    farm: &'a mut Farm<S>,
+    setup: &'a Setup,
+    team: &'a Team,
+    folder: Folder,
+    checkpoint: Checkpoint,
+    groups: Vec<usize>,
+    /// The shots in the total, and how many of them came from the checkpoint.
+    done: TaskSet,
+    resumed: usize,
+}
+
+pub struct Checkpoint {
+    path: PathBuf,
+    fingerprint: Fingerprint,
+}
+
+impl Checkpoint {
+    pub fn save(&self, done: &TaskSet, sum: &impl Portable, pieces: usize) -> Result<()> {
+        Ok(checkpoint::save(&self.path, &self.fingerprint, done, sum, pieces)?)
+    }
+}
+
+/// Where a round's results go.
+pub trait Total<S> {
+    fn add(&mut self, sum: S) -> Result<()>;
+
+    /// Makes all that was added, which is `done`, outlast this process.
+    fn save(&mut self, checkpoint: &Checkpoint, done: &TaskSet) -> Result<()>;
+}
+
+/// A job whose outputs are written. It keeps the folder locked for the report.
+pub struct Finished {
+    pub folder: Folder,
+    pub output: PathBuf,
+    pub shots_total: usize,
+    pub shots_stacked: usize,
+    pub shots_resumed: usize,
+    pub shots_skipped: Vec<String>,
+}
+
+impl<'a, S: Portable> Head<'a, S> {
+    pub fn open(
+        farm: &'a mut Farm<S>,
+        setup: &'a Setup,
+        team: &'a Team,
+        command: &str,
+        restart: bool,
+    ) -> Result<Self> {
+        let (cluster, ranks) = (&setup.job.cluster, team.hosts.len());
+        if (0..ranks).all(|rank| cluster.relays.contains(&rank)) {
+            return Err(bad_input(anyhow!(
+                "cluster.relays leaves none of {ranks} rank(s) to compute"
+            )));
+        }
+        let mut groups = Vec::new();
+        if let Some(file) = &cluster.file {
+            let strays;
+            (groups, strays) = Groups::load(file)?.assign(&team.hosts)?;
+            if let Some(host) = strays.first().filter(|_| groups.iter().any(|&g| g != groups[0])) {
+                eprintln!(
+                    "warning: {} host(s), such as {host}, are in no group of {}",
+                    strays.len(),
+                    file.display()
+                );
+            }
+        }
+        let folder = Folder::lock(&setup.job.output.dir)?;
+        let path = folder.path.join(format!("{command}.checkpoint"));
+        let checkpoint = Checkpoint { path, fingerprint: fingerprint(setup)? };
+        if restart {
+            folder.remove(&checkpoint.path)?;
+        }
+        Status::Begun.tell();
+        Ok(Self {
+            farm,
+            setup,
+            team,
+            folder,
+            checkpoint,
+            groups,
+            done: TaskSet::default(),
+            resumed: 0,
+        })
+    }
+
+    pub fn folder(&self) -> &Folder {
+        &self.folder
+    }
+
+    /// The sum that an earlier run saved, if there is one. Its shots are not run again.
+    pub fn resume(&mut self) -> Result<Option<S>> {
+        let Checkpoint { path, fingerprint } = &self.checkpoint;
+        let loaded =
+            checkpoint::load(path, fingerprint).map_err(|error| self.cannot_resume(error))?;
+        Ok(loaded.map(|(done, sum)| {
+            (self.resumed, self.done) = (done.len(), done);
+            sum
+        }))
+    }
+
+    pub fn cannot_resume(&self, reason: impl std::fmt::Display) -> anyhow::Error {
+        let path = self.checkpoint.path.display();
+        bad_input(anyhow!("cannot resume from {path}: {reason}; --restart begins again"))
+    }
+
+    pub fn has_progress(&self) -> bool {
+        !self.done.is_empty()
+    }
+
+    /// Runs the shots that are left. `round` gives their costs and how their results travel. On an
+    /// error, what was done is saved.
+    pub fn run(&mut self, round: Round, read: ReadShot, total: &mut dyn Total<S>) -> Result<()> {
+        let (setup, ranks) = (self.setup, self.team.hosts.len());
+        let (cluster, survey) = (&setup.job.cluster, &setup.inputs.survey);
+        if self.resumed > 0 {
+            eprintln!("resuming: {} of {} shots are done", self.resumed, round.costs.len());
+        }
+        let round = Round {
+            input: setup.briefing(round.costs.len() - self.done.len(), ranks)?,
+            done: self.done.clone(),
+            groups: self.groups.clone(),
+            checkpoint_s: cluster.checkpoint_s,
+            skip_failed: cluster.skip_failed_shots,
+            ..round
+        };
+        let sends = cluster.traces == TraceSource::Sent && ranks > 1;
+        let read = |shot| match sends {
+            true => read(survey, shot).and_then(post::pack).map_err(|error| format!("{error:#}")),
+            false => Ok(Vec::new()),
+        };
+        let mut desk = Desk {
+            total,
+            checkpoint: &self.checkpoint,
+            setup,
+            team: self.team,
+            bar: Bar::new(),
+            total_cost: round.costs.iter().sum(),
+            saved: self.done.len(),
+        };
+        let started = Instant::now();
+        let outcome = self.farm.round(round, read, &mut desk);
+        self.done = outcome.done;
+        let error = match outcome.ending {
+            Ending::Complete if self.done.is_empty() => anyhow!("every shot failed"),
+            Ending::Complete => {
+                // Writing the outputs may yet fail, or be killed.
+                if started.elapsed().as_secs_f64() >= cluster.checkpoint_s.min(WORTH_SAVING_S) {
+                    desk.checkpoint(&self.done);
+                }
+                return Ok(());
+            }
+            Ending::Broken(reason) => return Err(anyhow!(reason)),
+            Ending::Interrupted => Interrupted.into(),
+            Ending::NoLanes => NoRanksLeft.into(),
+            Ending::Unfit { reason, .. } if ranks == 1 => bad_input(anyhow!(reason)),
+            Ending::Unfit { rank, reason } => bad_input(anyhow!("{}: {reason}", desk.name(rank))),
+            Ending::TaskFailed { task, reason } => anyhow!(
+                "{} keeps failing: {reason}; cluster.skip_failed_shots = true goes on without it",
+                survey.label(task)
+            ),
+        };
+        desk.checkpoint(&self.done);
+        if desk.saved > 0 {
+            let (saved, shots) = (desk.saved, survey.shot_count());
+            desk.bar
+                .print(&format!("{saved} of {shots} shots are saved; the same command resumes"));
+        }
+        Err(error)
+    }
+
+    pub fn shots_stacked(&self) -> usize {
+        self.done.len()
+    }
+
+    pub fn finish(self, output: PathBuf) -> Result<Finished> {
+        self.folder.remove(&self.checkpoint.path).context("the outputs are written")?;
+        let survey = &self.setup.inputs.survey;
+        let skipped = (0..survey.shot_count()).filter(|&shot| !self.done.contains(shot));
+        Ok(Finished {
+            folder: self.folder,
+            output,
+            shots_total: survey.shot_count(),
+            shots_stacked: self.done.len(),
+            shots_resumed: self.resumed,
+            shots_skipped: skipped.map(|shot| survey.label(shot)).collect(),
+        })
+    }
+}
+
+/// Answers the farm during a round.
+struct Desk<'a, S> {
+    total: &'a mut dyn Total<S>,
+    checkpoint: &'a Checkpoint,
+    setup: &'a Setup,
+    team: &'a Team,
+    bar: Bar,
+    total_cost: f64,
+    /// Shots in the checkpoint on disk.
+    saved: usize,
+}
+
+impl<S> Desk<'_, S> {
+    fn name(&self, rank: Rank) -> String {
+        format!("rank {rank} on {}", self.team.hosts[rank])
+    }
+}
+
+impl<S> Keeper<S> for Desk<'_, S> {
+    fn store(&mut self, sum: S) -> Result<(), String> {
+        self.total.add(sum).map_err(|error| format!("{error:#}"))
+    }
+
+    /// The job goes on after a failure, as there may be room again by the next time.
+    fn checkpoint(&mut self, done: &TaskSet) {
+        if done.len() == self.saved {
+            return;
+        }
+        match self.total.save(self.checkpoint, done) {
+            Ok(()) => {
+                self.saved = done.len();
+                Status::Saved.tell();
+            }
+            Err(error) => self.bar.warn(&format!(
+                "cannot write {}: {error:#}; {} shots are saved, of {} done",
+                self.checkpoint.path.display(),
+                self.saved,
+                done.len()
+            )),
+        }
+    }
+
+    fn progress(&mut self, Progress { tasks, cost }: Progress) {
+        let shots_total = self.setup.inputs.survey.shot_count();
+        self.bar.show(Shown { shots: tasks, shots_total, fraction: cost / self.total_cost });
+    }
+
+    fn notice(&mut self, notice: Notice) {
+        let label = |shot| self.setup.inputs.survey.label(shot);
+        self.bar.warn(&match notice {
+            Notice::Lost { rank, tasks } => format!(
+                "{} has been silent for {} s and is given up; {tasks} shot(s) go to other ranks",
+                self.name(rank),
+                self.setup.job.cluster.timeout_s
+            ),
+            Notice::Leaving { rank } => {
+                format!(
+                    "{} was told to stop; it hands in its work and gets no more",
+                    self.name(rank)
+                )
+            }
+            Notice::Benched { rank } => format!(
+                "{} fails shots that succeed elsewhere, and gets no more; if it cannot see the \
+                 files, set cluster.traces = \"sent\"",
+                self.name(rank)
+            ),
+            Notice::Retrying { task, rank: ROOT, reason } if self.team.hosts.len() == 1 => {
+                format!("{} failed and is tried again: {reason}", label(task))
+            }
+            Notice::Retrying { task, rank, reason } => {
+                format!(
+                    "{} failed at {} and is tried again: {reason}",
+                    label(task),
+                    self.name(rank)
+                )
+            }
+            Notice::Skipped { task, reason } => format!("{} is left out: {reason}", label(task)),
+            Notice::TreeStalled => {
+                "some ranks cannot reach each other; each now sends straight to rank 0".into()
+            }
+        });
+    }
+}

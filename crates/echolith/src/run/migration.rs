@@ -1,0 +1,94 @@
+//! `migrate`: each shot's image is a patch of tiles, and their sum is the stack.
+
+use super::head::{Checkpoint, Head, Total};
+use super::post::{Post, Setup};
+use crate::cluster::Collect;
+use crate::compute::Workload;
+use crate::outputs::{write_image, write_shot_image};
+use anyhow::Result;
+use echolith_farm::{Input, Round, Shift, Sum, TaskSet, Tiles};
+use echolith_grid::Volume;
+use echolith_imaging::{Acoustics, Patch, compensate, migrate_shot};
+use echolith_survey::Survey;
+use std::path::PathBuf;
+
+struct Stack {
+    tiles: Tiles,
+    pieces: usize,
+}
+
+impl Total<Tiles> for Stack {
+    fn add(&mut self, sum: Tiles) -> Result<()> {
+        self.tiles.add(sum);
+        Ok(())
+    }
+
+    fn save(&mut self, checkpoint: &Checkpoint, done: &TaskSet) -> Result<()> {
+        checkpoint.save(done, &self.tiles, self.pieces)
+    }
+}
+
+pub fn direct(Setup { job, inputs }: &Setup, head: &mut Head<Tiles>) -> Result<PathBuf> {
+    let (acoustics, grid) = (inputs.acoustics(job)?, inputs.output_grid);
+    let costs = Workload::migration(job, inputs, &acoustics)?.costs;
+    let channels = if job.migrate.raw { 1 } else { 2 };
+    let pieces = Tiles::pieces(grid.shape, channels);
+    let collect = match job.cluster.collect {
+        Collect::Auto | Collect::Tree => echolith_farm::Collect::Tree,
+        Collect::Flat => echolith_farm::Collect::Flat,
+    };
+    let snr_db = job.cluster.snr_db;
+    let mut stack = Stack { tiles: head.resume()?.unwrap_or_default(), pieces };
+    let round = Round { collect, pieces, snr_db, ..Round::new(Input::default(), costs) };
+    head.run(round, Survey::gather, &mut stack)?;
+
+    let mut volumes = stack.tiles.into_channels(grid.shape, channels).into_iter();
+    let mut image = Volume { grid, values: volumes.next().unwrap_or_default() };
+    if let Some(values) = volumes.next() {
+        compensate(&mut image, Volume { grid, values }, &acoustics);
+    }
+    write_image(job, inputs, &image, head.shots_stacked())?;
+    Ok(job.output.dir.join("image.sgy"))
+}
+
+pub fn compute(post: &Post, shift: Shift<Tiles>) -> Result<()> {
+    let Setup { job, inputs } = post.setup;
+    let (acoustics, grid) = (inputs.acoustics(job)?, inputs.output_grid);
+    let workload = Workload::migration(job, inputs, &acoustics)?;
+    post.serve_shots(shift, workload, Survey::gather, |device, shot, gather| {
+        let gather = inputs.condition(shot, gather);
+        if gather.receivers_m.is_empty() {
+            return Ok(Tiles::default());
+        }
+        let patch = migrate_shot(device, &acoustics, gather, &grid, job.migrate.raw)?;
+        if job.cluster.shot_image_every.is_some_and(|every| shot.is_multiple_of(every)) {
+            save_for_inspection(post.setup, &acoustics, shot, &patch);
+        }
+        let channels = [Some(&patch.image[..]), patch.illumination.as_deref()];
+        Ok(Tiles::from_patch(
+            grid.shape,
+            &patch.window,
+            &channels.into_iter().flatten().collect::<Vec<_>>(),
+        ))
+    })
+}
+
+/// A failure here is no reason to lose the shot.
+fn save_for_inspection(
+    Setup { job, inputs }: &Setup,
+    acoustics: &Acoustics,
+    shot: usize,
+    patch: &Patch,
+) {
+    let grid = inputs.output_grid.part(&patch.window);
+    if grid.cells() == 0 {
+        return;
+    }
+    let mut image = Volume { grid, values: patch.image.clone() };
+    if let Some(values) = patch.illumination.clone() {
+        compensate(&mut image, Volume { grid, values }, acoustics);
+    }
+    if let Err(error) = write_shot_image(job, inputs, &image, shot) {
+        eprintln!("warning: {error:#}");
+    }
+}

@@ -1,0 +1,151 @@
+//! What every rank does with a job: learns it from rank 0, and builds its lanes.
+
+use super::head::Interrupted;
+use crate::cluster::Team;
+use crate::compute::{Allotment, Flags, Lane, Tenancy, Workload};
+use crate::inputs::Inputs;
+use crate::job::Job;
+use anyhow::{Context, Result, anyhow};
+use echolith_farm::{Crew, Input, ROOT, Seat, Shift, Sum};
+use echolith_grid::Gather;
+use echolith_survey::Survey;
+use echolith_wave::Device;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+/// Gets a shot from its files: [`Survey::gather`] or [`Survey::geometry`].
+pub type ReadShot = fn(&Survey, usize) -> Result<Gather>;
+
+/// A job, and all that it reads but its traces.
+pub struct Setup {
+    pub job: Job,
+    pub inputs: Inputs,
+}
+
+impl Setup {
+    /// Indexing a survey may take hours, so an interrupt does not wait for it.
+    pub fn load(job: Job, load: fn(&Job) -> Result<Inputs>, team: &Team) -> Result<Self> {
+        let (sender, loaded) = mpsc::channel();
+        std::thread::spawn(move || {
+            let _ = sender.send(load(&job).map(|inputs| Self { job, inputs }));
+        });
+        loop {
+            match loaded.recv_timeout(Duration::from_millis(50)) {
+                Err(RecvTimeoutError::Timeout) if team.interrupt.load(Ordering::Relaxed) => {
+                    return Err(Interrupted.into());
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+                loaded => return loaded.context("an internal error")?,
+            }
+        }
+    }
+
+    /// A round's input: how many shots are left and, for ranks other than this, the setup.
+    pub fn briefing(&self, shots_left: usize, ranks: usize) -> Result<Input> {
+        let mut bytes = postcard::to_stdvec(&shots_left)?;
+        if ranks > 1 {
+            let setup = (self.job.table.to_string(), &self.job.path, &self.inputs);
+            postcard::to_io(&setup, &mut bytes)
+                .context("cannot send the job to the other ranks")?;
+        }
+        Ok(Input::new(&bytes))
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let (table, path, inputs): (&str, PathBuf, Inputs) = postcard::from_bytes(bytes)?;
+        Ok(Self { job: Job::from_table(table.parse()?, &path)?, inputs })
+    }
+}
+
+/// One rank's place in a round.
+pub struct Post<'a> {
+    pub setup: &'a Setup,
+    flags: &'a Flags,
+    seat: Seat,
+    tenancy: Tenancy,
+    shots_left: usize,
+    /// What the round's input takes, which is kept for the ranks further down the tree.
+    briefing_bytes: u64,
+}
+
+/// Has each rank but the relays call `compute`.
+pub fn crew<S: Sum>(
+    flags: Flags,
+    team: &Team,
+    at_root: Arc<OnceLock<Setup>>,
+    compute: fn(&Post, Shift<S>) -> Result<()>,
+) -> Crew<S> {
+    let sharing_cores = team.ranks_sharing_cores;
+    let work = move |input: Input, seat: Seat, shift: Shift<S>| {
+        let bytes = input.to_vec();
+        let (shots_left, rest) = postcard::take_from_bytes(&bytes)?;
+        let received = (seat.rank != ROOT).then(|| Setup::from_bytes(rest)).transpose()?;
+        let briefing_bytes = bytes.len() as u64;
+        drop(bytes);
+        let setup = received.as_ref().or(at_root.get()).context("the round has no job")?;
+        if setup.job.cluster.relays.contains(&seat.rank) {
+            shift.serve(Vec::new());
+            return Ok(());
+        }
+        let tenancy =
+            Tenancy { index: seat.index_on_host, processes: seat.ranks_on_host, sharing_cores };
+        compute(&Post { setup, flags: &flags, seat, tenancy, shots_left, briefing_bytes }, shift)
+    };
+    Arc::new(move |input, seat, shift| {
+        work(input, seat, shift).map_err(|error| format!("{error:#}"))
+    })
+}
+
+impl Post<'_> {
+    /// Opens this rank's lanes, and runs `work` on each shot that they are given.
+    pub fn serve_shots<S: Sum>(
+        &self,
+        shift: Shift<S>,
+        mut workload: Workload,
+        read: ReadShot,
+        work: impl Fn(&mut dyn Device, usize, Gather) -> Result<S> + Sync,
+    ) -> Result<()> {
+        if self.seat.ranks > 1 {
+            workload.reserve_for_cluster(self.briefing_bytes);
+        }
+        let share = self.shots_left.div_ceil(self.seat.ranks).max(1);
+        let allotment = Allotment::new(self.flags, self.tenancy, &workload, share)?;
+        drop(workload);
+        let lanes = allotment.open_lanes(self.flags, self.tenancy)?;
+        let relays = &self.setup.job.cluster.relays;
+        if (0..self.seat.rank).all(|rank| relays.contains(&rank)) {
+            let who =
+                if self.seat.ranks > 1 { format!("rank {}, ", self.seat.rank) } else { "".into() };
+            eprintln!("{who}{}", allotment.describe(&lanes[0].describe_device()));
+        }
+        let (survey, work) = (&self.setup.inputs.survey, &work);
+        let staff = |mut lane: Lane| -> echolith_farm::Lane<S> {
+            Box::new(move |shot, sent, _| {
+                let done = lane.run(|device| {
+                    let gather = if sent.is_empty() { read(survey, shot) } else { unpack(sent) };
+                    work(device, shot, gather?)
+                });
+                done.map_err(|error| format!("{error:#}"))
+            })
+        };
+        shift.serve(lanes.into_iter().map(staff).collect());
+        Ok(())
+    }
+}
+
+/// A gather for a rank that cannot read it. Traces of zeros, as modelling has, are not sent.
+pub fn pack(mut gather: Gather) -> Result<Vec<u8>> {
+    if gather.traces.values.iter().all(|&value| value == 0.0) {
+        gather.traces.values.clear();
+    }
+    Ok(postcard::to_stdvec(&gather)?)
+}
+
+fn unpack(bytes: &[u8]) -> Result<Gather> {
+    let mut gather: Gather = postcard::from_bytes(bytes).map_err(|error| anyhow!(error))?;
+    gather.traces.values.resize(gather.receivers_m.len() * gather.traces.samples, 0.0);
+    Ok(gather)
+}
