@@ -78,6 +78,11 @@ impl Reach {
         Self { last_level: vec![u32::MAX; self.last_level.len()], ..self.clone() }
     }
 
+    /// The first and the last level at which each block matters, in C order.
+    pub fn lives(&self) -> impl Iterator<Item = [u32; 2]> + '_ {
+        self.first_level.iter().zip(&self.last_level).map(|(&first, &last)| [first, last])
+    }
+
     /// The levels that the fastest wave of each block takes to cross it, times `scale`.
     fn crossing_levels(&self, medium: &Medium, scale: f32) -> Vec<f32> {
         let [_, blocks_in_y, blocks_in_z] = self.blocks.shape;

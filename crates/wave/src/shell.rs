@@ -14,8 +14,9 @@ const INTERPOLATION_RADIUS: usize = 6;
 
 /// The cells and levels of a shot's effective boundary.
 pub struct Shell {
-    outer: Window,
-    inner: Window,
+    /// The shell is this box without the inner one.
+    pub outer: Window,
+    pub inner: Window,
     every: usize,
     /// From here on every level is saved, since too few later ones exist to interpolate from.
     dense_from: usize,

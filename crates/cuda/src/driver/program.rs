@@ -1,0 +1,168 @@
+//! CUDA C to machine code, through NVRTC, once for each variant and architecture in a process.
+
+use super::context::Context;
+use super::{Handle, Launch};
+use crate::Error;
+use cudarc::driver::sys::{CUfunc_st, CUfunction_attribute};
+use cudarc::nvrtc::sys::{self as nvrtc, nvrtcResult};
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::ffi::CString;
+use std::fmt::Display;
+use std::ptr::{null, null_mut};
+use std::sync::{Arc, LazyLock, Mutex};
+
+/// In every block of every kernel.
+pub const THREADS: usize = 256;
+
+/// Kernel source with its constants. Each kernel in it is declared with the prelude's `KERNEL`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Program {
+    name: &'static str,
+    files: &'static [&'static str],
+    defines: Vec<String>,
+}
+
+pub struct Compiled {
+    pub machine_code: Vec<u8>,
+    /// Holds each kernel's registers, stack and spills.
+    pub log: String,
+}
+
+impl Display for Program {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{} {}", self.name, self.defines.join(" "))
+    }
+}
+
+impl Program {
+    /// `files` are source texts, which follow the prelude in this order.
+    pub(crate) fn new(name: &'static str, files: &'static [&'static str]) -> Self {
+        Self { name, files, defines: Vec::new() }.with("THREADS", THREADS)
+    }
+
+    pub(crate) fn with(mut self, name: &str, value: impl Display) -> Self {
+        self.defines.push(format!("-D{name}={value}"));
+        self
+    }
+
+    /// Needs no GPU. `architecture` is a compute capability, as 90 for 9.0.
+    pub fn compile(&self, architecture: u32) -> Result<Compiled, Error> {
+        nvrtc_major_version()?;
+        let c_text = |text: String| CString::new(text).expect("source holds no NUL");
+        let prelude = include_str!("../../kernels/prelude.cuh");
+        let source = c_text([&[prelude], self.files].concat().join("\n#line 1\n"));
+        let name = c_text(format!("{}.cu", self.name));
+        // Subnormals are flushed as on the CPU. Division and square root stay exact.
+        let fixed = ["--std=c++17", "--ftz=true", "--ptxas-options=-v"].map(String::from);
+        let target = format!("--gpu-architecture=sm_{architecture}");
+        let options: Vec<_> =
+            fixed.into_iter().chain([target]).chain(self.defines.clone()).map(c_text).collect();
+        let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
+
+        let (mut program, mut bytes) = (null_mut(), 0);
+        let (mut log, mut machine_code) = (Vec::<u8>::new(), Vec::<u8>::new());
+        // SAFETY: NVRTC is present; the texts outlive the calls; each buffer has the size that it
+        // asked for. A null program is refused by every call.
+        let status = unsafe {
+            nvrtc::nvrtcCreateProgram(
+                &mut program,
+                source.as_ptr(),
+                name.as_ptr(),
+                0,
+                null(),
+                null(),
+            );
+            let mut status =
+                nvrtc::nvrtcCompileProgram(program, options.len() as i32, options.as_ptr());
+            nvrtc::nvrtcGetProgramLogSize(program, &mut bytes);
+            log.resize(bytes + 1, 0);
+            nvrtc::nvrtcGetProgramLog(program, log.as_mut_ptr().cast());
+            if status == nvrtcResult::NVRTC_SUCCESS {
+                nvrtc::nvrtcGetCUBINSize(program, &mut bytes);
+                machine_code.resize(bytes, 0);
+                status = nvrtc::nvrtcGetCUBIN(program, machine_code.as_mut_ptr().cast());
+            }
+            nvrtc::nvrtcDestroyProgram(&mut program);
+            status
+        };
+        let log = String::from_utf8_lossy(&log).trim_end_matches('\0').to_owned();
+        if status == nvrtcResult::NVRTC_SUCCESS {
+            Ok(Compiled { machine_code, log })
+        } else {
+            Err(Error::Compile {
+                program: self.name,
+                architecture,
+                log: format!("{status:?} {log}"),
+            })
+        }
+    }
+
+    fn cached(&self, architecture: u32) -> Result<Arc<Compiled>, Error> {
+        type Cache = HashMap<(Program, u32), Arc<Compiled>>;
+        static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(Mutex::default);
+        match CACHE.lock().expect("compiling does not panic").entry((self.clone(), architecture)) {
+            Entry::Occupied(entry) => Ok(entry.get().clone()),
+            Entry::Vacant(entry) => Ok(entry.insert(Arc::new(self.compile(architecture)?)).clone()),
+        }
+    }
+}
+
+pub fn nvrtc_major_version() -> Result<i32, Error> {
+    // SAFETY: loading NVRTC has no preconditions.
+    static PRESENT: LazyLock<bool> = LazyLock::new(|| unsafe { nvrtc::is_culib_present() });
+    if !*PRESENT {
+        return Err(Error::Unusable(
+            "NVRTC, libnvrtc.so, was not found; it comes with the CUDA toolkit or with \
+             `pip install nvidia-cuda-nvrtc`, and its folder must be on LD_LIBRARY_PATH"
+                .into(),
+        ));
+    }
+    let (mut major, mut minor) = (0, 0);
+    // SAFETY: NVRTC is present, and writes only these variables.
+    unsafe { nvrtc::nvrtcVersion(&mut major, &mut minor) };
+    Ok(major)
+}
+
+/// A kernel that is ready to launch.
+#[derive(Clone)]
+pub struct Kernel {
+    /// Keeps the kernel's module loaded.
+    _context: Arc<Context>,
+    pub(super) function: Arc<Handle<CUfunc_st>>,
+    pub(super) shared_bytes: u32,
+}
+
+impl Kernel {
+    pub(super) fn new(
+        context: &Arc<Context>,
+        program: &Program,
+        name: &str,
+        shared_bytes: usize,
+    ) -> Result<Self, Error> {
+        context.enter()?;
+        let mut modules = context.modules.lock().expect("loading does not panic");
+        if !modules.contains_key(program) {
+            let (compiled, mut module) = (program.cached(context.architecture)?, null_mut());
+            // SAFETY: the image is a whole cubin, which the driver copies.
+            unsafe { call!(cuModuleLoadData(&mut module, compiled.machine_code.as_ptr().cast()))? };
+            modules.insert(program.clone(), Handle(module));
+        }
+        let (name, mut function) = (CString::new(name).expect("names hold no NUL"), null_mut());
+        let shared = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        // SAFETY: the module is loaded in the current context.
+        unsafe {
+            call!(cuModuleGetFunction(&mut function, modules[program].0, name.as_ptr()))?;
+            if shared_bytes > 0 {
+                call!(cuFuncSetAttribute(function, shared, shared_bytes as i32))?;
+            }
+        }
+        let function = Arc::new(Handle(function));
+        Ok(Self { _context: context.clone(), function, shared_bytes: shared_bytes as u32 })
+    }
+
+    /// `arguments` is a `repr(C)` twin of the struct that the kernel takes.
+    pub fn on<A: Copy + 'static>(&self, blocks: usize, arguments: A) -> Launch {
+        Launch { kernel: self.clone(), blocks, arguments: Box::new(arguments) }
+    }
+}

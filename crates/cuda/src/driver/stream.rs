@@ -1,0 +1,225 @@
+//! Queues of work for a GPU. Nothing here waits for the GPU unless it says so.
+
+use super::context::Context;
+use super::{Address, Buffer, Handle, Kernel, THREADS};
+use crate::Error;
+use cudarc::driver::sys;
+use std::any::Any;
+use std::ffi::c_void;
+use std::ptr::{null_mut, without_provenance_mut};
+use std::sync::Arc;
+
+/// A kernel with its arguments.
+pub struct Launch {
+    pub(super) kernel: Kernel,
+    pub(super) blocks: usize,
+    pub(super) arguments: Box<dyn Any>,
+}
+
+impl Launch {
+    /// Lends `submit` the launch in the driver's terms.
+    fn describe<R>(&self, submit: impl FnOnce(&sys::CUDA_KERNEL_NODE_PARAMS) -> R) -> R {
+        // CU_LAUNCH_PARAM_BUFFER_POINTER, CU_LAUNCH_PARAM_BUFFER_SIZE and CU_LAUNCH_PARAM_END.
+        let [pointer, size, end] = [1, 2, 0].map(without_provenance_mut::<c_void>);
+        let mut bytes = size_of_val(&*self.arguments);
+        let arguments = (&raw const *self.arguments).cast_mut().cast();
+        let mut extra = [pointer, arguments, size, (&raw mut bytes).cast(), end];
+        submit(&sys::CUDA_KERNEL_NODE_PARAMS {
+            func: self.kernel.function.0,
+            // The driver refuses a count that is out of range.
+            gridDimX: self.blocks.try_into().unwrap_or(u32::MAX),
+            gridDimY: 1,
+            gridDimZ: 1,
+            blockDimX: THREADS as u32,
+            blockDimY: 1,
+            blockDimZ: 1,
+            sharedMemBytes: self.kernel.shared_bytes,
+            kernelParams: null_mut(),
+            extra: extra.as_mut_ptr(),
+            kern: null_mut(),
+            ctx: null_mut(),
+        })
+    }
+}
+
+pub struct Stream {
+    pub(super) context: Arc<Context>,
+    handle: Handle<sys::CUstream_st>,
+}
+
+impl Stream {
+    pub(super) fn new(context: &Arc<Context>) -> Result<Self, Error> {
+        context.enter()?;
+        let (mut handle, flags) = (null_mut(), sys::CUstream_flags::CU_STREAM_NON_BLOCKING);
+        // SAFETY: the driver writes only the handle.
+        unsafe { call!(cuStreamCreate(&mut handle, flags as u32))? };
+        Ok(Self { context: context.clone(), handle: Handle(handle) })
+    }
+
+    fn enter(&self) -> Result<sys::CUstream, Error> {
+        self.context.enter().map(|()| self.handle.0)
+    }
+
+    /// Waits for all that is queued.
+    pub fn finish(&self) -> Result<(), Error> {
+        // SAFETY: the stream lives as long as `self`.
+        unsafe { call!(cuStreamSynchronize(self.enter()?)) }
+    }
+
+    /// # Safety
+    /// The arguments are what the kernel takes, and keep it within buffers that are now alive.
+    pub unsafe fn run(&self, launch: Launch) -> Result<(), Error> {
+        let stream = self.enter()?;
+        if launch.blocks == 0 {
+            return Ok(());
+        }
+        launch.describe(|it| {
+            let (blocks, threads, shared) = (it.gridDimX, it.blockDimX, it.sharedMemBytes);
+            // SAFETY: the caller vouches for the arguments, which the driver copies.
+            unsafe {
+                call!(cuLaunchKernel(
+                    it.func,
+                    blocks,
+                    1,
+                    1,
+                    threads,
+                    1,
+                    1,
+                    shared,
+                    stream,
+                    null_mut(),
+                    it.extra
+                ))
+            }
+        })
+    }
+
+    /// # Safety
+    /// As for [`Self::run`], for each launch in the graph.
+    pub unsafe fn replay(&self, graph: &Graph) -> Result<(), Error> {
+        // SAFETY: the caller vouches for the launches.
+        unsafe { call!(cuGraphLaunch(graph.handle.0, self.enter()?)) }
+    }
+
+    pub fn clear<T>(&self, buffer: &Buffer<T>) -> Result<(), Error> {
+        // SAFETY: the bytes are the buffer's.
+        unsafe { call!(cuMemsetD8Async(buffer.at(0), 0, buffer.bytes().max(1), self.enter()?)) }
+    }
+
+    pub fn set(&self, cell: &Buffer<i32>, value: i32) -> Result<(), Error> {
+        // SAFETY: every allocation has room for one word.
+        unsafe { call!(cuMemsetD32Async(cell.at(0), value as u32, 1, self.enter()?)) }
+    }
+
+    /// Fills the start of `to`. The driver has its own copy of `values` when this returns.
+    pub fn upload<T: Copy>(&self, values: &[T], to: &Buffer<T>) -> Result<(), Error> {
+        let (stream, bytes) = (self.enter()?, size_of_val(values));
+        assert!(bytes <= to.bytes());
+        if bytes == 0 {
+            return Ok(());
+        }
+        // SAFETY: the bytes fit, and a slice is pageable memory, which is read before the return.
+        unsafe { call!(cuMemcpyHtoDAsync_v2(to.at(0), values.as_ptr().cast(), bytes, stream)) }
+    }
+
+    /// Waits for all that is queued, and reads the start of `from`. Any bits must be a valid `T`.
+    pub fn download<T: Copy>(&self, from: &Buffer<T>, values: &mut [T]) -> Result<(), Error> {
+        let (stream, bytes) = (self.enter()?, size_of_val(values));
+        assert!(bytes <= from.bytes());
+        if bytes > 0 {
+            let to = values.as_mut_ptr().cast();
+            // SAFETY: the bytes fit, and the copy ends before the slice is given back.
+            unsafe { call!(cuMemcpyDtoHAsync_v2(to, from.at(0), bytes, stream))? };
+        }
+        self.finish()
+    }
+
+    /// # Safety
+    /// Both ranges lie in device or pinned buffers, which outlive the copy.
+    pub unsafe fn copy(&self, from: Address, to: Address, bytes: usize) -> Result<(), Error> {
+        // SAFETY: the caller vouches for the ranges.
+        unsafe { call!(cuMemcpyAsync(to, from, bytes, self.enter()?)) }
+    }
+
+    pub fn event(&self) -> Result<Event, Error> {
+        self.enter()?;
+        let (mut handle, flags) = (null_mut(), sys::CUevent_flags::CU_EVENT_DISABLE_TIMING);
+        // SAFETY: the driver writes only the handle.
+        unsafe { call!(cuEventCreate(&mut handle, flags as u32))? };
+        Ok(Event { context: self.context.clone(), handle: Handle(handle) })
+    }
+
+    /// Makes `event` stand for all that is queued so far.
+    pub fn mark(&self, event: &Event) -> Result<(), Error> {
+        // SAFETY: both handles are alive.
+        unsafe { call!(cuEventRecord(event.handle.0, self.enter()?)) }
+    }
+
+    /// Holds back later work until the work that `event` now stands for, if any, is done.
+    pub fn follow(&self, event: &Event) -> Result<(), Error> {
+        // SAFETY: both handles are alive.
+        unsafe { call!(cuStreamWaitEvent(self.enter()?, event.handle.0, 0)) }
+    }
+
+    /// Records `launches`, to run one after the other.
+    pub fn graph(&self, launches: impl IntoIterator<Item = Launch>) -> Result<Graph, Error> {
+        self.enter()?;
+        let (mut plan, mut handle) = (null_mut(), null_mut());
+        // SAFETY: the driver copies each launch's arguments, and runs nothing here.
+        let outcome = unsafe {
+            call!(cuGraphCreate(&mut plan, 0))?;
+            let (mut previous, mut node) = (Vec::new(), null_mut());
+            let mut launches = launches.into_iter().filter(|launch| launch.blocks > 0);
+            let added = launches.try_for_each(|launch| {
+                let (after, count) =
+                    (previous.first().map_or(std::ptr::null(), |n| n), previous.len());
+                launch.describe(|it| {
+                    call!(cuGraphAddKernelNode_v2(&mut node, plan, after, count, it))
+                })?;
+                previous = vec![node];
+                Ok(())
+            });
+            let outcome =
+                added.and_then(|()| call!(cuGraphInstantiateWithFlags(&mut handle, plan, 0)));
+            sys::cuGraphDestroy(plan);
+            outcome
+        };
+        outcome.map(|()| Graph { context: self.context.clone(), handle: Handle(handle) })
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        let _ = self.finish();
+        // SAFETY: the handle is not used again.
+        unsafe { sys::cuStreamDestroy_v2(self.handle.0) };
+    }
+}
+
+/// A point in a stream.
+pub struct Event {
+    context: Arc<Context>,
+    handle: Handle<sys::CUevent_st>,
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        let _ = self.context.enter();
+        // SAFETY: the driver keeps an event for as long as queued work refers to it.
+        unsafe { sys::cuEventDestroy_v2(self.handle.0) };
+    }
+}
+
+/// Many launches for the cost of one.
+pub struct Graph {
+    context: Arc<Context>,
+    handle: Handle<sys::CUgraphExec_st>,
+}
+
+impl Drop for Graph {
+    fn drop(&mut self) {
+        let _ = self.context.enter();
+        // SAFETY: the driver keeps a graph until its queued runs are done.
+        unsafe { sys::cuGraphExecDestroy(self.handle.0) };
+    }
+}

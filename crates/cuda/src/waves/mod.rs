@@ -1,0 +1,103 @@
+//! The wave propagator on a GPU. A shot's work is queued from start to end; the host waits only for
+//! its results, and for the sizes of compressed snapshots, one snapshot behind.
+
+mod benchmark;
+mod boxes;
+mod check;
+mod codec;
+mod field;
+mod frames;
+mod layers;
+mod layout;
+mod lives;
+mod packed;
+mod rewind;
+mod shot;
+mod stations;
+
+pub use benchmark::RoundTrip;
+
+use crate::Error;
+use crate::driver::{Gpu, Program};
+use echolith_wave::{Device, Medium, Propagator, Shot, Storage};
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// Left to the driver, for machine code, graphs and its own buffers; or a sixteenth, if less.
+const RESERVE_BYTES: u64 = 512 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Among the GPUs that the process sees.
+    pub ordinal: usize,
+    /// The devices, in all processes, that share this GPU's memory equally.
+    pub sharers: usize,
+    /// A lower limit than that share.
+    pub memory_bytes: u64,
+    /// Host memory that may be pinned, for snapshots that the GPU has no room for.
+    pub spill_bytes: u64,
+    /// Or else the fastest that fits, shot by shot.
+    pub storage: Option<Storage>,
+    pub scratch: PathBuf,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            ordinal: 0,
+            sharers: 1,
+            memory_bytes: u64::MAX,
+            spill_bytes: 0,
+            storage: None,
+            scratch: std::env::temp_dir(),
+        }
+    }
+}
+
+pub struct Cuda {
+    gpu: Gpu,
+    options: Options,
+}
+
+impl Cuda {
+    pub fn new(options: Options) -> Result<Self, Error> {
+        // The others may or may not have allocated yet, so a share is one of the total.
+        let limit_bytes = |free_bytes: u64, total_bytes: u64| {
+            let share = free_bytes.min(total_bytes / options.sharers as u64);
+            (share - RESERVE_BYTES.min(share / 16)).min(options.memory_bytes)
+        };
+        Ok(Self { gpu: Gpu::open(options.ordinal, limit_bytes, options.spill_bytes)?, options })
+    }
+
+    /// The most of the GPU's memory that this device takes.
+    pub fn memory_bytes(&self) -> u64 {
+        self.gpu.memory.limit_bytes()
+    }
+}
+
+impl Device for Cuda {
+    fn describe(&self) -> String {
+        format!("GPU {} ({})", self.options.ordinal, self.gpu.name())
+    }
+
+    fn open<'a>(
+        &'a mut self,
+        shot: &'a Shot,
+    ) -> Result<Box<dyn Propagator + 'a>, echolith_wave::Error> {
+        Ok(Box::new(shot::CudaShot::new(&self.gpu, &self.options, shot)))
+    }
+
+    fn time_steps(
+        &mut self,
+        medium: &Medium,
+        steps: usize,
+    ) -> Result<Duration, echolith_wave::Error> {
+        Ok(benchmark::time_steps(&self.gpu, medium, steps)?)
+    }
+}
+
+pub fn programs() -> Vec<Program> {
+    let of =
+        |solid| [field::program(solid, false), field::program(solid, true), codec::program(solid)];
+    of(false).into_iter().chain(of(true)).chain([boxes::program()]).collect()
+}

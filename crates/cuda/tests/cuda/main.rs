@@ -1,0 +1,25 @@
+//! The CUDA back end through the stand-in for the driver, or on a real GPU if
+//! `ECHOLITH_TEST_GPU` is set.
+
+mod codec;
+mod memory;
+#[path = "../stand_in/mod.rs"]
+mod stand_in;
+mod waves;
+
+use echolith_cuda::{Cuda, Options};
+use libloading::Library;
+use std::sync::LazyLock;
+
+/// None on a real GPU. The loader takes a library that is already loaded for any of its name.
+static STAND_IN: LazyLock<Option<[Library; 2]>> = LazyLock::new(|| {
+    // SAFETY: the stand-in's libraries do nothing when they are loaded.
+    #[allow(unsafe_code)]
+    let load = |name| unsafe { Library::new(stand_in::folder().join(name)) }.unwrap();
+    std::env::var_os("ECHOLITH_TEST_GPU").is_none().then(|| ["libcuda.so", "libnvrtc.so"].map(load))
+});
+
+fn gpu(options: Options) -> Cuda {
+    LazyLock::force(&STAND_IN);
+    Cuda::new(options).unwrap_or_else(|error| panic!("{error}"))
+}
