@@ -14,6 +14,8 @@ pub enum Interpolation {
     /// finer one is filled linearly, which does not ring.
     Material,
     Linear,
+    /// As `Linear`, but a coarser grid gets the mean around each sample, so sums are kept.
+    Average,
 }
 
 /// The old samples that make each new one on an axis: the first, and the weights from there on.
@@ -41,6 +43,7 @@ impl Regrid {
                     Kernel::Sinc { radius: 4, stretch: ratio.max(1.0) }
                 }
                 Interpolation::Material | Interpolation::Linear => Kernel::Triangle { radius: 1.0 },
+                Interpolation::Average => Kernel::Triangle { radius: ratio.max(1.0) },
             }
         })
     }

@@ -15,6 +15,7 @@ mod time_map;
 mod wavelet;
 
 pub use acoustics::Acoustics;
+pub use band::{Band, ramp};
 pub use conditioning::{Conditioning, Mute, mean_spectrum, smooth_slowness};
 pub use modelling::model_shot;
 pub use plan::{Plan, Spread};

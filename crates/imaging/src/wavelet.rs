@@ -68,7 +68,7 @@ impl Wavelet {
 
     /// The times between which all but a millionth, at each end, of its energy in `band` lies;
     /// none if it has none there.
-    pub(crate) fn extent_s(&self, band: Band) -> Option<[f64; 2]> {
+    pub fn extent_s(&self, band: Band) -> Option<[f64; 2]> {
         const MOST_SAMPLES: f64 = 1e6;
         let ringing_s = 20.0 / band.max_hz;
         let [first_s, last_s] = self.support_s();
@@ -94,7 +94,7 @@ impl Wavelet {
     }
 
     /// The spectrum of its part in `band`, with time counted from `origin_s`.
-    pub(crate) fn spectrum_in(&self, band: Band, hz: f64, origin_s: f64) -> Complex64 {
+    pub fn spectrum_in(&self, band: Band, hz: f64, origin_s: f64) -> Complex64 {
         if hz >= band.top_hz() {
             return Complex64::ZERO;
         }

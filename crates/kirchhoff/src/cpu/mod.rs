@@ -1,0 +1,251 @@
+//! The summation on the processor: tiles over threads, and SIMD chosen at run time.
+
+mod nodes;
+mod tile;
+mod vector;
+
+use crate::lattice::{overlap, shape_of};
+use crate::{Chunk, Error, Gathers, Operator, Summation, Trace};
+use echolith_grid::{Window, cells_of};
+use rayon::prelude::*;
+use tile::{Demigrate, Flow, Migrate, Tile};
+use vector::{MOST_LANES, Vector};
+
+/// A tile stays in the second-level cache while a chunk's traces pass.
+const TILE_2D: [usize; 3] = [96, 1, 320];
+const TILE_3D: [usize; 3] = [24, 24, 192];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Set {
+    #[cfg(target_arch = "x86_64")]
+    Avx512,
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
+    Portable,
+}
+
+/// The processor, with an instruction set that it has.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Cpu {
+    set: Set,
+    lanes: usize,
+}
+
+/// Hands out each trace with its flow in turn.
+trait Work {
+    fn next(&mut self) -> Option<(&Trace, impl Flow)>;
+}
+
+/// Sums traces into one of several stacks of a tile.
+struct Summing<'a, I> {
+    chunk: &'a Chunk,
+    /// Each with its stack.
+    traces: I,
+    stacks: &'a mut [f32],
+    cells: usize,
+}
+
+impl<'a, I: Iterator<Item = (&'a Trace, usize)>> Work for Summing<'a, I> {
+    #[inline(always)]
+    fn next(&mut self) -> Option<(&Trace, impl Flow)> {
+        let (trace, stack) = self.traces.next()?;
+        let cells = &mut self.stacks[stack * self.cells..][..self.cells];
+        Some((trace, Migrate { cells, copies: &self.chunk.samples[trace.copies.clone()] }))
+    }
+}
+
+struct Spreading<'a, 'b> {
+    cells: &'a [f32],
+    traces: std::slice::IterMut<'a, (&'b Trace, &'b mut [f32])>,
+}
+
+impl Work for Spreading<'_, '_> {
+    #[inline(always)]
+    fn next(&mut self) -> Option<(&Trace, impl Flow)> {
+        let (trace, copies) = self.traces.next()?;
+        Some((*trace, Demigrate { cells: self.cells, copies }))
+    }
+}
+
+impl Cpu {
+    /// Fastest first; never empty.
+    pub fn available() -> Vec<Self> {
+        let sets = [
+            #[cfg(target_arch = "x86_64")]
+            (Set::Avx512, 16, is_x86_feature_detected!("avx512f")),
+            #[cfg(target_arch = "x86_64")]
+            (Set::Avx2, 8, is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")),
+            (Set::Portable, 4, true),
+        ];
+        sets.into_iter()
+            .filter_map(|(set, lanes, has)| has.then_some(Self { set, lanes }))
+            .collect()
+    }
+
+    pub fn fastest() -> Self {
+        Self::available()[0]
+    }
+
+    fn run(self, operator: &Operator, tile: &Window, work: impl Work) {
+        // SAFETY: only `available` makes a `Cpu`, so the processor has this set.
+        unsafe {
+            match self.set {
+                #[cfg(target_arch = "x86_64")]
+                Set::Avx512 => run_avx512(operator, tile, work),
+                #[cfg(target_arch = "x86_64")]
+                Set::Avx2 => run_avx2(operator, tile, work),
+                Set::Portable => run::<[f32; 4]>(operator, tile, work),
+            }
+        }
+    }
+
+    fn cells_in(self, tile: &Window) -> usize {
+        tile[0].len() * tile[1].len() * tile[2].len().next_multiple_of(self.lanes)
+    }
+
+    /// Calls `copy(place in the tile, place in the window's C order, length)` for all its cells.
+    fn runs(self, tile: &Window, window: &Window, mut copy: impl FnMut(usize, usize, usize)) {
+        let ([planes, rows, depths], [_, all_rows, all_depths]) =
+            (shape_of(tile), shape_of(window));
+        let [x0, y0, z0] = [0, 1, 2].map(|axis| tile[axis].start - window[axis].start);
+        for [x, y, strip] in cells_of(&[0..planes, 0..rows, 0..depths.div_ceil(self.lanes)]) {
+            let z = strip * self.lanes;
+            let in_window = ((x0 + x) * all_rows + y0 + y) * all_depths + z0 + z;
+            copy(
+                ((strip * rows + y) * planes + x) * self.lanes,
+                in_window,
+                self.lanes.min(depths - z),
+            );
+        }
+    }
+
+    /// Adds a chunk to `sums`, which are by position, then offset, then depth.
+    pub(crate) fn sum_by_offset(
+        self,
+        operator: &Operator,
+        chunk: &Chunk,
+        gathers: &Gathers,
+        sums: &mut [f32],
+    ) {
+        let depths = operator.settings().image.shape[2];
+        let each = sums.par_chunks_mut((gathers.bins * depths).max(1)).zip(&gathers.columns);
+        each.for_each(|(gather, &[x, y])| {
+            let tile = [x..x + 1, y..y + 1, 0..depths];
+            let reaching =
+                chunk.traces.iter().filter(|trace| overlap(&trace.window, &tile).is_some());
+            let mut traces = reaching
+                .filter_map(|trace| Some((trace, gathers.bin_of(trace.offset_m())?)))
+                .peekable();
+            if traces.peek().is_some() {
+                let cells = self.cells_in(&tile);
+                let mut stacks = vec![0.0; gathers.bins * cells];
+                self.run(operator, &tile, Summing { chunk, traces, stacks: &mut stacks, cells });
+                for (sums, stack) in gather.chunks_mut(depths).zip(stacks.chunks(cells)) {
+                    sums.iter_mut().zip(stack).for_each(|(sum, value)| *sum += value);
+                }
+            }
+        });
+    }
+
+    /// Adds to the samples of `chunk` from the whole `image`.
+    pub(crate) fn spread(self, operator: &Operator, image: &[f32], chunk: &mut Chunk) {
+        let whole = operator.settings().image.shape.map(|count| 0..count);
+        let mut traces: Vec<_> = chunk.each_trace().collect();
+        for tile in tiles(operator, &whole) {
+            traces.par_chunks_mut(32).for_each(|traces| {
+                if traces.iter().any(|(trace, _)| overlap(&trace.window, &tile).is_some()) {
+                    let mut cells = vec![0.0; self.cells_in(&tile)];
+                    self.runs(&tile, &whole, |to, from, count| {
+                        cells[to..][..count].copy_from_slice(&image[from..][..count]);
+                    });
+                    self.run(
+                        operator,
+                        &tile,
+                        Spreading { cells: &cells, traces: traces.iter_mut() },
+                    );
+                }
+            });
+        }
+    }
+}
+
+impl Summation for Cpu {
+    fn sum(
+        &mut self,
+        operator: &Operator,
+        window: &Window,
+        chunks: &mut dyn Iterator<Item = Result<Chunk, Error>>,
+    ) -> Result<Vec<f32>, Error> {
+        let cpu = *self;
+        let mut tiles: Vec<_> =
+            tiles(operator, window).into_iter().map(|tile| (tile, Vec::new())).collect();
+        for chunk in chunks {
+            let chunk = &chunk?;
+            tiles.par_iter_mut().with_max_len(1).for_each(|(tile, stacks)| {
+                if chunk.traces.iter().any(|trace| overlap(&trace.window, tile).is_some()) {
+                    let (cells, traces) =
+                        (cpu.cells_in(tile), chunk.traces.iter().map(|trace| (trace, 0)));
+                    // The spare values let the cells start on a cache line.
+                    stacks.resize(cells + MOST_LANES, 0.0);
+                    let start = aligned(stacks);
+                    cpu.run(
+                        operator,
+                        tile,
+                        Summing { chunk, traces, stacks: &mut stacks[start..], cells },
+                    );
+                }
+            });
+        }
+        let mut image = vec![0.0; shape_of(window).iter().product()];
+        for (tile, cells) in tiles.into_iter().filter(|(_, cells)| !cells.is_empty()) {
+            let cells = &cells[aligned(&cells)..];
+            cpu.runs(&tile, window, |from, to, count| {
+                image[to..][..count].copy_from_slice(&cells[from..][..count]);
+            });
+        }
+        Ok(image)
+    }
+}
+
+fn aligned(values: &[f32]) -> usize {
+    values.as_ptr().align_offset(MOST_LANES * size_of::<f32>()).min(MOST_LANES)
+}
+
+/// Cuts `window` into tiles of about equal size.
+fn tiles(operator: &Operator, window: &Window) -> Vec<Window> {
+    let largest = if operator.settings().image.is_3d() { TILE_3D } else { TILE_2D };
+    let counts = [0, 1, 2].map(|axis| window[axis].len().div_ceil(largest[axis]));
+    let mut size = [0, 1, 2].map(|axis| window[axis].len().div_ceil(counts[axis]));
+    size[2] = size[2].next_multiple_of(MOST_LANES);
+    let places = counts.map(|count| 0..count);
+    let tiles = cells_of(&places).filter_map(|place| {
+        let start = [0, 1, 2].map(|axis| window[axis].start + place[axis] * size[axis]);
+        overlap(&[0, 1, 2].map(|axis| start[axis]..start[axis] + size[axis]), window)
+    });
+    tiles.collect()
+}
+
+/// # Safety
+/// The processor must have the instruction set of `V`.
+#[inline(always)]
+unsafe fn run<V: Vector>(operator: &Operator, window: &Window, mut work: impl Work) {
+    // SAFETY: the caller's promise is passed on.
+    let mut tile = unsafe { Tile::<V>::new(operator, window.clone()) };
+    while let Some((trace, mut flow)) = work.next() {
+        tile.couple(operator, trace, &mut flow);
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512f")]
+fn run_avx512(operator: &Operator, window: &Window, work: impl Work) {
+    // SAFETY: this function runs only with the instruction set.
+    unsafe { run::<std::arch::x86_64::__m512>(operator, window, work) }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2,fma")]
+fn run_avx2(operator: &Operator, window: &Window, work: impl Work) {
+    // SAFETY: this function runs only with the instruction set.
+    unsafe { run::<std::arch::x86_64::__m256>(operator, window, work) }
+}

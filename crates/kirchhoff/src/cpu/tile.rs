@@ -1,0 +1,297 @@
+//! The one loop that couples a trace and a tile of the image, in either direction.
+//!
+//! Lanes run down z. For a strip of depths one vector high, the nodes' values are interpolated in
+//! z, then in y for each row, then in x for each column: times by cubics, weights and levels
+//! linearly. A tile's values are stored in the order that this visits them: strip, y, x, lane.
+
+use super::nodes::Nodes;
+use super::vector::{MOST_LANES, Vector};
+use crate::lattice::{Taps, overlap, shape_of};
+use crate::{Operator, Trace};
+use echolith_grid::Window;
+
+/// Which way values go between the cells of a tile and the copies of a trace.
+pub trait Flow {
+    /// How many values the tile and the copies hold.
+    fn lengths(&self) -> [usize; 2];
+
+    /// Couples the vector of cells at `cell` to the samples at `sample` and after it.
+    ///
+    /// # Safety
+    /// As for [`Vector`]; the cells and the samples must exist.
+    unsafe fn couple<V: Vector>(&mut self, cell: usize, sample: V, fraction: V, weight: V);
+}
+
+pub struct Migrate<'a> {
+    pub cells: &'a mut [f32],
+    pub copies: &'a [f32],
+}
+
+impl Flow for Migrate<'_> {
+    fn lengths(&self) -> [usize; 2] {
+        [self.cells.len(), self.copies.len()]
+    }
+
+    #[inline(always)]
+    unsafe fn couple<V: Vector>(&mut self, cell: usize, sample: V, fraction: V, weight: V) {
+        // SAFETY: the caller vouches for the cells and the samples.
+        unsafe {
+            let (cells, [here, next]) =
+                (self.cells.as_mut_ptr().add(cell), sample.pairs(self.copies.as_ptr()));
+            between(here, next, fraction).mul_add(weight, V::load(cells)).store(cells);
+        }
+    }
+}
+
+pub struct Demigrate<'a> {
+    pub cells: &'a [f32],
+    pub copies: &'a mut [f32],
+}
+
+impl Flow for Demigrate<'_> {
+    fn lengths(&self) -> [usize; 2] {
+        [self.cells.len(), self.copies.len()]
+    }
+
+    #[inline(always)]
+    unsafe fn couple<V: Vector>(&mut self, cell: usize, sample: V, fraction: V, weight: V) {
+        let [mut samples, mut fractions, mut values] = [[0.0; MOST_LANES]; 3];
+        // SAFETY: the caller vouches for the cells, and the arrays hold any vector.
+        unsafe {
+            sample.store(samples.as_mut_ptr());
+            fraction.store(fractions.as_mut_ptr());
+            V::load(self.cells.as_ptr().add(cell)).mul(weight).store(values.as_mut_ptr());
+        }
+        for lane in 0..V::LANES {
+            self.copies[samples[lane] as usize] += values[lane] * (1.0 - fractions[lane]);
+            self.copies[samples[lane] as usize + 1] += values[lane] * fractions[lane];
+        }
+    }
+}
+
+/// The taps in z of one vector of depths.
+#[derive(Default)]
+struct Strip {
+    /// The first lane's first node, within a column of [`Nodes`].
+    first: usize,
+    /// How many nodes further down each lane's is.
+    further: [i32; MOST_LANES],
+    cubic: [[f32; MOST_LANES]; 4],
+    fraction: [f32; MOST_LANES],
+}
+
+/// A strip's values under one column of nodes.
+#[derive(Clone, Copy)]
+struct Values<V> {
+    sample: V,
+    weight: V,
+    level: V,
+}
+
+/// A box of the image, with all that is the same for every trace.
+pub struct Tile<V> {
+    window: Window,
+    nodes: Nodes,
+    strips: Vec<Strip>,
+    /// For each x and y of the window.
+    taps: [Vec<Taps>; 2],
+    fades: [Vec<f32>; 2],
+    /// Under each column of nodes, by y and then x; then one more row, for between them.
+    columns: Vec<Values<V>>,
+}
+
+impl<V: Vector> Tile<V> {
+    /// # Safety
+    /// The processor must have the instruction set of `V`.
+    #[inline(always)]
+    pub unsafe fn new(operator: &Operator, window: Window) -> Self {
+        let lattice = operator.lattice();
+        let nodes = Nodes::new(operator, lattice.nodes_for(&window));
+        let strips = window[2].clone().step_by(V::LANES).map(|top| {
+            let first = lattice.taps(2, top).first;
+            let mut strip = Strip { first: first - nodes.window[2].start, ..Strip::default() };
+            for lane in 0..V::LANES {
+                let taps = lattice.taps(2, (top + lane).min(window[2].end - 1));
+                (strip.further[lane], strip.fraction[lane]) =
+                    ((taps.first - first) as i32, taps.fraction);
+                (0..4).for_each(|tap| strip.cubic[tap][lane] = taps.cubic[tap]);
+            }
+            strip
+        });
+        let [planes, rows, _] = shape_of(&nodes.window);
+        // SAFETY: the caller vouches for the instruction set.
+        let zero = unsafe { V::splat(0.0) };
+        Self {
+            strips: strips.collect(),
+            taps: [0, 1].map(|axis| window[axis].clone().map(|i| lattice.taps(axis, i)).collect()),
+            fades: [0, 1].map(|axis| vec![1.0; window[axis].len()]),
+            columns: vec![Values { sample: zero, weight: zero, level: zero }; planes * (rows + 1)],
+            window,
+            nodes,
+        }
+    }
+
+    #[inline(always)]
+    pub fn couple(&mut self, operator: &Operator, trace: &Trace, flow: &mut impl Flow) {
+        let Some(reached) = overlap(&self.window, &trace.window) else { return };
+        let mut part = operator.lattice().nodes_for(&reached);
+        part[2] = self.nodes.window[2].clone();
+        self.nodes.fill(operator, trace, &part);
+
+        let levels = operator.weights().map_or(1, |weights| weights.levels);
+        let cells = self.strips.len() * self.window[0].len() * self.window[1].len() * V::LANES;
+        assert_eq!(flow.lengths(), [cells, levels * trace.length]);
+        assert!(trace.length >= 2 && levels * trace.length <= 1 << f32::MANTISSA_DIGITS);
+        let Some(weights) = operator.weights() else {
+            // SAFETY: a tile exists only with its instruction set, and the lengths are as asserted.
+            return unsafe { self.sweep::<false>(&reached, &part, trace.length, 0.0, flow) };
+        };
+        let image = &operator.settings().image;
+        for &axis in image.axes().iter().filter(|&&axis| axis < 2) {
+            let [low_m, high_m] = trace.between_m(axis);
+            let first_m = image.position_m(axis, self.window[axis].start);
+            let (low_m, high_m) = ((low_m - first_m) as f32, (high_m - first_m) as f32);
+            for (index, fade) in (0..).zip(&mut self.fades[axis]) {
+                let at_m = index as f32 * image.spacing_m[axis] as f32;
+                *fade = weights.aperture.at((low_m - at_m).max(at_m - high_m));
+            }
+        }
+        // SAFETY: as above, and the top level is below the last copy unless it is zero.
+        unsafe { self.sweep::<true>(&reached, &part, trace.length, weights.top_level(), flow) }
+    }
+
+    /// # Safety
+    /// `flow` must hold this tile's cells, and a copy of `length` for each level up to the ceiling
+    /// of `top_level`.
+    #[inline(always)]
+    unsafe fn sweep<const WEIGHTED: bool>(
+        &mut self,
+        reached: &Window,
+        part: &Window,
+        length: usize,
+        top_level: f32,
+        flow: &mut impl Flow,
+    ) {
+        let [planes, rows, _] = shape_of(&self.nodes.window);
+        let [first_x, first_y] = [0, 1].map(|axis| self.nodes.window[axis].start);
+        let is_3d = rows > 1;
+        // The outermost nodes served only for differences.
+        let node_xs = part[0].start + 1 - first_x..part[0].end - 1 - first_x;
+        let node_ys =
+            if is_3d { part[1].start + 1 - first_y..part[1].end - 1 - first_y } else { 0..1 };
+        let [xs, ys] = [0, 1].map(|a| {
+            reached[a].start - self.window[a].start..reached[a].end - self.window[a].start
+        });
+        let (columns, blended) = self.columns.split_at_mut(planes * rows);
+        // SAFETY: the arrays of nodes have room for a vector at any node. Samples and levels are
+        // limited to what the caller vouches for, and cells are counted within the tile.
+        unsafe {
+            let (last, top_level) = (V::splat((length - 2) as f32), V::splat(top_level));
+            let length = V::splat(length as f32);
+            for (number, strip) in self.strips.iter().enumerate() {
+                for y in node_ys.clone() {
+                    for x in node_xs.clone() {
+                        let first = self.nodes.column(first_x + x, first_y + y) + strip.first;
+                        let values = &mut columns[y * planes + x];
+                        values.sample = strip.cubic(self.nodes.samples.as_ptr().add(first));
+                        if WEIGHTED {
+                            values.weight = strip.linear(self.nodes.weights.as_ptr().add(first));
+                            values.level = strip.linear(self.nodes.levels.as_ptr().add(first));
+                        }
+                    }
+                }
+                for y in ys.clone() {
+                    if is_3d {
+                        let taps = &self.taps[1][y];
+                        let around = &columns[(taps.first - first_y) * planes..][..4 * planes];
+                        for x in node_xs.clone() {
+                            blended[x] = blend::<V, WEIGHTED>(around.as_ptr().add(x), planes, taps);
+                        }
+                    }
+                    let row = if is_3d { blended.as_ptr() } else { columns.as_ptr() };
+                    let mut cell = ((number * self.window[1].len() + y) * self.window[0].len()
+                        + xs.start)
+                        * V::LANES;
+                    let row_fade = self.fades[1][y];
+                    for (taps, fade) in
+                        self.taps[0][xs.clone()].iter().zip(&self.fades[0][xs.clone()])
+                    {
+                        let values = blend::<V, WEIGHTED>(row.add(taps.first - first_x), 1, taps);
+                        let place = values.sample.limit(last);
+                        let sample = place.floor();
+                        let fraction = place.sub(sample);
+                        if !WEIGHTED {
+                            flow.couple(cell, sample, fraction, V::splat(1.0));
+                        } else if values.weight.mul(last.sub(place)).any_positive() {
+                            let weight = values.weight.mul(V::splat(fade * row_fade));
+                            let level = values.level.limit(top_level);
+                            let wider = level.floor();
+                            let (sample, narrower) =
+                                (wider.mul_add(length, sample), level.sub(wider).mul(weight));
+                            flow.couple(cell, sample, fraction, weight.sub(narrower));
+                            if level.any_positive() {
+                                flow.couple(cell, sample.add(length), fraction, narrower);
+                            }
+                        }
+                        cell += V::LANES;
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl Strip {
+    #[inline(always)]
+    unsafe fn cubic<V: Vector>(&self, nodes: *const f32) -> V {
+        // SAFETY: the caller vouches for a vector at each of four nodes.
+        unsafe {
+            let mut sum =
+                V::load(nodes).pick(self.further.as_ptr()).mul(V::load(self.cubic[0].as_ptr()));
+            for tap in 1..4 {
+                let values = V::load(nodes.add(tap)).pick(self.further.as_ptr());
+                sum = values.mul_add(V::load(self.cubic[tap].as_ptr()), sum);
+            }
+            sum
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn linear<V: Vector>(&self, nodes: *const f32) -> V {
+        // SAFETY: as for `cubic`.
+        unsafe {
+            let above = V::load(nodes.add(1)).pick(self.further.as_ptr());
+            let below = V::load(nodes.add(2)).pick(self.further.as_ptr());
+            between(above, below, V::load(self.fraction.as_ptr()))
+        }
+    }
+}
+
+/// Interpolates among four columns that are `stride` apart.
+#[inline(always)]
+unsafe fn blend<V: Vector, const WEIGHTED: bool>(
+    first: *const Values<V>,
+    stride: usize,
+    taps: &Taps,
+) -> Values<V> {
+    // SAFETY: the caller vouches for the instruction set and the four columns.
+    unsafe {
+        let (near, far) = (&*first.add(stride), &*first.add(2 * stride));
+        let mut values = Values { sample: (*first).sample.mul(V::splat(taps.cubic[0])), ..*near };
+        for tap in 1..4 {
+            values.sample =
+                (*first.add(tap * stride)).sample.mul_add(V::splat(taps.cubic[tap]), values.sample);
+        }
+        if WEIGHTED {
+            values.weight = between(near.weight, far.weight, V::splat(taps.fraction));
+            values.level = between(near.level, far.level, V::splat(taps.fraction));
+        }
+        values
+    }
+}
+
+#[inline(always)]
+unsafe fn between<V: Vector>(from: V, to: V, fraction: V) -> V {
+    // SAFETY: the caller vouches for the instruction set.
+    unsafe { to.sub(from).mul_add(fraction, from) }
+}

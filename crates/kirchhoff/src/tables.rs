@@ -1,0 +1,208 @@
+//! Traveltime tables, solved at anchors and shared by all the stations between them.
+
+use crate::eikonal::{self, Arrivals, value_at};
+use crate::lattice::{place, shape_of};
+use crate::{Error, Lattice, Settings, ensure_at_most};
+use echolith_grid::{Grid, Interpolation, Point, Regrid, Volume, Window, cells_of};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock};
+
+/// An anchor's place in x, y and depth among the others.
+pub(crate) type Anchor = [usize; 3];
+
+/// The first arrivals from one anchor.
+pub struct Table {
+    /// The same for the same anchor, also after it is solved again.
+    pub key: Anchor,
+    /// The nodes of the lattice that it covers; all of them in depth.
+    pub nodes: Window,
+    /// Time over distance, in C order.
+    pub mean_slowness: Vec<f32>,
+}
+
+impl Table {
+    pub(crate) fn column(&self, x: usize, y: usize) -> &[f32] {
+        let [xs, ys, zs] = &self.nodes;
+        &self.mean_slowness[((x - xs.start) * ys.len() + y - ys.start) * zs.len()..][..zs.len()]
+    }
+}
+
+#[derive(Default)]
+struct Cache {
+    /// Each with the clock at its last use. A table is solved outside the lock, and only once.
+    tables: HashMap<Anchor, (u64, Arc<OnceLock<Arc<Table>>>)>,
+    clock: u64,
+    solved: usize,
+}
+
+pub(crate) struct Tables {
+    lattice: Grid,
+    /// On a grid that has `refinement` cells for each of the lattice's.
+    slowness: Volume,
+    refinement: [usize; 3],
+    anchors_m: [Vec<f64>; 3],
+    /// How many nodes a table extends to each side of its anchor.
+    reach: [usize; 2],
+    /// How many tables the cache holds.
+    pub capacity: usize,
+    cache: Mutex<Cache>,
+}
+
+impl Tables {
+    /// `spacing_m` is the spacing that the lattice was asked to have.
+    pub fn new(
+        velocity: &Volume,
+        lattice: &Lattice,
+        spacing_m: f64,
+        settings: &Settings,
+    ) -> Result<Self, Error> {
+        let lattice = lattice.grid;
+        // Rock changes fastest with depth. A plane costs little enough to be solved more finely.
+        let (cells_per_spacing, spacings_per_anchor) =
+            if lattice.is_3d() { ([1.0, 1.0, 3.0], 3.0) } else { ([2.0, 1.0, 3.0], 1.5) };
+        let (mut fine, mut refinement) = (lattice, [1; 3]);
+        let mut counts = [1.0; 3];
+        for &axis in lattice.axes() {
+            let cells =
+                (lattice.spacing_m[axis] / spacing_m * cells_per_spacing[axis]).round().max(1.0);
+            counts[axis] = (lattice.shape[axis] - 1) as f64 * cells + 1.0;
+            (refinement[axis], fine.shape[axis]) = (cells as usize, counts[axis] as usize);
+            fine.spacing_m[axis] /= cells;
+        }
+        let way_out = "raise kirchhoff.table_spacing_m";
+        ensure_at_most(counts.iter().product(), 2e9, "the grid for traveltimes", way_out)?;
+
+        let apart_m = spacings_per_anchor * spacing_m;
+        let strides = [0, 1].map(|a| {
+            ((apart_m / lattice.spacing_m[a]).round() as usize)
+                .clamp(1, (lattice.shape[a] / 6).max(1))
+        });
+        let [xs, ys] = [0, 1].map(|axis| {
+            let last = lattice.shape[axis] - 1;
+            let nodes = (0..last).step_by(strides[axis]).chain([last]);
+            nodes.map(|node| lattice.position_m(axis, node)).collect()
+        });
+        // Levels start and end at the stations' own depths, so a flat survey needs only one.
+        let [top_m, bottom_m] = settings
+            .spread
+            .depths_m
+            .map(|depth_m| depth_m.clamp(lattice.origin_m[2], lattice.end_m()[2]));
+        let gaps = ((bottom_m - top_m) / spacing_m - 0.01).ceil().max(0.0);
+        let level_m = |level| top_m + (bottom_m - top_m) * level as f64 / gaps.max(1.0);
+        let reach = [0, 1].map(|axis| {
+            let reach_m = settings.spread.offsets_m[axis] + settings.aperture_m;
+            (reach_m / lattice.spacing_m[axis]).min(1e9) as usize + strides[axis] + 5
+        });
+        Ok(Self {
+            lattice,
+            slowness: Regrid::new(velocity.grid, fine, Interpolation::Average)
+                .apply(&velocity.values, f32::recip),
+            refinement,
+            anchors_m: [xs, ys, (0..=gaps as usize).map(level_m).collect()],
+            reach,
+            capacity: usize::MAX,
+            cache: Mutex::default(),
+        })
+    }
+
+    fn widest_shape(&self) -> [usize; 3] {
+        let [nx, ny, nz] = self.lattice.shape;
+        [nx.min(2 * self.reach[0] + 1), ny.min(2 * self.reach[1] + 1), nz]
+    }
+
+    pub fn table_bytes(&self) -> usize {
+        size_of::<f32>() * self.widest_shape().iter().product::<usize>()
+    }
+
+    /// What a thread holds while it solves.
+    pub fn solver_bytes(&self) -> usize {
+        let nodes =
+            self.lattice.axes().iter().map(|&a| self.widest_shape()[a] * self.refinement[a] + 4);
+        eikonal::BYTES_PER_NODE * nodes.product::<usize>()
+    }
+
+    pub fn slowness(&self) -> &Volume {
+        &self.slowness
+    }
+
+    pub fn anchor_count(&self) -> usize {
+        self.anchors_m.iter().map(Vec::len).product()
+    }
+
+    /// The most tables that one trace can need.
+    pub fn most_per_trace(&self) -> usize {
+        2 * self.anchors_m.iter().map(|along| along.len().min(2)).product::<usize>()
+    }
+
+    pub fn solved(&self) -> usize {
+        self.cache.lock().expect("nothing panics under this lock").solved
+    }
+
+    pub fn slowness_at(&self, station_m: Point) -> f32 {
+        value_at(&self.slowness, station_m) as f32
+    }
+
+    /// The anchors around a station, and the weight of each.
+    pub fn anchors_of(&self, station_m: Point) -> Vec<(Anchor, f32)> {
+        let [xs, ys, zs] = [0, 1, 2].map(|axis| {
+            let along = &self.anchors_m[axis];
+            let before = along.partition_point(|&at| at <= station_m[axis]).saturating_sub(1);
+            let share = along
+                .get(before + 1)
+                .map_or(0.0, |next_m| (station_m[axis] - along[before]) / (next_m - along[before]));
+            match share {
+                ..1e-6 => vec![(before, 1.0)],
+                0.999_999.. => vec![(before + 1, 1.0)],
+                _ => vec![(before, 1.0 - share), (before + 1, share)],
+            }
+        });
+        let corners = [0..xs.len(), 0..ys.len(), 0..zs.len()];
+        let weighted = cells_of(&corners)
+            .map(|[x, y, z]| ([xs[x].0, ys[y].0, zs[z].0], (xs[x].1 * ys[y].1 * zs[z].1) as f32));
+        weighted.collect()
+    }
+
+    /// From the cache, or solved now in the place of the one that has gone unused for longest.
+    pub fn get(&self, anchor: Anchor) -> Arc<Table> {
+        let mut guard = self.cache.lock().expect("nothing panics under this lock");
+        let cache = &mut *guard;
+        cache.clock += 1;
+        if !cache.tables.contains_key(&anchor) {
+            cache.solved += 1;
+            if cache.tables.len() >= self.capacity {
+                // One that is in use would stay in memory all the same.
+                let is_idle =
+                    |slot: &OnceLock<_>| slot.get().is_some_and(|t| Arc::strong_count(t) == 1);
+                let oldest =
+                    cache.tables.iter().min_by_key(|(_, (used, slot))| (!is_idle(slot), *used));
+                let oldest = *oldest.expect("the capacity is not zero").0;
+                cache.tables.remove(&oldest);
+            }
+        }
+        let (used, slot) = cache.tables.entry(anchor).or_default();
+        *used = cache.clock;
+        let slot = Arc::clone(slot);
+        drop(guard);
+        Arc::clone(slot.get_or_init(|| Arc::new(self.solve(anchor))))
+    }
+
+    fn solve(&self, anchor: Anchor) -> Table {
+        let anchor_m = [0, 1, 2].map(|axis| self.anchors_m[axis][anchor[axis]]);
+        let [xs, ys] = [0, 1].map(|axis| {
+            let node = place(&self.lattice, axis, anchor_m[axis]).round() as usize;
+            node.saturating_sub(self.reach[axis])
+                ..(node + self.reach[axis] + 1).min(self.lattice.shape[axis])
+        });
+        let nodes = [xs, ys, 0..self.lattice.shape[2]];
+        let by = self.refinement;
+        let fine = [0, 1, 2].map(|a| nodes[a].start * by[a]..(nodes[a].end - 1) * by[a] + 1);
+        let arrivals = Arrivals::solve(&self.slowness, &fine, anchor_m);
+        let shape = shape_of(&nodes);
+        let mut mean_slowness = Vec::with_capacity(shape.iter().product());
+        mean_slowness.extend(
+            cells_of(&shape.map(|count| 0..count))
+                .map(|cell| arrivals.mean_slowness([0, 1, 2].map(|axis| cell[axis] * by[axis]))),
+        );
+        Table { key: anchor, nodes, mean_slowness }
+    }
+}
