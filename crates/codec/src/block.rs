@@ -10,6 +10,7 @@ use crate::tile::{Deviation, Source, Target, Tile};
 use crate::tiling::{Block, Planes, Setting, Tiling};
 use crate::{entropy, lossless, packed};
 use bytemuck::cast_slice_mut;
+use std::cell::Cell;
 
 /// A step, its reciprocal and its negligible part must all be normal numbers.
 const STEPS: std::ops::RangeInclusive<f64> = 5e-35..=1e36;
@@ -32,9 +33,20 @@ pub struct BlockCoder<'a> {
     dense: Vec<f32>,
 }
 
+thread_local! {
+    /// For a small array, faulting in a new tile's pages would take as long as the transform.
+    static SPARE_TILE: Cell<Tile> = Cell::default();
+}
+
+impl Drop for BlockCoder<'_> {
+    fn drop(&mut self) {
+        SPARE_TILE.set(std::mem::take(&mut self.tile));
+    }
+}
+
 impl<'a> BlockCoder<'a> {
     pub fn new(tiling: &'a Tiling) -> Self {
-        Self { tiling, tile: Tile::default(), dense: Vec::new() }
+        Self { tiling, tile: SPARE_TILE.take(), dense: Vec::new() }
     }
 
     /// Appends the block's bytes to `out`, if given, and returns a bound on its squared error.
@@ -116,7 +128,10 @@ impl<'a> BlockCoder<'a> {
             if found.largest_error < bound {
                 return Some(found);
             }
-            step *= 0.95 * bound.min(f64::MAX) / found.largest_error;
+            if found.largest_error.is_infinite() {
+                break;
+            }
+            step *= 0.95 * bound / found.largest_error;
         }
         None
     }

@@ -5,6 +5,7 @@ use crate::strength::{Strength, strengths};
 use crate::tiling::{Setting, Tiling};
 use crate::{Contract, Error, Method, rate, stream};
 use rayon::prelude::*;
+use std::ops::Range;
 
 const SAMPLES_A_TASK: usize = 1 << 16;
 /// Bounds the bytes that wait to be joined.
@@ -91,39 +92,27 @@ impl Encoder<'_> {
     }
 
     fn write_remaining(&mut self, aim: Aim) {
-        let Self { values, tiling, strengths, written, out } = self;
-        let blocks_a_task = SAMPLES_A_TASK.div_ceil(tiling.block_shape.iter().product());
+        let blocks_a_task = SAMPLES_A_TASK.div_ceil(self.tiling.block_shape.iter().product());
         let blocks_a_round = blocks_a_task * TASKS_A_THREAD * rayon::current_num_threads();
-        while written.len() < strengths.len() {
-            let round = written.len()..strengths.len().min(written.len() + blocks_a_round);
-            let tasks = round.clone().into_par_iter().step_by(blocks_a_task);
-            let pieces: Vec<(Vec<u8>, Vec<Written>)> = tasks
-                .map_init(
-                    || BlockCoder::new(tiling),
-                    |coder, first| {
-                        let mut bytes = Vec::new();
-                        let encode_block = |index| {
-                            let start = bytes.len();
-                            let squared_error = coder.encode(
-                                values,
-                                index,
-                                strengths[index],
-                                aim,
-                                Some(&mut bytes),
-                            );
-                            Written { bytes: bytes.len() - start, squared_error }
-                        };
-                        let blocks = (first..round.end.min(first + blocks_a_task))
-                            .map(encode_block)
-                            .collect();
-                        (bytes, blocks)
-                    },
-                )
-                .collect();
-            for (bytes, blocks) in pieces {
-                out.extend_from_slice(&bytes);
-                written.extend(blocks);
+        while self.written.len() < self.strengths.len() {
+            let end = self.strengths.len().min(self.written.len() + blocks_a_round);
+            let firsts = (self.written.len()..end).into_par_iter().step_by(blocks_a_task);
+            let piece_from = |first: usize| self.piece(first..end.min(first + blocks_a_task), aim);
+            for (bytes, blocks) in firsts.map(piece_from).collect::<Vec<_>>() {
+                self.out.extend_from_slice(&bytes);
+                self.written.extend(blocks);
             }
         }
+    }
+
+    fn piece(&self, blocks: Range<usize>, aim: Aim) -> (Vec<u8>, Vec<Written>) {
+        let (mut coder, mut bytes) = (BlockCoder::new(&self.tiling), Vec::new());
+        let write = |index: usize| {
+            let (start, strength) = (bytes.len(), self.strengths[index]);
+            let squared_error = coder.encode(self.values, index, strength, aim, Some(&mut bytes));
+            Written { bytes: bytes.len() - start, squared_error }
+        };
+        let written = blocks.map(write).collect();
+        (bytes, written)
     }
 }

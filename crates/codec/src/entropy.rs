@@ -205,7 +205,10 @@ impl Coder for Reader<'_> {
 
 #[inline(always)]
 pub fn encode(values: &mut [Run<i32>], layout: Layout, out: &mut Vec<u8>) {
-    let mut writer = Writer { symbols: Vec::new(), plain_bits: BitWriter::default() };
+    let mut writer = Writer {
+        symbols: Vec::with_capacity(values.len() * (LANES + 1)),
+        plain_bits: BitWriter::default(),
+    };
     walk(&mut writer, values, layout);
     let plain = writer.plain_bits.finish();
     out.extend((plain.len() as u32).to_le_bytes());

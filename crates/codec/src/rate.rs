@@ -26,11 +26,11 @@ pub fn step_for(budget: f64, values: &[f32], tiling: &Tiling, strengths: &[Stren
     };
     let sample = sample(&live, noise_power, sample_size);
     let excess_at = |step: f64| {
-        let error_of = |coder: &mut BlockCoder, &(index, weight): &(usize, f64)| {
+        let error_of = |&(index, weight): &(usize, f64)| {
+            let mut coder = BlockCoder::new(tiling);
             weight * coder.encode(values, index, strengths[index], Aim::Step(step), None)
         };
-        let errors: Vec<f64> =
-            sample.par_iter().map_init(|| BlockCoder::new(tiling), error_of).collect();
+        let errors: Vec<f64> = sample.par_iter().map(error_of).collect();
         (errors.iter().sum::<f64>() / aim).clamp(1.0 / 16.0, 16.0)
     };
 

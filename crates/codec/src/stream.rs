@@ -2,8 +2,9 @@
 
 use crate::Error;
 use crate::block::BlockCoder;
-use crate::tiling::{Setting, Tiling};
+use crate::tiling::{Planes, Setting, Tiling};
 use rayon::prelude::*;
+use std::ops::Range;
 
 const MAGIC: [u8; 4] = *b"ECHW";
 const VERSION: u8 = 1;
@@ -135,24 +136,22 @@ impl<'a> Stream<'a> {
                 columns[first..].iter_mut().zip(parts).for_each(|(column, part)| column.push(part));
             }
         }
-        let decode_column =
-            |coder: &mut BlockCoder, (column, mut planes): (usize, Vec<&mut [f32]>)| {
-                let first = (first_slab * columns_a_slab + column) * along_z;
-                let bytes_of =
-                    |index: usize| &self.blocks[self.offsets[index]..self.offsets[index + 1]];
-                // Clearing whole rows is quicker than clearing the short ones of each empty block.
-                if (first..first + along_z).any(|index| bytes_of(index).is_empty()) {
-                    planes.iter_mut().for_each(|plane| plane.fill(0.0));
-                }
-                (first..first + along_z)
-                    .filter(|&index| !bytes_of(index).is_empty())
-                    .try_for_each(|index| coder.decode(bytes_of(index), index, &mut planes))
-            };
-        let decoded = columns
-            .into_par_iter()
-            .enumerate()
-            .try_for_each_init(|| BlockCoder::new(tiling), decode_column);
+        let decoded = columns.into_par_iter().enumerate().try_for_each(|(column, mut planes)| {
+            let first = (first_slab * columns_a_slab + column) * along_z;
+            self.decode_column(first..first + along_z, &mut planes)
+        });
         decoded.ok_or(Error::Damaged("a block is malformed"))
+    }
+
+    fn decode_column(&self, blocks: Range<usize>, planes: &mut Planes) -> Option<()> {
+        let bytes_of = |index: usize| &self.blocks[self.offsets[index]..self.offsets[index + 1]];
+        // Clearing whole rows is quicker than clearing the short ones of each empty block.
+        if blocks.clone().any(|index| bytes_of(index).is_empty()) {
+            planes.iter_mut().for_each(|plane| plane.fill(0.0));
+        }
+        let mut coder = BlockCoder::new(&self.tiling);
+        let mut live = blocks.filter(|&index| !bytes_of(index).is_empty());
+        live.try_for_each(|index| coder.decode(bytes_of(index), index, planes))
     }
 }
 

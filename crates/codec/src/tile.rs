@@ -28,6 +28,7 @@ const CUBE_LINE: Line = Line { length: LANES, stride: LANES, levels: 2 };
 
 #[derive(Default)]
 pub struct Tile {
+    is_flat: bool,
     planes: usize,
     plane: Plane,
     /// Planes that are transformed along y and z only.
@@ -38,13 +39,14 @@ pub struct Tile {
 }
 
 impl Tile {
-    /// Prepares for a block. A tile serves one tiling only.
+    /// Prepares for a block.
     pub fn fit(&mut self, tiling: &Tiling, block: &Block) {
         let [planes, y, z] = block.extent;
         let plane = Plane { y, z, levels: tiling.wavelet_levels };
-        if (self.planes, self.plane) != (planes, plane) {
-            (self.planes, self.plane) = (planes, plane);
-            let rows = self.groups.arrange(tiling.is_flat(), planes, plane.rows(), plane.wide());
+        let wanted = (tiling.is_flat(), planes, plane);
+        if (self.is_flat, self.planes, self.plane) != wanted {
+            (self.is_flat, self.planes, self.plane) = wanted;
+            let rows = self.groups.arrange(self.is_flat, planes, plane.rows(), plane.wide());
             self.coefficients.resize(rows);
             self.halfway.resize(if planes > 1 { rows } else { 0 });
             self.scratch.resize(plane.scratch_rows().max(planes + plane.levels));
