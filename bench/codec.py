@@ -135,7 +135,9 @@ def build() -> str:
     return str(next(path for line in lines if (path := json.loads(line).get("executable"))))
 
 
-def measure_ours(program: str, raw: str, shape: tuple[int, ...], snr_db: float) -> dict[str, Result]:
+def measure_ours(
+    program: str, raw: str, shape: tuple[int, ...], snr_db: float
+) -> dict[str, Result]:
     command = [program, raw, *map(str, (1, 1, *shape)[-3:]), str(snr_db)]
     results = {}
     for line in subprocess.check_output(command, text=True).splitlines():
@@ -175,7 +177,9 @@ def misses(results: dict[str, Result]) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("data", nargs="+")
     parser.add_argument("--snr", type=float, default=40.0)
     parser.add_argument("--rounds", type=int, default=9)
