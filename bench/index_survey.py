@@ -28,14 +28,18 @@ def write_survey(folder: Path, gigabytes: float) -> int:
     """Returns the number of shots."""
     np.save(folder / "velocity.npy", np.full((101, 101, 31), 2500, np.float32))
     (folder / "job.toml").write_text(JOB)
-    fields = {
-        "record": (">i4", 8),
-        "source": (">2i4", 72),
-        "receiver": (">2i4", 80),
-        "sampling": (">2u2", 114),
-        "samples": (f">{SAMPLES}f4", 240),
-    }
-    shot = np.zeros(TRACES, np.dtype(fields))  # type: ignore[call-overload]
+    fields = [
+        ("before_record", "V8"),
+        ("record", ">i4"),
+        ("before_source", "V60"),
+        ("source", ">2i4"),
+        ("receiver", ">2i4"),
+        ("before_sampling", "V26"),
+        ("sampling", ">2u2"),
+        ("before_samples", "V122"),
+        ("samples", f">{SAMPLES}f4"),
+    ]
+    shot = np.zeros(TRACES, fields)
     shot["sampling"] = SAMPLES, 2000
     shot["samples"] = np.random.default_rng(0).standard_normal((TRACES, SAMPLES))
     spread = np.stack(np.divmod(np.arange(TRACES), 10), axis=1) * [25, 100]

@@ -46,6 +46,24 @@ impl Survey {
     }
 }
 
+/// Modelled shots can be made again, but recorded ones cannot.
+fn refuse_to_replace_records(path: &Path, survey: &Survey) -> Result<()> {
+    let (Origin::Recorded(recorded), Ok(target)) = (&survey.origin, path.canonicalize()) else {
+        return Ok(());
+    };
+    for file in &recorded.files {
+        if file.path.canonicalize()? == target {
+            let text = file.open()?.text_header()?;
+            ensure!(
+                text.first().is_some_and(|line| line.starts_with("C 1 echolith")),
+                "{} is one of shots.files, and would be replaced; choose another output.dir",
+                path.display()
+            );
+        }
+    }
+    Ok(())
+}
+
 impl<'a> ShotWriter<'a> {
     /// `description` opens the text header.
     pub fn create(path: &Path, survey: &'a Survey, description: &[String]) -> Result<Self> {
@@ -59,6 +77,7 @@ impl<'a> ShotWriter<'a> {
         description: &[String],
     ) -> Result<Self> {
         survey.check_one_sampling()?;
+        refuse_to_replace_records(file.destination(), survey)?;
         let mut text = description.to_vec();
         let mut first_traces = Vec::new();
         let (traces, in_feet) = match &survey.origin {

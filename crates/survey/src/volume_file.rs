@@ -164,9 +164,7 @@ impl Model {
         let [dx, dy, _] = grid.spacing_m;
         let unit = if in_feet { "feet" } else { "metres" };
         let mut text = vec![
-            format!(
-                "{nz} samples a trace, IEEE float. The first one's place is the delay, byte 109"
-            ),
+            format!("{nz} samples a trace, IEEE float, starting at the delay at byte 109"),
             format!("Inline at byte 189: {inlines}"),
             format!("Crossline at byte 193: {crosslines}"),
             format!("X at byte 181, Y at byte 185, in {unit}; their scalar at byte 71"),

@@ -51,6 +51,16 @@ pub(crate) fn explain(recorded: &Recorded, tally: &Tally, notes: &mut Notes) -> 
         "sources lie at depth {} m and receivers at {} m, below elevation zero; offsets are {} m",
         tally.source_depth_m, tally.receiver_depth_m, tally.offset_m
     ));
+    // One shot may well be fired at the origin.
+    let is_suspect = [recorded.runs.len() > 1, tally.usable > 1];
+    for (i, station) in ["source", "receiver"].into_iter().enumerate() {
+        if is_suspect[i] && tally.at_zero[i] == tally.usable {
+            notes.warn(format!(
+                "every {station} lies at (0, 0); if their coordinates are at other bytes, set \
+                 shots.bytes.{station}_x and shots.bytes.{station}_y"
+            ));
+        }
+    }
     if (tally.start_s.low, tally.start_s.high) != (0.0, 0.0) {
         notes.assume(format!("traces start at record time {} s, by their delay", tally.start_s));
     }
@@ -111,14 +121,7 @@ fn why(reason: Dropped, recorded: &Recorded, tally: &Tally) -> String {
         Dropped::SourceOutside | Dropped::ReceiverOutside => {
             let station = if reason == Dropped::SourceOutside { "source" } else { "receiver" };
             let [x, y, z] = tally.world_m;
-            let advice = if z.low >= grid.origin_m[2] && z.high <= grid.end_m()[2] {
-                "check velocity.origin, velocity.spacing and shots.coordinate_scalar"
-            } else if z.low < grid.origin_m[2] && !rules.elevations_are_depths {
-                "the model must reach up to the highest station (velocity.origin); if depths \
-                 are stored as positive elevations, set shots.elevations_are_depths = true"
-            } else {
-                "check shots.elevation_scalar, or set shots.source_depth_m and shots.receiver_depth_m"
-            };
+            let advice = advise_on_placing(recorded, tally);
             format!(
                 "have their {station} outside the model: stations span x {x}, y {y}, depth {z} m, \
                  and the model {}; {advice}",
@@ -131,6 +134,40 @@ fn why(reason: Dropped, recorded: &Recorded, tally: &Tally) -> String {
         ),
         Dropped::Offset => "lie outside shots.offset_m".to_owned(),
     }
+}
+
+/// The settings that would bring stations into the model, for each way in which they miss it.
+fn advise_on_placing(recorded: &Recorded, tally: &Tally) -> String {
+    let (rules, grid) = (&recorded.rules, &recorded.rules.bounds.grid);
+    let [x, y, z] = tally.world_m;
+    let is_above = z.low < grid.origin_m[2];
+    let is_below = z.high > grid.end_m()[2];
+    let corners = rules.frame.corners_m(grid);
+    let is_aside =
+        [x, y].iter().zip(0..if rules.frame.ignores_y { 1 } else { 2 }).any(|(span, i)| {
+            let model = Span::from_iter(corners.map(|corner| corner[i]));
+            span.high < model.low
+                || span.low > model.high
+                || span.width() > 2.0 * model.width().max(1e3)
+        });
+    let advice = [
+        (
+            is_aside || !(is_above || is_below),
+            "check velocity.origin, velocity.spacing and shots.coordinate_scalar",
+        ),
+        (
+            is_above,
+            "the model must reach up to the highest station (velocity.origin), and depths stored \
+             as positive elevations need shots.elevations_are_depths = true",
+        ),
+        (
+            is_below,
+            "check shots.elevation_scalar, or set shots.source_depth_m and shots.receiver_depth_m",
+        ),
+    ];
+    let advice: Vec<_> =
+        advice.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect();
+    advice.join("; ")
 }
 
 /// A 2-D model keeps only the distance along its line.

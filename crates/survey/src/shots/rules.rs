@@ -38,7 +38,7 @@ impl Bounds {
     pub fn admit_on(&self, axis: usize, value_m: f64) -> Option<f64> {
         let low = self.grid.origin_m[axis];
         let inside = value_m.clamp(low, self.grid.position_m(axis, self.grid.shape[axis] - 1));
-        let slack_m = self.grid.spacing_m[axis] * if axis == 2 { 0.001 } else { 0.1 };
+        let slack_m = (0.1 * self.grid.spacing_m[axis]).min(if axis == 2 { 0.05 } else { 1.0 });
         ((inside - value_m).abs() <= slack_m).then_some(inside)
     }
 

@@ -22,6 +22,8 @@ pub struct Tally {
     pub(crate) along_m: Span,
     /// World x, y and depth of the live traces' stations, inside the model or not.
     pub(crate) world_m: [Span; 3],
+    /// Usable traces with their source, and with their receiver, at (0, 0).
+    pub(crate) at_zero: [u64; 2],
     pub(crate) dropped_ids: BTreeSet<i16>,
     /// For coordinates and for elevations: the first odd one, and its trace.
     pub(crate) odd_scalars: [Option<(f64, u64)>; 2],
@@ -43,6 +45,9 @@ impl Tally {
                 self.source_depth_m.include(stations.source_m[2]);
                 self.receiver_depth_m.include(stations.receiver_m[2]);
                 self.start_s.include(reading.start_s);
+                for (count, [x, y, _]) in self.at_zero.iter_mut().zip(reading.world_m) {
+                    *count += u64::from([x, y] == [0.0; 2]);
+                }
                 stations.off_line_m.into_iter().for_each(|y| self.off_line_m.include(y));
                 self.along_m.include(stations.source_m[0]);
                 self.along_m.include(stations.receiver_m[0]);
@@ -82,13 +87,14 @@ impl Tally {
         (0..3).for_each(|axis| self.world_m[axis].merge(later.world_m[axis]));
         self.dropped_ids.extend(later.dropped_ids);
         for i in 0..2 {
+            self.at_zero[i] += later.at_zero[i];
             self.odd_scalars[i] = self.odd_scalars[i].or(later.odd_scalars[i]);
             self.offset_sums_m[i] += later.offset_sums_m[i];
         }
     }
 }
 
-/// Midpoints counted in bins of whole model cells, which start at the model's first sample.
+/// Midpoints counted in bins that are multiples or, on a coarse model, parts of its cells.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Fold {
     /// The centre of the first bin.
@@ -101,17 +107,20 @@ pub struct Fold {
 
 impl Fold {
     const MOST_BINS: usize = 400;
+    const WIDEST_PART_M: f64 = 50.0;
 
     pub(crate) fn over(grid: &Grid) -> Self {
-        let cells = [0, 1].map(|axis| grid.shape[axis].div_ceil(Self::MOST_BINS));
-        let shape = [0, 1].map(|axis| grid.shape[axis].div_ceil(cells[axis]));
-        let half_m = |axis: usize| (cells[axis] - 1) as f64 / 2.0 * grid.spacing_m[axis];
-        Self {
-            origin_m: [0, 1].map(|axis| grid.origin_m[axis] + half_m(axis)),
-            bin_m: [0, 1].map(|axis| cells[axis] as f64 * grid.spacing_m[axis]),
-            shape,
-            counts: vec![0; shape[0] * shape[1]],
+        let mut fold = Self::default();
+        for axis in 0..2 {
+            let parts = (grid.spacing_m[axis] / Self::WIDEST_PART_M - 0.01).ceil().max(1.0);
+            let count = (grid.shape[axis] - 1) * parts as usize + 1;
+            let (part_m, joined) = (grid.spacing_m[axis] / parts, count.div_ceil(Self::MOST_BINS));
+            fold.origin_m[axis] = grid.origin_m[axis] + (joined - 1) as f64 / 2.0 * part_m;
+            fold.bin_m[axis] = joined as f64 * part_m;
+            fold.shape[axis] = count.div_ceil(joined);
         }
+        fold.counts = vec![0; fold.shape[0] * fold.shape[1]];
+        fold
     }
 
     pub(crate) fn bin(&self, stations: &Stations) -> u32 {

@@ -81,7 +81,10 @@ pub fn convert_and_check(
     if factor != 1.0 {
         values.iter_mut().for_each(|value| *value = (f64::from(*value) * factor) as f32);
     }
-    notes.assume(format!("velocities are in {name}, and range from {} m/s", Span { low, high }));
+    notes.assume(format!(
+        "velocities are read as {name}, which makes them {} m/s",
+        Span { low, high }
+    ));
     Ok(())
 }
 

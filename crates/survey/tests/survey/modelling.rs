@@ -33,6 +33,7 @@ fn modelled_shots_keep_the_inputs_order_and_headers() {
     writer.finish().unwrap();
 
     file.order = ByteOrder::Big;
+    assert_refused(ShotWriter::create(&folder.path("a.sgy"), &survey, &[]), &["would be replaced"]);
     let marks = [100.0, 200.0, 0.0, 201.0, 101.0, 202.0];
     file.traces.iter_mut().zip(marks).for_each(|(trace, mark)| trace.samples.fill(mark));
     assert!(std::fs::read(folder.path("out")).unwrap()[3600..] == file.bytes()[3600..]);

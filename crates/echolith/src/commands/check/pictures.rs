@@ -60,9 +60,9 @@ pub fn geometry(inputs: &Inputs) -> Result<Vec<u8>> {
             "Midpoints",
         )
         .line("", counts.iter().enumerate().map(point))
-        .aspect(if model.frame.is_rotated() { 0.6 } else { 0.2 })
+        .aspect(if model.frame.ignores_y { 0.2 } else { 0.6 })
     }];
-    if grid.is_3d() || model.frame.is_rotated() {
+    if !model.frame.ignores_y {
         top.insert(0, map);
     }
     Ok(draw_figure("Geometry", &[top, vec![section]]))
