@@ -16,8 +16,19 @@ use std::sync::Arc;
 const GUARD: usize = 2;
 /// In the shortest period of the band.
 const SAMPLES_PER_PERIOD: f64 = 7.0;
-/// Ten copies of this length can still be indexed by an `f32`.
+/// An `f32` still places a time within a sixteenth of a sample.
 const MOST_SAMPLES: f64 = 1e6;
+
+/// In periods of the highest frequency. A later ghost is an event of its own, not part of the wavelet.
+pub(crate) const LONGEST_GHOST_PERIODS: f64 = 4.0;
+
+/// What differs from trace to trace.
+#[derive(Clone, Copy)]
+pub(crate) struct Scale {
+    pub gain: f32,
+    /// How late the source's and the receiver's ghosts are, on vertical rays.
+    pub ghosts_s: [Option<f64>; 2],
+}
 
 /// For traces of one length and interval.
 pub(crate) struct Filter {
@@ -37,6 +48,20 @@ struct Shaping {
     responses: Vec<Vec<Complex32>>,
     /// Fades the end of the record, which would otherwise image as an arc.
     fade: Vec<f32>,
+    period_s: f64,
+}
+
+impl Shaping {
+    /// Gives a spectrum a ghost at each of `lags_s`; at the negative of a lag, correlates with it.
+    fn haunt(&self, spectrum: &mut [Complex32], lags_s: impl Iterator<Item = f64>) {
+        for lag_s in lags_s {
+            for (bin, value) in spectrum[..self.responses[0].len()].iter_mut().enumerate() {
+                *value *= (1.0
+                    - Complex32::cis((-TAU * bin as f64 * lag_s / self.period_s) as f32))
+                    / 2.0;
+            }
+        }
+    }
 }
 
 struct Transforms {
@@ -103,7 +128,9 @@ impl Filter {
         let [onset_s, end_s] = (settings.wavelet.extent_s(band))
             .ok_or(Error::WaveletOutOfBand { max_hz: band.max_hz })?;
         // What the filters smear beyond one end must not come round to the other.
-        let ringing_s = end_s - onset_s + 2.0 * divisor_of(levels - 1) / band.top_hz();
+        let ghosts_s =
+            settings.free_surface_m.map_or(0.0, |_| 2.0 * LONGEST_GHOST_PERIODS / band.max_hz);
+        let ringing_s = end_s - onset_s + ghosts_s + 2.0 * divisor_of(levels - 1) / band.top_hz();
         let padded = samples as f64 + ringing_s / interval_s;
         let top_hz = band.top_hz().min(0.5 / interval_s);
         let finest = padded * (SAMPLES_PER_PERIOD * top_hz * interval_s).max(1.0);
@@ -141,7 +168,7 @@ impl Filter {
             length: ((samples - 1) as f64 * interval_s * samples_per_s) as usize + 1 + 2 * GUARD,
             levels,
             samples_per_s,
-            shaping: Some(Shaping { recorded, resampled, responses, fade }),
+            shaping: Some(Shaping { recorded, resampled, responses, fade, period_s }),
             ..plain
         })
     }
@@ -152,16 +179,17 @@ impl Filter {
     }
 
     /// Fills `copies`, which are zeros.
-    pub fn apply(&self, trace: &[f32], gain: f32, copies: &mut [f32]) {
+    pub fn apply(&self, trace: &[f32], scale: Scale, copies: &mut [f32]) {
         // Modelled traces start with subnormal values, each of which costs a hundred cycles.
         let values = trace.iter().map(|&value| if value.abs() < 1e-30 { 0.0 } else { value });
         let inside = GUARD..self.length - GUARD;
         let Some(shaping) = &self.shaping else {
             return copies[inside].iter_mut().zip(values).for_each(|(slot, value)| *slot = value);
         };
-        let spectrum = shaping
-            .recorded
-            .spectrum(values.zip(shaping.fade.iter().map(|fade| fade * gain)).map(|(v, g)| v * g));
+        let mut spectrum = shaping.recorded.spectrum(
+            values.zip(shaping.fade.iter().map(|fade| fade * scale.gain)).map(|(v, g)| v * g),
+        );
+        shaping.haunt(&mut spectrum, scale.ghosts_s.into_iter().flatten().map(|lag_s| -lag_s));
         for (copy, response) in copies.chunks_mut(self.length).zip(&shaping.responses) {
             let values =
                 shaping.resampled.signal(spectrum.iter().zip(response).map(|(s, r)| s * r));
@@ -170,7 +198,7 @@ impl Filter {
     }
 
     /// The transpose of [`Self::apply`].
-    pub fn transpose(&self, copies: &[f32], gain: f32, trace: &mut [f32]) {
+    pub fn transpose(&self, copies: &[f32], scale: Scale, trace: &mut [f32]) {
         let inside = GUARD..self.length - GUARD;
         let Some(shaping) = &self.shaping else { return trace.copy_from_slice(&copies[inside]) };
         let mut sums = vec![Complex32::ZERO; shaping.responses[0].len()];
@@ -180,9 +208,10 @@ impl Filter {
                 *sum += value * response.conj();
             }
         }
+        shaping.haunt(&mut sums, scale.ghosts_s.into_iter().flatten());
         let values = shaping.recorded.signal(sums.into_iter());
         for ((slot, value), gain) in
-            trace.iter_mut().zip(values).zip(shaping.fade.iter().map(|fade| fade * gain))
+            trace.iter_mut().zip(values).zip(shaping.fade.iter().map(|fade| fade * scale.gain))
         {
             *slot = value * gain;
         }

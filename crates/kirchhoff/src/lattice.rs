@@ -5,12 +5,15 @@ use std::ops::Range;
 
 /// Nodes before the image's first sample: one for the cubic, and one for differences there.
 const MARGIN: usize = 2;
+pub(crate) const FEWEST_CELLS: usize = 12;
 
 /// Every `strides`-th sample of the image, with a margin all round. In 2-D it has one node in y.
 #[derive(Clone, Copy, Debug)]
 pub struct Lattice {
     pub grid: Grid,
     pub strides: [usize; 3],
+    /// The node at the image's first sample.
+    pub first: [usize; 3],
 }
 
 /// How one image sample is interpolated along an axis.
@@ -24,18 +27,23 @@ pub(crate) struct Taps {
 }
 
 impl Lattice {
-    /// With nodes about `spacing` apart, and closer on an axis that would otherwise have few.
-    pub(crate) fn new(image: &Grid, spacing: [f64; 3]) -> Self {
-        const FEWEST_CELLS: usize = 12;
-        let (mut grid, mut strides) = (*image, [1; 3]);
+    /// With nodes about `spacing` apart, and closer on an axis that would otherwise have few. It
+    /// also covers the `bounds` of each axis, where rays run on their way to the image.
+    pub(crate) fn new(image: &Grid, bounds: [[f64; 2]; 3], spacing: [f64; 3]) -> Self {
+        let (mut grid, mut strides, mut first) = (*image, [1; 3], [0; 3]);
         for &axis in image.axes() {
+            let [low, high] =
+                bounds[axis].map(|at| (at - image.origin_m[axis]) / image.spacing_m[axis]);
+            let (before, after) =
+                (-low.round() as usize, (high.round() as usize).max(image.shape[axis] - 1));
             let wanted = (spacing[axis] / image.spacing_m[axis]).round() as usize;
-            strides[axis] = wanted.min(image.shape[axis] / FEWEST_CELLS).max(1);
+            strides[axis] = wanted.min((before + after + 1) / FEWEST_CELLS).max(1);
+            first[axis] = before / strides[axis] + MARGIN;
             grid.spacing_m[axis] *= strides[axis] as f64;
-            grid.origin_m[axis] -= MARGIN as f64 * grid.spacing_m[axis];
-            grid.shape[axis] = (image.shape[axis] - 1) / strides[axis] + 2 * MARGIN + 2;
+            grid.origin_m[axis] -= first[axis] as f64 * grid.spacing_m[axis];
+            grid.shape[axis] = first[axis] + after / strides[axis] + MARGIN + 2;
         }
-        Self { grid, strides }
+        Self { grid, strides, first }
     }
 
     /// The nodes that the image's samples in `window` depend on, with their neighbours.
@@ -47,8 +55,8 @@ impl Lattice {
         if self.grid.shape[axis] == 1 {
             return 0..1;
         }
-        let stride = self.strides[axis];
-        samples.start / stride..(samples.end - 1) / stride + 2 * MARGIN + 2
+        let node = |sample: usize| self.first[axis] + sample / self.strides[axis];
+        node(samples.start) - MARGIN..node(samples.end - 1) + MARGIN + 2
     }
 
     /// Lagrange's cubic.
@@ -57,7 +65,7 @@ impl Lattice {
         let fraction = (sample % stride) as f32 / stride as f32;
         let [a, b, c, d] = [fraction + 1.0, fraction, fraction - 1.0, fraction - 2.0];
         let cubic = [-b * c * d / 6.0, a * c * d / 2.0, -a * b * d / 2.0, a * b * c / 6.0];
-        Taps { first: sample / stride + MARGIN - 1, cubic, fraction }
+        Taps { first: self.first[axis] + sample / stride - 1, cubic, fraction }
     }
 }
 

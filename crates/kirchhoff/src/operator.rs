@@ -1,7 +1,7 @@
 //! The migration operator of a job, and its adjoint.
 
-use crate::filter::Filter;
-use crate::lattice::{overlap, shape_of};
+use crate::filter::{Filter, LONGEST_GHOST_PERIODS, Scale};
+use crate::lattice::{FEWEST_CELLS, overlap, shape_of};
 use crate::tables::{Anchor, Tables};
 use crate::{
     Chunk, Cpu, Domain, Error, Gathers, Lattice, Rays, Settings, Station, Trace, Weights, rms,
@@ -78,21 +78,36 @@ impl Operator {
         let typical_m_s = velocity.values.len() as f64 / total;
         let image = &settings.image;
         let wavelengths = if image.is_3d() { 1.2 } else { 0.6 };
+        let model = &velocity.grid;
+        let lengths =
+            model.axes().iter().filter(|&&axis| axis < 2 || settings.domain == Domain::Depth);
         let shortest_m =
-            (image.axes().iter().filter(|&&a| a < 2 || settings.domain == Domain::Depth))
-                .map(|&axis| image.shape[axis] as f64 * image.spacing_m[axis])
-                .fold(f64::MAX, f64::min);
-        let spacing_m = (settings.table_spacing_m)
-            .unwrap_or((wavelengths * typical_m_s / settings.max_hz).min(shortest_m / 12.0));
+            lengths.map(|&a| model.shape[a] as f64 * model.spacing_m[a]).fold(f64::MAX, f64::min);
+        let [xs, ys] = [0, 1].map(|axis| {
+            let reach_m = settings.aperture_m + settings.spread.offsets_m[axis];
+            let low_m = model.origin_m[axis].max(image.origin_m[axis] - reach_m);
+            [low_m, model.end_m()[axis].min(image.end_m()[axis] + reach_m)]
+        });
+        let spacing_m = (settings.table_spacing_m).unwrap_or(
+            (wavelengths * typical_m_s / settings.max_hz).min(shortest_m / FEWEST_CELLS as f64),
+        );
         let (lattice, times) = match settings.domain {
             Domain::Depth => {
                 let vertical_m = if image.is_3d() { spacing_m * 2.0 / 3.0 } else { spacing_m };
-                let lattice = Lattice::new(image, [spacing_m, spacing_m, vertical_m]);
+                let lattice = Lattice::new(
+                    image,
+                    [xs, ys, [model.origin_m[2], model.end_m()[2]]],
+                    [spacing_m, spacing_m, vertical_m],
+                );
                 let tables = Tables::new(velocity, &lattice, spacing_m, &settings)?;
                 (lattice, Times::Depth(Box::new(tables)))
             }
             Domain::Time { datum_m } => {
-                let lattice = Lattice::new(image, [spacing_m, spacing_m, spacing_m / typical_m_s]);
+                let lattice = Lattice::new(
+                    image,
+                    [xs, ys, [0.0; 2]],
+                    [spacing_m, spacing_m, spacing_m / typical_m_s],
+                );
                 let regrid = Regrid::new(velocity.grid, lattice.grid, Interpolation::Linear);
                 (lattice, Times::Time { rms: regrid.apply(&velocity.values, |v| v), datum_m })
             }
@@ -212,7 +227,7 @@ impl Operator {
 
                 filters[&sampling(shot)].apply(
                     shot.traces.trace(member.trace),
-                    self.gain(trace),
+                    self.scale(trace),
                     copies,
                 );
             });
@@ -242,7 +257,7 @@ impl Operator {
                 let samples = shot.traces.samples;
                 let filter = &filters[&sampling(shot)];
                 let values = &mut shot.traces.values[member.trace * samples..][..samples];
-                filter.transpose(&chunk.samples[trace.copies.clone()], self.gain(trace), values);
+                filter.transpose(&chunk.samples[trace.copies.clone()], self.scale(trace), values);
             }
         }
         Ok(())
@@ -320,10 +335,7 @@ impl Operator {
             .flat_map(|member| member.anchors.iter().flatten())
             .map(|a| a.0)
             .collect();
-        let solved: BTreeMap<_, _> = anchors
-            .into_par_iter()
-            .filter_map(|anchor| Some((anchor, self.tables()?.get(anchor))))
-            .collect();
+        let solved = self.tables().map(|tables| tables.get(anchors)).unwrap_or_default();
         let mut end = 0;
         let traces = members.iter().map(|member| {
             let nodes = self.lattice.nodes_for(&member.window);
@@ -362,11 +374,17 @@ impl Operator {
         Ok(Chunk { traces, samples: vec![0.0; end] })
     }
 
-    /// The length or area that a midpoint stands for, over half the velocity at the stations.
-    fn gain(&self, trace: &Trace) -> f32 {
+    fn scale(&self, trace: &Trace) -> Scale {
         let [x, y] = self.settings.midpoint_spacing_m;
         let bin_size = if self.settings.image.is_3d() { x * y } else { x } as f32;
-        4.0 * bin_size / (trace.source.velocity_m_s + trace.receiver.velocity_m_s)
+        Scale {
+            gain: 4.0 * bin_size / (trace.source.velocity_m_s + trace.receiver.velocity_m_s),
+            ghosts_s: [&trace.source, &trace.receiver].map(|station| {
+                let depth_m = station.position_m[2] - self.settings.free_surface_m?;
+                let lag_s = 2.0 * depth_m / f64::from(station.velocity_m_s);
+                (lag_s * self.settings.max_hz < LONGEST_GHOST_PERIODS).then_some(lag_s)
+            }),
+        }
     }
 }
 

@@ -53,6 +53,8 @@ pub struct Settings {
     pub max_hz: f64,
     /// The horizontal margin around a trace's stations.
     pub aperture_m: f64,
+    /// The depth of a surface whose ghosts are in the traces.
+    pub free_surface_m: Option<f64>,
     /// The plain sum of the recorded samples. The next four settings then have no effect.
     pub raw: bool,
 

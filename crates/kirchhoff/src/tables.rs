@@ -4,7 +4,8 @@ use crate::eikonal::{self, Arrivals, value_at};
 use crate::lattice::{place, shape_of};
 use crate::{Error, Lattice, Settings, ensure_at_most};
 use echolith_grid::{Grid, Interpolation, Point, Regrid, Volume, Window, cells_of};
-use std::collections::HashMap;
+use rayon::prelude::*;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, OnceLock};
 
 /// An anchor's place in x, y and depth among the others.
@@ -27,10 +28,12 @@ impl Table {
     }
 }
 
+type Slot = Arc<OnceLock<Arc<Table>>>;
+
 #[derive(Default)]
 struct Cache {
     /// Each with the clock at its last use. A table is solved outside the lock, and only once.
-    tables: HashMap<Anchor, (u64, Arc<OnceLock<Arc<Table>>>)>,
+    tables: HashMap<Anchor, (u64, Slot)>,
     clock: u64,
     solved: usize,
 }
@@ -162,17 +165,35 @@ impl Tables {
         weighted.collect()
     }
 
-    /// From the cache, or solved now in the place of the one that has gone unused for longest.
-    pub fn get(&self, anchor: Anchor) -> Arc<Table> {
+    /// Solves those that are new, and only then waits for those that others are solving.
+    pub fn get(&self, anchors: BTreeSet<Anchor>) -> BTreeMap<Anchor, Arc<Table>> {
+        let table =
+            |anchor, slot: &Slot| Arc::clone(slot.get_or_init(|| Arc::new(self.solve(anchor))));
+        let slots = anchors.into_par_iter().map(|anchor| {
+            let (slot, is_new) = self.slot(anchor);
+            if is_new {
+                table(anchor, &slot);
+            }
+            (anchor, slot)
+        });
+        let slots: Vec<_> = slots.collect();
+        slots.iter().map(|(anchor, slot)| (*anchor, table(*anchor, slot))).collect()
+    }
+
+    /// From the cache, or else new, in the place of the one that has gone unused for longest.
+    fn slot(&self, anchor: Anchor) -> (Slot, bool) {
         let mut guard = self.cache.lock().expect("nothing panics under this lock");
         let cache = &mut *guard;
         cache.clock += 1;
-        if !cache.tables.contains_key(&anchor) {
+        let is_new = !cache.tables.contains_key(&anchor);
+        if is_new {
             cache.solved += 1;
             if cache.tables.len() >= self.capacity {
                 // One that is in use would stay in memory all the same.
-                let is_idle =
-                    |slot: &OnceLock<_>| slot.get().is_some_and(|t| Arc::strong_count(t) == 1);
+                let is_idle = |slot: &Slot| {
+                    Arc::strong_count(slot) == 1
+                        && slot.get().is_some_and(|table| Arc::strong_count(table) == 1)
+                };
                 let oldest =
                     cache.tables.iter().min_by_key(|(_, (used, slot))| (!is_idle(slot), *used));
                 let oldest = *oldest.expect("the capacity is not zero").0;
@@ -181,9 +202,7 @@ impl Tables {
         }
         let (used, slot) = cache.tables.entry(anchor).or_default();
         *used = cache.clock;
-        let slot = Arc::clone(slot);
-        drop(guard);
-        Arc::clone(slot.get_or_init(|| Arc::new(self.solve(anchor))))
+        (Arc::clone(slot), is_new)
     }
 
     fn solve(&self, anchor: Anchor) -> Table {

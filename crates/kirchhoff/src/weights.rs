@@ -91,11 +91,6 @@ impl Weights {
         }
     }
 
-    /// The highest level that may be asked for, so that the next one up exists.
-    pub fn top_level(&self) -> f32 {
-        (self.levels as f32 - 1.001).max(0.0)
-    }
-
     /// The weight and the level.
     #[inline(always)]
     pub(crate) fn at<const IS_3D: bool>(&self, source: Ray, receiver: Ray) -> (f32, f32) {

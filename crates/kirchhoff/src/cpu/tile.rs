@@ -9,17 +9,25 @@ use super::vector::{MOST_LANES, Vector};
 use crate::lattice::{Taps, overlap, shape_of};
 use crate::{Operator, Trace};
 use echolith_grid::Window;
+use std::ops::Range;
 
 /// Which way values go between the cells of a tile and the copies of a trace.
 pub trait Flow {
     /// How many values the tile and the copies hold.
     fn lengths(&self) -> [usize; 2];
 
-    /// Couples the vector of cells at `cell` to the samples at `sample` and after it.
+    /// Couples the vector of cells at `cell` to `sample` of a copy and the one after it.
     ///
     /// # Safety
     /// As for [`Vector`]; the cells and the samples must exist.
-    unsafe fn couple<V: Vector>(&mut self, cell: usize, sample: V, fraction: V, weight: V);
+    unsafe fn couple<V: Vector>(
+        &mut self,
+        cell: usize,
+        copy: Range<usize>,
+        sample: V,
+        fraction: V,
+        weight: V,
+    );
 }
 
 pub struct Migrate<'a> {
@@ -33,11 +41,18 @@ impl Flow for Migrate<'_> {
     }
 
     #[inline(always)]
-    unsafe fn couple<V: Vector>(&mut self, cell: usize, sample: V, fraction: V, weight: V) {
+    unsafe fn couple<V: Vector>(
+        &mut self,
+        cell: usize,
+        copy: Range<usize>,
+        sample: V,
+        fraction: V,
+        weight: V,
+    ) {
         // SAFETY: the caller vouches for the cells and the samples.
         unsafe {
             let (cells, [here, next]) =
-                (self.cells.as_mut_ptr().add(cell), sample.pairs(self.copies.as_ptr()));
+                (self.cells.as_mut_ptr().add(cell), sample.pairs(self.copies.get_unchecked(copy)));
             between(here, next, fraction).mul_add(weight, V::load(cells)).store(cells);
         }
     }
@@ -54,7 +69,14 @@ impl Flow for Demigrate<'_> {
     }
 
     #[inline(always)]
-    unsafe fn couple<V: Vector>(&mut self, cell: usize, sample: V, fraction: V, weight: V) {
+    unsafe fn couple<V: Vector>(
+        &mut self,
+        cell: usize,
+        copy: Range<usize>,
+        sample: V,
+        fraction: V,
+        weight: V,
+    ) {
         let [mut samples, mut fractions, mut values] = [[0.0; MOST_LANES]; 3];
         // SAFETY: the caller vouches for the cells, and the arrays hold any vector.
         unsafe {
@@ -62,9 +84,10 @@ impl Flow for Demigrate<'_> {
             fraction.store(fractions.as_mut_ptr());
             V::load(self.cells.as_ptr().add(cell)).mul(weight).store(values.as_mut_ptr());
         }
+        let copy = &mut self.copies[copy];
         for lane in 0..V::LANES {
-            self.copies[samples[lane] as usize] += values[lane] * (1.0 - fractions[lane]);
-            self.copies[samples[lane] as usize + 1] += values[lane] * fractions[lane];
+            copy[samples[lane] as usize] += values[lane] * (1.0 - fractions[lane]);
+            copy[samples[lane] as usize + 1] += values[lane] * fractions[lane];
         }
     }
 }
@@ -141,10 +164,10 @@ impl<V: Vector> Tile<V> {
         let levels = operator.weights().map_or(1, |weights| weights.levels);
         let cells = self.strips.len() * self.window[0].len() * self.window[1].len() * V::LANES;
         assert_eq!(flow.lengths(), [cells, levels * trace.length]);
-        assert!(trace.length >= 2 && levels * trace.length <= 1 << f32::MANTISSA_DIGITS);
+        assert!((2..1 << f32::MANTISSA_DIGITS).contains(&trace.length));
         let Some(weights) = operator.weights() else {
             // SAFETY: a tile exists only with its instruction set, and the lengths are as asserted.
-            return unsafe { self.sweep::<false>(&reached, &part, trace.length, 0.0, flow) };
+            return unsafe { self.sweep::<false>(&reached, &part, trace.length, 1, flow) };
         };
         let image = &operator.settings().image;
         for &axis in image.axes().iter().filter(|&&axis| axis < 2) {
@@ -156,20 +179,19 @@ impl<V: Vector> Tile<V> {
                 *fade = weights.aperture.at((low_m - at_m).max(at_m - high_m));
             }
         }
-        // SAFETY: as above, and the top level is below the last copy unless it is zero.
-        unsafe { self.sweep::<true>(&reached, &part, trace.length, weights.top_level(), flow) }
+        // SAFETY: as above.
+        unsafe { self.sweep::<true>(&reached, &part, trace.length, levels, flow) }
     }
 
     /// # Safety
-    /// `flow` must hold this tile's cells, and a copy of `length` for each level up to the ceiling
-    /// of `top_level`.
+    /// `flow` must hold this tile's cells, and `levels` copies of `length`.
     #[inline(always)]
     unsafe fn sweep<const WEIGHTED: bool>(
         &mut self,
         reached: &Window,
         part: &Window,
         length: usize,
-        top_level: f32,
+        levels: usize,
         flow: &mut impl Flow,
     ) {
         let [planes, rows, _] = shape_of(&self.nodes.window);
@@ -186,8 +208,8 @@ impl<V: Vector> Tile<V> {
         // SAFETY: the arrays of nodes have room for a vector at any node. Samples and levels are
         // limited to what the caller vouches for, and cells are counted within the tile.
         unsafe {
-            let (last, top_level) = (V::splat((length - 2) as f32), V::splat(top_level));
-            let length = V::splat(length as f32);
+            let (last, one) = (V::splat((length - 2) as f32), V::splat(1.0));
+            let top_level = V::splat((levels - 1) as f32);
             for (number, strip) in self.strips.iter().enumerate() {
                 for y in node_ys.clone() {
                     for x in node_xs.clone() {
@@ -221,16 +243,27 @@ impl<V: Vector> Tile<V> {
                         let sample = place.floor();
                         let fraction = place.sub(sample);
                         if !WEIGHTED {
-                            flow.couple(cell, sample, fraction, V::splat(1.0));
+                            flow.couple(cell, 0..length, sample, fraction, one);
                         } else if values.weight.mul(last.sub(place)).any_positive() {
                             let weight = values.weight.mul(V::splat(fade * row_fade));
-                            let level = values.level.limit(top_level);
-                            let wider = level.floor();
-                            let (sample, narrower) =
-                                (wider.mul_add(length, sample), level.sub(wider).mul(weight));
-                            flow.couple(cell, sample, fraction, weight.sub(narrower));
-                            if level.any_positive() {
-                                flow.couple(cell, sample.add(length), fraction, narrower);
+                            // Each lane shares its weight between the two copies around its level.
+                            let (mut beyond, mut left) = (values.level.limit(top_level), weight);
+                            for level in 0..levels {
+                                let passed_on = beyond.limit(one).mul(weight);
+                                let share = left.sub(passed_on);
+                                if share.any_positive() {
+                                    flow.couple(
+                                        cell,
+                                        level * length..(level + 1) * length,
+                                        sample,
+                                        fraction,
+                                        share,
+                                    );
+                                }
+                                if !beyond.any_positive() {
+                                    break;
+                                }
+                                (beyond, left) = (beyond.sub(one), passed_on);
                             }
                         }
                         cell += V::LANES;

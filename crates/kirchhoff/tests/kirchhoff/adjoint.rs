@@ -22,7 +22,7 @@ fn every_variant_passes_the_dot_test_and_all_instruction_sets_agree() {
             .for_each(|v| *v = random.f32() - 0.5);
         let depth = Settings { aperture_m: 150.0, ..settings(image, &shots, 40.0) };
         let raw = Settings { raw: true, ..depth.clone() };
-        let aliased = Settings { anti_alias: false, ..depth.clone() };
+        let aliased = Settings { anti_alias: false, free_surface_m: Some(0.0), ..depth.clone() };
         for job in [
             in_time(depth.clone(), 0.004, 99),
             in_time(raw.clone(), 0.004, 99),

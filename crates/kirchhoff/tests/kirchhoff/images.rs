@@ -1,6 +1,6 @@
 use crate::exact::{Medium, Plane, UNIFORM, record, section, wave};
 use crate::{grid, in_time, migrate, peak, settings};
-use echolith_grid::{Gather, Volume, cells_of, relative_error};
+use echolith_grid::{Gather, Grid, Volume, cells_of, relative_error};
 use echolith_kirchhoff::Settings;
 
 fn reflections(plane: Plane, counts: [usize; 2], spacing_m: f64, offset_m: f64) -> Vec<Gather> {
@@ -36,16 +36,17 @@ fn dipping_reflectors_are_positive_peaks_in_their_places_in_2d() {
 
 #[test]
 fn dipping_reflectors_are_positive_peaks_in_their_places_in_3d() {
-    let mut image = grid([56, 46, 50], 20.0);
-    image.spacing_m[2] = 10.0;
+    let model = grid([56, 46, 26], 20.0);
+    let image = Grid { origin_m: [300.0, 300.0, 0.0], ..grid([4, 4, 48], 10.0) };
     for dip_deg in [0.0, 30.0, 60.0] {
         let plane = Plane::dipping([320.0, 320.0, 250.0], dip_deg, 35.0);
         let shots = reflections(plane, [72, 60], 15.0, 100.0);
         for job in both_domains(settings(image, &shots, 15.0)) {
-            let migrated = migrate(&UNIFORM.on(image), job, &shots);
-            for [x, y, _] in cells_of(&[15..18, 15..18, 0..1]) {
+            let migrated = migrate(&UNIFORM.on(model), job, &shots);
+            for [x, y, _] in cells_of(&[0..4, 0..4, 0..1]) {
                 let (at, value) = peak(migrated.column(x, y));
-                let error = at - plane.depth_m(20.0 * x as f64, 20.0 * y as f64) / 10.0;
+                let error =
+                    at - plane.depth_m(image.position_m(0, x), image.position_m(1, y)) / 10.0;
                 assert!(
                     error.abs() < 0.5 && value > 0.0,
                     "{dip_deg}°: {value} is {error} cells off"
@@ -107,8 +108,10 @@ fn a_common_offset_section_gives_the_reflection_coefficient_as_a_symmetric_peak(
         for &depth_m in depths_m {
             let plane = Plane::dipping([0.0, 0.0, depth_m], 0.0, 0.0);
             let shots = reflections(plane, counts, 15.0, 400.0);
-            let migrated = migrate(&UNIFORM.on(image), settings(image, &shots, 15.0), &shots);
-            let column = migrated.column(image.shape[0] / 2, image.shape[1] / 2);
+            let [x, y, _] = image.shape.map(|count| count / 2);
+            let middle = image.part(&[x..x + 2, y..image.shape[1].min(y + 2), 0..image.shape[2]]);
+            let migrated = migrate(&UNIFORM.on(image), settings(middle, &shots, 15.0), &shots);
+            let column = migrated.column(0, 0);
             let ((at, value), z) = (peak(column), depth_m as usize / 5);
             assert!((at - z as f64).abs() < 0.2, "{counts:?}: at {at} for {z}");
             assert!(
@@ -187,4 +190,19 @@ fn anti_aliasing_removes_the_noise_of_coarse_sampling_and_keeps_the_reflector() 
         println!("noise {noise_off} to {noise_on}, reflector {signal_off} to {signal_on}");
         assert!(noise_on < noise_off / 10.0 && signal_on > 0.9 * signal_off);
     }
+}
+
+#[test]
+fn ghosts_leave_a_reflector_a_positive_peak_in_its_place() {
+    let (image, plane) = (grid([161, 1, 81], 10.0), Plane::dipping([0.0, 0.0, 500.0], 0.0, 0.0));
+    let towed = section([161, 1], 10.0, 100.0).map(|[s, r]| [[s[0], 0.0, 8.0], [r[0], 0.0, 14.0]]);
+    let shots = record(towed, 250, |s, r| {
+        let paths = [[1.0, 1.0], [1.0, -1.0], [-1.0, 1.0], [-1.0, -1.0]].map(|[down, up]| {
+            (down * up, plane.reflection(false, [s[0], 0.0, down * s[2]], [r[0], 0.0, up * r[2]]))
+        });
+        move |time_s| paths.iter().map(|(sign, wave)| sign * wave(time_s)).sum()
+    });
+    let job = Settings { free_surface_m: Some(0.0), ..settings(image, &shots, 10.0) };
+    let (at, value) = peak(migrate(&UNIFORM.on(image), job, &shots).column(80, 0));
+    assert!((at - 50.0).abs() < 0.1 && value > 0.0, "{value} at {at}");
 }

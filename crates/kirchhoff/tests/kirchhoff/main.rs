@@ -25,6 +25,7 @@ fn settings(image: Grid, shots: &[Gather], midpoint_spacing_m: f64) -> Settings 
         wavelet: Wavelet::Ricker { peak_hz: PEAK_HZ, delay_s: DELAY_S },
         max_hz: 2.5 * PEAK_HZ,
         aperture_m: 10_000.0,
+        free_surface_m: None,
         raw: false,
 
         max_dip_deg: 80.0,

@@ -145,3 +145,17 @@ fn a_trace_beyond_the_declared_spread_is_refused() {
     );
     assert!(matches!(result, Err(Error::OutsideSpread)));
 }
+
+#[test]
+fn a_small_image_gets_its_times_from_stations_far_outside_it() {
+    let (model, medium) =
+        (grid([401, 1, 201], 10.0), Medium { at_origin_m_s: 1800.0, gradient: [0.2, 0.0, 0.6] });
+    let pair = [[310.0, 0.0, 0.0], [3333.0, 0.0, 1500.0]];
+    let shots = clock(pair);
+    let times =
+        migrate(&medium.on(model), raw(model.part(&[171..190, 0..1, 0..60]), &shots), &shots);
+    assert!(
+        worst_error(&times, |at| Some(medium.time_s(pair[0], at) + medium.time_s(pair[1], at)))
+            < 2e-3
+    );
+}
