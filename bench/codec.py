@@ -182,7 +182,7 @@ def main() -> None:
     )
     parser.add_argument("data", nargs="+")
     parser.add_argument("--snr", type=float, default=40.0)
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=25)
     args = parser.parse_args()
     program = build()
     missed = []
