@@ -146,7 +146,7 @@ impl Inputs {
         .map_err(bad_input)
     }
 
-    /// A shot as it is imaged. It has no traces if none of them is finite.
+    /// Makes a shot's recorded `gather` what is imaged. It has no traces if none is finite.
     pub fn condition(&self, shot: usize, mut gather: Gather) -> Gather {
         let lost = self.survey.summary(shot).traces - gather.traces.count();
         if lost > 0 {
