@@ -9,7 +9,7 @@
 mod driver;
 mod waves;
 
-pub use driver::{Compiled, Program, gpu_count};
+pub use driver::{Card, Compiled, Program, gpu_count};
 pub use waves::{Cuda, Options, RoundTrip};
 
 #[derive(Debug, thiserror::Error)]

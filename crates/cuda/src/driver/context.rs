@@ -35,25 +35,26 @@ pub fn gpu_count() -> Result<usize, Error> {
     if count > 0 { Ok(count as usize) } else { Err(Error::Absent("the NVIDIA driver sees no GPU")) }
 }
 
-/// A GPU's primary context, which all its users in this process share.
-pub struct Context {
+/// A GPU that, with its driver and NVRTC, can run the kernels.
+pub struct Card {
     device: sys::CUdevice,
-    handle: Handle<sys::CUctx_st>,
     pub name: String,
     /// The compute capability, as 90 for 9.0.
     pub architecture: u32,
     pub multiprocessors: usize,
-    pub(super) modules: Mutex<HashMap<Program, Handle<sys::CUmod_st>>>,
+    pub memory_bytes: u64,
 }
 
-impl Context {
-    pub fn new(ordinal: usize) -> Result<Self, Error> {
+impl Card {
+    /// Quick, and takes none of the GPU's memory.
+    pub fn find(ordinal: usize) -> Result<Self, Error> {
         gpu_count()?;
-        let (mut version, mut device, mut name) = (0, 0, [0_u8; 256]);
+        let (mut version, mut device, mut name, mut bytes) = (0, 0, [0_u8; 256], 0);
         // SAFETY: the driver is initialised, and writes only these variables.
         unsafe {
             call!(cuDriverGetVersion(&mut version))?;
             call!(cuDeviceGet(&mut device, ordinal as i32))?;
+            call!(cuDeviceTotalMem_v2(&mut bytes, device))?;
             call!(cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32 - 1, device))?;
         }
         let attribute = |which| {
@@ -83,10 +84,23 @@ impl Context {
                  folder of libnvrtc.so.{cuda} first on LD_LIBRARY_PATH"
             )));
         }
-        let mut handle = Handle(null_mut());
-        // SAFETY: as above.
-        unsafe { call!(cuDevicePrimaryCtxRetain(&mut handle.0, device))? };
-        Ok(Self { device, handle, name, architecture, multiprocessors, modules: Mutex::default() })
+        Ok(Self { device, name, architecture, multiprocessors, memory_bytes: bytes as u64 })
+    }
+}
+
+/// A GPU's primary context, which all its users in this process share.
+pub struct Context {
+    pub card: Card,
+    handle: Handle<sys::CUctx_st>,
+    pub(super) modules: Mutex<HashMap<Program, Handle<sys::CUmod_st>>>,
+}
+
+impl Context {
+    pub fn new(ordinal: usize) -> Result<Self, Error> {
+        let (card, mut handle) = (Card::find(ordinal)?, Handle(null_mut()));
+        // SAFETY: the device exists, and the driver writes only the handle.
+        unsafe { call!(cuDevicePrimaryCtxRetain(&mut handle.0, card.device))? };
+        Ok(Self { card, handle, modules: Mutex::default() })
     }
 
     /// Makes this the calling thread's context. Its users move between threads, so every use of
@@ -114,7 +128,7 @@ impl Drop for Context {
             for module in self.modules.get_mut().into_iter().flat_map(|all| all.values()) {
                 sys::cuModuleUnload(module.0);
             }
-            sys::cuDevicePrimaryCtxRelease_v2(self.device);
+            sys::cuDevicePrimaryCtxRelease_v2(self.card.device);
         }
     }
 }

@@ -12,7 +12,7 @@ mod memory;
 mod program;
 mod stream;
 
-pub use context::gpu_count;
+pub use context::{Card, gpu_count};
 pub use memory::{Address, Buffer, Pool};
 pub use program::{Compiled, Kernel, Program, THREADS};
 pub use stream::{Event, Graph, Launch, Stream};
@@ -63,11 +63,11 @@ impl Gpu {
     }
 
     pub fn name(&self) -> &str {
-        &self.context.name
+        &self.context.card.name
     }
 
     pub fn multiprocessors(&self) -> usize {
-        self.context.multiprocessors
+        self.context.card.multiprocessors
     }
 
     pub fn second_stream(&self) -> Result<Stream, Error> {

@@ -143,7 +143,7 @@ impl Kernel {
         context.enter()?;
         let mut modules = context.modules.lock().expect("loading does not panic");
         if !modules.contains_key(program) {
-            let (compiled, mut module) = (program.cached(context.architecture)?, null_mut());
+            let (compiled, mut module) = (program.cached(context.card.architecture)?, null_mut());
             // SAFETY: the image is a whole cubin, which the driver copies.
             unsafe { call!(cuModuleLoadData(&mut module, compiled.machine_code.as_ptr().cast()))? };
             modules.insert(program.clone(), Handle(module));

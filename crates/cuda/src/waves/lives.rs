@@ -84,7 +84,8 @@ impl Lives {
             let first = slabs[axis].iter().position(|life| life.has(level)).unwrap_or(0);
             let end =
                 slabs[axis].iter().rposition(|life| life.has(level)).map_or(0, |last| last + 1);
-            let cell = |block: usize| (block * Reach::BLOCK).clamp(within[axis].start, within[axis].end);
+            let cell =
+                |block: usize| (block * Reach::BLOCK).clamp(within[axis].start, within[axis].end);
             cell(first)..cell(end)
         };
         levels.map(|level| [0, 1, 2].map(|axis| along(axis, level))).collect()

@@ -23,8 +23,8 @@ use echolith_wave::{Device, Medium, Propagator, Shot, Storage};
 use std::path::PathBuf;
 use std::time::Duration;
 
-/// Left to the driver, for machine code, graphs and its own buffers; or a sixteenth, if less.
-const RESERVE_BYTES: u64 = 512 << 20;
+/// Left to the driver, for its context, machine code and graphs; or an eighth, if that is less.
+const RESERVE_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -54,6 +54,15 @@ impl Default for Options {
     }
 }
 
+impl Options {
+    /// What a device may take of a GPU. The other sharers may or may not have allocated yet, so a
+    /// share is one of the total.
+    pub fn limit_bytes(&self, free_bytes: u64, total_bytes: u64) -> u64 {
+        let share = free_bytes.min(total_bytes / self.sharers as u64);
+        (share - RESERVE_BYTES.min(share / 8)).min(self.memory_bytes)
+    }
+}
+
 pub struct Cuda {
     gpu: Gpu,
     options: Options,
@@ -61,17 +70,8 @@ pub struct Cuda {
 
 impl Cuda {
     pub fn new(options: Options) -> Result<Self, Error> {
-        // The others may or may not have allocated yet, so a share is one of the total.
-        let limit_bytes = |free_bytes: u64, total_bytes: u64| {
-            let share = free_bytes.min(total_bytes / options.sharers as u64);
-            (share - RESERVE_BYTES.min(share / 16)).min(options.memory_bytes)
-        };
+        let limit_bytes = |free_bytes, total_bytes| options.limit_bytes(free_bytes, total_bytes);
         Ok(Self { gpu: Gpu::open(options.ordinal, limit_bytes, options.spill_bytes)?, options })
-    }
-
-    /// The most of the GPU's memory that this device takes.
-    pub fn memory_bytes(&self) -> u64 {
-        self.gpu.memory.limit_bytes()
     }
 }
 

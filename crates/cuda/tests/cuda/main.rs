@@ -3,6 +3,7 @@
 
 mod codec;
 mod memory;
+mod migration;
 #[path = "../stand_in/mod.rs"]
 mod stand_in;
 mod waves;

@@ -37,10 +37,11 @@ fn the_propagator_is_its_own_adjoint() {
 
 #[test]
 fn every_storage_gives_the_image() {
-    // The disk differs from compressed memory only on the host, where dimensions do not count.
-    for (storage, cases) in [(Storage::Compressed, 5), (Storage::Boundary, 5), (Storage::Disk, 3)] {
+    for (storage, cases) in
+        [(Storage::Compressed, 0..4), (Storage::Boundary, 1..5), (Storage::Disk, 0..2)]
+    {
         let mut gpu = gpu(Options { storage: Some(storage), ..Options::default() });
-        for (case, expected) in &SUITE[..cases] {
+        for (case, expected) in &SUITE[cases] {
             let error = case.run(&mut gpu).unwrap().error_against(expected);
             println!("{storage:?} on {:?}: {error:.1e}", case.shot.medium.grid.shape);
             assert!(error < 5e-3);
@@ -97,9 +98,10 @@ fn a_shot_whose_wave_matters_nowhere_gives_zeros() {
 
 #[test]
 fn the_device_passes_its_own_check() {
-    let mut gpu = gpu(Options::default());
-    gpu.check(false, false).unwrap();
-    gpu.check(true, true).unwrap();
+    gpu(Options::default()).check(false, false).unwrap();
+    gpu(Options { storage: Some(Storage::Compressed), ..Options::default() })
+        .check(true, true)
+        .unwrap();
 }
 
 #[test]

@@ -147,6 +147,7 @@ int cuDeviceGetCount(int* count) { return *count = gpus(), SUCCESS; }
 int cuDeviceGet(int* device, int ordinal) {
     return *device = ordinal, ordinal < gpus() ? SUCCESS : INVALID_DEVICE;
 }
+int cuDeviceTotalMem_v2(size_t* bytes, int) { return *bytes = memory_bytes(), SUCCESS; }
 int cuDeviceGetName(char* name, int room, int) { return snprintf(name, room, "Stand-in"), SUCCESS; }
 
 int cuDeviceGetAttribute(int* value, int attribute, int) {

@@ -1,5 +1,6 @@
 //! Shares a process's cores, memory and device among the shots that it computes at once.
 
+mod gpu;
 mod memory;
 mod workload;
 
@@ -11,6 +12,7 @@ use anyhow::{Result, anyhow};
 use bytesize::ByteSize;
 use echolith_wave::cpu::{Cpu, Options};
 use echolith_wave::{Device, Storage};
+use gpu::{Claim, GpuLanes};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use std::num::NonZero;
 
@@ -42,6 +44,7 @@ pub struct Flags {
 /// This process's place among those of its job on the same host.
 #[derive(Clone, Copy, Debug)]
 pub struct Tenancy {
+    /// Among those that compute.
     pub index: usize,
     pub processes: usize,
     /// How many of them are bound to the same cores as this one.
@@ -69,12 +72,12 @@ impl Flags {
         let _ = ThreadPoolBuilder::new().num_threads(self.threads(Tenancy::ALONE)).build_global();
     }
 
-    /// The one place where a device is chosen.
-    pub fn open_device(&self, _tenancy: Tenancy, options: Options) -> Result<Box<dyn Device>> {
-        match self.device {
-            DeviceChoice::Auto | DeviceChoice::Cpu => Ok(Box::new(Cpu::new(options))),
-            DeviceChoice::Cuda => Err(bad_input(anyhow!("this build has no CUDA back end"))),
-        }
+    /// One device, outside a job; `options` are for a CPU.
+    pub fn open_device(&self, tenancy: Tenancy, options: Options) -> Result<Box<dyn Device>> {
+        Ok(match Claim::new(self.device, tenancy)? {
+            Some(claim) => Box::new(claim.open()?),
+            None => Box::new(Cpu::new(options)),
+        })
     }
 }
 
@@ -106,12 +109,16 @@ pub struct Allotment {
     /// The most that the process will hold.
     pub memory_bytes: u64,
     options: Options,
+    gpu: Option<GpuLanes>,
 }
 
 impl Allotment {
     /// For a process that expects about `shots` of the workload. Refuses, as bad input, if not even
     /// one shot fits.
     pub fn new(flags: &Flags, tenancy: Tenancy, workload: &Workload, shots: usize) -> Result<Self> {
+        if let Some(claim) = Claim::new(flags.device, tenancy)? {
+            return claim.allot(flags, tenancy, workload, shots);
+        }
         let (threads, budget_bytes) = (flags.threads(tenancy), flags.memory_bytes(tenancy));
         let for_device = |lanes: usize| {
             let for_lane = budget_bytes.saturating_sub(workload.shared_bytes) / lanes as u64;
@@ -141,15 +148,30 @@ impl Allotment {
         let memory_bytes =
             workload.shared_bytes + lanes as u64 * (workload.lane_bytes + device_bytes);
         let options = Options { memory_bytes: for_device(lanes), ..workload.options.clone() };
-        Ok(Self { lanes, threads_per_lane: threads / lanes, storage, memory_bytes, options })
+        Ok(Self {
+            lanes,
+            threads_per_lane: threads / lanes,
+            storage,
+            memory_bytes,
+            options,
+            gpu: None,
+        })
     }
 
-    pub fn open_lanes(&self, flags: &Flags, tenancy: Tenancy) -> Result<Vec<Lane>> {
-        let open = |_| {
+    pub fn open_lanes(&self) -> Result<Vec<Lane>> {
+        let open = |lane| {
             let pool = ThreadPoolBuilder::new().num_threads(self.threads_per_lane).build()?;
-            Ok(Lane { pool, device: flags.open_device(tenancy, self.options.clone())? })
+            let device = match &self.gpu {
+                Some(gpu) => gpu.open(lane)?,
+                None => Box::new(Cpu::new(self.options.clone())),
+            };
+            Ok(Lane { pool, device })
         };
         (0..self.lanes).map(open).collect()
+    }
+
+    pub fn uses_gpu(&self) -> bool {
+        self.gpu.is_some()
     }
 
     /// One line for the user.

@@ -78,7 +78,7 @@ pub fn crew<S: Sum>(
     at_root: Arc<OnceLock<Setup>>,
     compute: fn(&Post, Shift<S>) -> Result<()>,
 ) -> Crew<S> {
-    let sharing_cores = team.ranks_sharing_cores;
+    let (sharing_cores, hosts) = (team.ranks_sharing_cores, team.hosts.clone());
     let work = move |input: Input, seat: Seat, shift: Shift<S>| {
         let bytes = input.to_vec();
         let (shots_left, rest) = postcard::take_from_bytes(&bytes)?;
@@ -90,8 +90,11 @@ pub fn crew<S: Sum>(
             shift.serve(Vec::new());
             return Ok(());
         }
-        let tenancy =
-            Tenancy { index: seat.index_on_host, processes: seat.ranks_on_host, sharing_cores };
+        let is_relay_here = |rank: &usize| {
+            hosts[*rank] == hosts[seat.rank] && setup.job.cluster.relays.contains(rank)
+        };
+        let index = seat.index_on_host - (0..seat.rank).filter(is_relay_here).count();
+        let tenancy = Tenancy { index, processes: seat.ranks_on_host, sharing_cores };
         compute(&Post { setup, flags: &flags, seat, tenancy, shots_left, briefing_bytes }, shift)
     };
     Arc::new(move |input, seat, shift| {
@@ -114,9 +117,9 @@ impl Post<'_> {
         let share = self.shots_left.div_ceil(self.seat.ranks).max(1);
         let allotment = Allotment::new(self.flags, self.tenancy, &workload, share)?;
         drop(workload);
-        let lanes = allotment.open_lanes(self.flags, self.tenancy)?;
+        let lanes = allotment.open_lanes()?;
         let relays = &self.setup.job.cluster.relays;
-        if (0..self.seat.rank).all(|rank| relays.contains(&rank)) {
+        if allotment.uses_gpu() || (0..self.seat.rank).all(|rank| relays.contains(&rank)) {
             let who =
                 if self.seat.ranks > 1 { format!("rank {}, ", self.seat.rank) } else { "".into() };
             eprintln!("{who}{}", allotment.describe(&lanes[0].describe_device()));

@@ -1,0 +1,138 @@
+//! Jobs on GPUs, through the stand-in for the driver.
+
+#[path = "../../../cuda/tests/stand_in/mod.rs"]
+mod stand_in;
+
+use crate::inputs::read_samples;
+use echolith_grid::relative_error;
+use serde_json::Value;
+use std::fs;
+use std::process::Command;
+use tempfile::TempDir;
+
+const COMMON: &str = "velocity = { file = 'v.bin', shape = [120, 50], spacing = [10, 10] }
+wavelet.ricker_hz = 12
+";
+const SURVEY: &str = "output.dir = 'data'
+[survey]
+sources = { first = [200, 10], step = 70, count = 12 }
+receivers = { first = [0, 10], step = 30, count = 40 }
+record_s = 0.6
+interval_s = 0.004
+";
+
+struct Site(TempDir);
+
+impl Site {
+    /// With shots that the CPU has modelled.
+    fn new() -> Self {
+        let site = Self(tempfile::tempdir().unwrap());
+        let write = |name, bytes: &[u8]| fs::write(site.0.path().join(name), bytes).unwrap();
+        let velocity = (0..120 * 50).map(|cell| if cell % 50 < 25 { 2000_f32 } else { 2500.0 });
+        write("v.bin", &velocity.flat_map(f32::to_le_bytes).collect::<Vec<_>>());
+        write("model.toml", format!("{COMMON}{SURVEY}").as_bytes());
+        write("job.toml", format!("{COMMON}shots.files = ['data/shots.sgy']").as_bytes());
+        site.expect(0, "model model.toml --device cpu");
+        site
+    }
+
+    /// Runs a line that may start with variables, and returns all that it printed.
+    #[track_caller]
+    fn expect(&self, status: i32, line: &str) -> String {
+        let is_variable = |word: &&str| word.starts_with(char::is_uppercase);
+        let variables = line.split(' ').take_while(is_variable).filter_map(|it| it.split_once('='));
+        let output = Command::new(env!("CARGO_BIN_EXE_echolith"))
+            .env("LD_LIBRARY_PATH", stand_in::folder())
+            .env("ECHOLITH_MPIRUN", "mpirun.openmpi")
+            .envs(["OMPI_MCA_oob_tcp_if_include", "OMPI_MCA_btl_tcp_if_include"].map(|v| (v, "lo")))
+            .env("UCX_NET_DEVICES", "lo")
+            .envs(variables)
+            .args(line.split(' ').skip_while(is_variable))
+            .current_dir(&self.0)
+            .output()
+            .unwrap();
+        let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert_eq!(output.status.code(), Some(status), "{line}: {said}");
+        said
+    }
+
+    /// The image, and all that was printed.
+    #[track_caller]
+    fn migrate(&self, variables: &str, flags: &str) -> (Vec<f32>, String) {
+        let said = self.expect(0, format!("{variables} migrate job.toml --restart {flags}").trim());
+        (self.samples("out/image.sgy"), said)
+    }
+
+    fn samples(&self, name: &str) -> Vec<f32> {
+        read_samples(&self.0.path().join(name))
+    }
+}
+
+#[track_caller]
+fn assert_says(said: &str, parts: &[&str]) {
+    assert!(parts.iter().all(|part| said.contains(part)), "{said}");
+}
+
+#[test]
+fn a_gpu_is_taken_unasked_and_gives_the_cpus_shots_and_image() {
+    let site = Site::new();
+    let (expected, said) = site.migrate("", "--device cpu");
+    assert!(!said.contains("GPU"), "{said}");
+    let (image, said) = site.migrate("", "--threads 2");
+    assert_says(&said, &["GPU 0 (Stand-in): 2 shot(s) at a time"]);
+    assert!(relative_error(&image, &expected) < 1e-4);
+
+    let (image, said) = site.migrate("STAND_IN_MEMORY_BYTES=1200000", "--device cuda");
+    assert_says(&said, &["source wavefield compressed"]);
+    assert!(relative_error(&image, &expected) < 1e-2);
+
+    let expected = site.samples("data/shots.sgy");
+    assert_says(&site.expect(0, "model model.toml --device cuda --restart"), &["GPU 0"]);
+    assert!(relative_error(&site.samples("data/shots.sgy"), &expected) < 1e-4);
+    assert_says(&site.expect(0, "bench kernel --shape 40,40,40 --steps 3 --json"), &["GPU 0"]);
+}
+
+#[test]
+fn each_rank_takes_its_own_gpu_and_the_rest_their_cpus() {
+    let site = Site::new();
+    let (expected, _) = site.migrate("", "--device cpu");
+    let (image, said) = site.migrate("STAND_IN_GPUS=2", "--ranks 4 --set cluster.relays=[0]");
+    assert_says(&said, &["rank 1, GPU 0", "rank 2, GPU 1", "other ranks compute on the CPU"]);
+    assert!(!said.contains("rank 3, GPU"), "{said}");
+    assert!(relative_error(&image, &expected) < 1e-4);
+    let report = fs::read(site.0.path().join("out/report.json")).unwrap();
+    assert_eq!(serde_json::from_slice::<Value>(&report).unwrap()["shots_stacked"], 12);
+
+    let (image, said) = site.migrate("STAND_IN_GPUS=2", "--ranks 3 --device cuda");
+    assert_says(&said, &["rank 0, GPU 0", "rank 1, GPU 1", "rank 2, GPU 0"]);
+    assert!(relative_error(&image, &expected) < 1e-4);
+}
+
+#[test]
+fn a_gpu_that_is_missing_old_or_small_is_named() {
+    let site = Site::new();
+    for (variables, cause) in [
+        ("LD_LIBRARY_PATH= CUDA_VISIBLE_DEVICES=", "--device cuda: the NVIDIA driver"),
+        ("STAND_IN_GPUS=0", "sees no GPU"),
+        ("STAND_IN_CAPABILITY=70", "compute capability 7.0"),
+        ("STAND_IN_MEMORY_BYTES=100000", "of GPU memory"),
+    ] {
+        let said = site.expect(2, &format!("{variables} migrate job.toml --device cuda"));
+        assert_says(&said, &[cause]);
+    }
+    assert_says(&site.expect(2, "migrate job.toml --memory 100MB"), &["host memory"]);
+    let (_, said) = site.migrate("STAND_IN_CAPABILITY=70", "");
+    assert_says(&said, &["warning: computing on the CPU", "7.0", "CPU ("]);
+    let (_, said) = site.migrate("STAND_IN_GPUS=0", "");
+    assert!(!said.contains("GPU"), "{said}");
+}
+
+#[test]
+fn a_gpu_that_computes_wrongly_is_refused() {
+    let site = Site::new();
+    for kernel in ["step", "listen", "take", "decode", "blend_boxes"] {
+        let said = site.expect(2, &format!("STAND_IN_SKIPPED={kernel} migrate job.toml"));
+        assert_says(&said, &["GPU 0 (Stand-in) failed its check", "differ from the CPU's"]);
+        assert!(!site.0.path().join("out/image.sgy").exists());
+    }
+}
