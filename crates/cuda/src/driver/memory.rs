@@ -56,7 +56,7 @@ impl Pool {
 
     /// What may still be taken, unless another program takes it first.
     pub fn room_bytes(&self) -> u64 {
-        self.limit_bytes - self.ledger().lent_bytes
+        self.limit_bytes.saturating_sub(self.ledger().lent_bytes)
     }
 
     /// A buffer of `count` values that holds anything at all.

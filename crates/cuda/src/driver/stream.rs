@@ -111,15 +111,16 @@ impl Stream {
         unsafe { call!(cuMemsetD32Async(cell.at(0), value as u32, 1, self.enter()?)) }
     }
 
-    /// Fills the start of `to`. The driver has its own copy of `values` when this returns.
+    /// Fills the start of `to`, and waits for all that is queued.
     pub fn upload<T: Copy>(&self, values: &[T], to: &Buffer<T>) -> Result<(), Error> {
         let (stream, bytes) = (self.enter()?, size_of_val(values));
         assert!(bytes <= to.bytes());
         if bytes == 0 {
             return Ok(());
         }
-        // SAFETY: the bytes fit, and a slice is pageable memory, which is read before the return.
-        unsafe { call!(cuMemcpyHtoDAsync_v2(to.at(0), values.as_ptr().cast(), bytes, stream)) }
+        // SAFETY: the bytes fit, and the copy ends before the slice is given back.
+        unsafe { call!(cuMemcpyHtoDAsync_v2(to.at(0), values.as_ptr().cast(), bytes, stream))? };
+        self.finish()
     }
 
     /// Waits for all that is queued, and reads the start of `from`. Any bits must be a valid `T`.

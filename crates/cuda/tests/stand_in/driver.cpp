@@ -188,13 +188,10 @@ int cuMemcpyAsync(char* to, const char* from, size_t bytes, Stream* stream) {
     return counts[1]++, enqueue(stream, [=] { memcpy(to, from, bytes); });
 }
 
-// From pageable memory, which the driver copies before it returns.
 int cuMemcpyHtoDAsync_v2(char* to, const char* from, size_t bytes, Stream* stream) {
     IN_CONTEXT;
     if (!is_allocated(to, bytes)) return INVALID_VALUE;
-    return counts[1]++, enqueue(stream, [to, staged = std::vector<char>(from, from + bytes)] {
-        memcpy(to, staged.data(), staged.size());
-    });
+    return counts[1]++, enqueue(stream, [=] { memcpy(to, from, bytes); });
 }
 
 int cuMemcpyDtoHAsync_v2(char* to, const char* from, size_t bytes, Stream* stream) {

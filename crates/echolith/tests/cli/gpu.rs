@@ -96,16 +96,23 @@ fn a_gpu_is_taken_unasked_and_gives_the_cpus_shots_and_image() {
 fn each_rank_takes_its_own_gpu_and_the_rest_their_cpus() {
     let site = Site::new();
     let (expected, _) = site.migrate("", "--device cpu");
-    let (image, said) = site.migrate("STAND_IN_GPUS=2", "--ranks 4 --set cluster.relays=[0]");
+    let flags = "--threads 1 --set migrate.storage=memory";
+    let (image, said) = site.migrate("STAND_IN_GPUS=2", &format!("--ranks 3 --device cuda {flags}"));
+    assert_says(&said, &["rank 0, GPU 0", "rank 1, GPU 1", "rank 2, GPU 0"]);
+    assert!(relative_error(&image, &expected) < 1e-4);
+
+    // Enough shots that the CPU's rank is still at work when the stand-ins are ready.
+    let sources = "survey.sources={first=[200,10],step=1,count=800}";
+    site.expect(0, &format!("model model.toml --device cpu --restart --set {sources}"));
+    let (expected, _) = site.migrate("", "--device cpu");
+    let (image, said) =
+        site.migrate("STAND_IN_GPUS=2", &format!("--ranks 4 --set cluster.relays=[0] {flags}"));
     assert_says(&said, &["rank 1, GPU 0", "rank 2, GPU 1", "other ranks compute on the CPU"]);
     assert!(!said.contains("rank 3, GPU"), "{said}");
     assert!(relative_error(&image, &expected) < 1e-4);
     let report = fs::read(site.0.path().join("out/report.json")).unwrap();
-    assert_eq!(serde_json::from_slice::<Value>(&report).unwrap()["shots_stacked"], 12);
-
-    let (image, said) = site.migrate("STAND_IN_GPUS=2", "--ranks 3 --device cuda");
-    assert_says(&said, &["rank 0, GPU 0", "rank 1, GPU 1", "rank 2, GPU 0"]);
-    assert!(relative_error(&image, &expected) < 1e-4);
+    let report: Value = serde_json::from_slice(&report).unwrap();
+    assert!((1..4).all(|rank| report["ranks"][rank]["shots"].as_u64() > Some(0)), "{report}");
 }
 
 #[test]

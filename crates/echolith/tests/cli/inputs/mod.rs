@@ -153,7 +153,7 @@ impl Run {
     }
 }
 
-fn read_samples(path: &Path) -> Vec<f32> {
+pub fn read_samples(path: &Path) -> Vec<f32> {
     let file = TraceFile::open(path, ReadOptions::default()).unwrap();
     let mut values = vec![0.0; file.layout().traces as usize * file.layout().samples];
     let traces = values.chunks_mut(file.layout().samples).zip(0..);
