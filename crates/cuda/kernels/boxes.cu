@@ -67,7 +67,7 @@ KERNEL(find_spans, FindSpans, 4) {
         if (life.x <= level && level <= life.y) first = min(first, block), end = block + 1;
     }
     a.spans[(Offset)snapshot * a.columns + column] =
-        make_int2(max(first * REACH_BLOCK, a.top), min(end * REACH_BLOCK, a.bottom));
+        make_int2(max(first * SPAN_STEP, a.top), min(end * SPAN_STEP, a.bottom));
 }
 
 struct Take {

@@ -42,6 +42,9 @@ impl Reach {
     /// Cells along each side of a block.
     pub const BLOCK: usize = RADIUS;
 
+    /// Cells of depth in which spans and [`Self::lives`] are counted.
+    pub const SPAN_STEP: usize = Self::BLOCK;
+
     /// Skips nothing.
     pub fn everywhere(grid: &Grid) -> Self {
         let blocks = Grid { shape: grid.shape.map(|cells| cells.div_ceil(Self::BLOCK)), ..*grid };

@@ -17,6 +17,7 @@ pub fn program() -> Program {
     ];
     Program::new("boxes", FILES)
         .with("REACH_BLOCK", Reach::BLOCK)
+        .with("SPAN_STEP", Reach::SPAN_STEP)
         .with("MOST_BLENDED", MOST_BLENDED)
 }
 

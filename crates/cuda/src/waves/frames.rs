@@ -8,7 +8,7 @@ use crate::driver::{Address, Buffer, Gpu};
 use echolith_grid::Window;
 use echolith_wave::Reach;
 
-const _: () = assert!(Reach::BLOCK.is_multiple_of(QUAD));
+const _: () = assert!(Reach::SPAN_STEP.is_multiple_of(QUAD));
 
 /// Floats in the least that the GPU reads or writes at once.
 const SECTOR: usize = 8;

@@ -3,6 +3,9 @@
 use echolith_grid::{Grid, Window};
 use echolith_wave::Reach;
 
+/// The cells that share a life.
+pub const BLOCK: [usize; 3] = [Reach::BLOCK, Reach::BLOCK, Reach::SPAN_STEP];
+
 /// The first and the last level at which some cells matter.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -40,8 +43,10 @@ impl Lives {
     pub fn new(grid: &Grid, reach: &Reach) -> Self {
         let level = |level: u32| level.try_into().unwrap_or(i32::MAX);
         let of_blocks = reach.lives().map(|[first, last]| Life::new(level(first), level(last)));
-        let blocks = grid.shape.map(|cells| cells.div_ceil(Reach::BLOCK));
-        Self { cells: grid.shape, blocks, of_blocks: of_blocks.collect() }
+        let blocks = [0, 1, 2].map(|axis| grid.shape[axis].div_ceil(BLOCK[axis]));
+        let of_blocks: Vec<_> = of_blocks.collect();
+        assert_eq!(of_blocks.len(), blocks.iter().product());
+        Self { cells: grid.shape, blocks, of_blocks }
     }
 
     /// The x and y of each column of blocks, and its lives.
@@ -53,9 +58,10 @@ impl Lives {
     /// When each tile is computed: while it holds a cell of any span, and `margin` levels more at
     /// either end. A span covers every block that has one that matters both above and below.
     pub fn of_tiles(&self, tile: [usize; 3], margin: usize) -> Vec<Life> {
+        assert!((0..3).all(|axis| tile[axis].is_multiple_of(BLOCK[axis]) || self.cells[axis] == 1));
         let counts = [0, 1, 2].map(|axis| self.cells[axis].div_ceil(tile[axis]));
         let mut tiles = vec![Life::NEVER; counts.iter().product()];
-        let tile_of = |axis: usize, block: usize| block * Reach::BLOCK / tile[axis];
+        let tile_of = |axis: usize, block: usize| block * BLOCK[axis] / tile[axis];
         let tiles_in_z: Vec<_> = (0..self.blocks[2]).map(|z| tile_of(2, z)).collect();
         let mut below = vec![Life::NEVER; self.blocks[2] + 1];
         for (x, y, lives) in self.columns() {
@@ -85,7 +91,7 @@ impl Lives {
             let end =
                 slabs[axis].iter().rposition(|life| life.has(level)).map_or(0, |last| last + 1);
             let cell =
-                |block: usize| (block * Reach::BLOCK).clamp(within[axis].start, within[axis].end);
+                |block: usize| (block * BLOCK[axis]).clamp(within[axis].start, within[axis].end);
             cell(first)..cell(end)
         };
         levels.map(|level| [0, 1, 2].map(|axis| along(axis, level))).collect()

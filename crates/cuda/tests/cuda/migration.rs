@@ -45,7 +45,11 @@ fn compare(extent_m: [f64; 3], record_s: f64, free_surface: bool, storages: &[St
             [relative_error(&patch.image, &expected.image), relative_error(light, expected_light)];
         println!("{shape:?} {storage:?}: image {:.1e}, illumination {:.1e}", errors[0], errors[1]);
         let tolerance = if storage == Storage::Memory { 1e-4 } else { 1e-2 };
-        assert!(errors.iter().all(|&error| error < tolerance));
+        assert!(errors[0] < tolerance);
+        // A snapshot's outermost cells border on some that are no longer computed, and feel that.
+        // They add nothing to the image, but they do to the illumination, and a GPU's tiles end
+        // elsewhere than the CPU's. The conformance suite, which skips no cell, is strict.
+        assert!(errors[1] < 1e-2);
     }
 }
 

@@ -97,7 +97,8 @@ fn each_rank_takes_its_own_gpu_and_the_rest_their_cpus() {
     let site = Site::new();
     let (expected, _) = site.migrate("", "--device cpu");
     let flags = "--threads 1 --set migrate.storage=memory";
-    let (image, said) = site.migrate("STAND_IN_GPUS=2", &format!("--ranks 3 --device cuda {flags}"));
+    let (image, said) =
+        site.migrate("STAND_IN_GPUS=2", &format!("--ranks 3 --device cuda {flags}"));
     assert_says(&said, &["rank 0, GPU 0", "rank 1, GPU 1", "rank 2, GPU 0"]);
     assert!(relative_error(&image, &expected) < 1e-4);
 
