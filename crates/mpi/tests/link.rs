@@ -16,7 +16,7 @@ fn launch(launcher: &str, test: &str, variables: &[(&str, &str)]) -> Output {
         .args(["-n", "3"])
         .arg(std::env::current_exe().unwrap())
         .args(["--exact", test, "--nocapture"])
-        .envs([("UCX_NET_DEVICES", "lo")])
+        .envs([("UCX_NET_DEVICES", "lo"), ("HYDRA_IFACE", "lo")])
         .envs(variables.iter().copied())
         .output()
         .unwrap()

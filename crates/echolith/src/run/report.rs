@@ -1,5 +1,6 @@
 //! `report.json`.
 
+use super::bar::Bar;
 use super::head::Finished;
 use crate::cluster::Team;
 use crate::outputs::write_whole;
@@ -40,6 +41,11 @@ pub fn write(job: &Finished, ranks: &[RankReport], team: &Team, started: Instant
         report["root_bytes_received"] = json!(ranks[ROOT].usage.map(|usage| usage.bytes_received));
     }
     write_whole(&job.folder.path.join("report.json"), &serde_json::to_vec_pretty(&report)?)?;
+    let lost = ranks.iter().enumerate().filter(|(_, report)| report.usage.is_none());
+    let lost: Vec<String> = lost.map(|(rank, _)| rank.to_string()).collect();
+    if !lost.is_empty() {
+        Bar::new().warn(&format!("the job finished without rank(s) {}", lost.join(", ")));
+    }
     let _ = writeln!(std::io::stdout(), "{}", job.output.display());
     Ok(())
 }

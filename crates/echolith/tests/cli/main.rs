@@ -1,5 +1,6 @@
 //! End-to-end tests of the binary.
 
+mod cluster;
 mod compress;
 mod gpu;
 mod inputs;

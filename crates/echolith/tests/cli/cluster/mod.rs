@@ -1,0 +1,7 @@
+//! Real MPI jobs, resuming and faults, on one small survey. All traffic stays on the loopback
+//! interface or inside a testbed.
+
+mod agreement;
+mod faults;
+mod resuming;
+mod rig;
