@@ -19,6 +19,7 @@ if [ "${1:-}" = --pack ]; then
   pack echolith -p echolith
   pack gpu-tests -p echolith-cuda --test cuda
   pack gpu-figures -p echolith-cuda --example gpu_figures
+  pack gpu-kirchhoff -p echolith-cuda --example gpu_kirchhoff
   cp scripts/check-gpu.sh "$folder"
   exit
 fi
@@ -44,10 +45,11 @@ stage() {
 stage device 25 "$here/echolith" bench kernel --device cuda --shape 64,64,64 --steps 1
 [ "$status" = 0 ] || { echo "There is no usable GPU." >&2; exit 1; }
 
-stage tests 120 "$here/gpu-tests" --nocapture --test-threads 4
+stage tests 90 "$here/gpu-tests" --nocapture --test-threads 4
 stage kernel-3d 30 "$here/echolith" bench kernel --device cuda --shape 512,512,512 --steps 208
 stage kernel-2d 15 "$here/echolith" bench kernel --device cuda --shape 2400,800 --steps 20000
-stage figures 160 "$here/gpu-figures"
+stage figures 140 "$here/gpu-figures"
+stage kirchhoff 50 "$here/gpu-kirchhoff"
 stage demo 40 "$here/echolith" demo "$work/demo"
 stage job 30 "$here/echolith" migrate "$work/demo/job.toml" --device cuda --restart
 if command -v compute-sanitizer >/dev/null; then
@@ -60,6 +62,6 @@ else
 fi
 
 echo "== summary"
-cat "$logs"/{kernel-3d,kernel-2d,figures}.log
+cat "$logs"/{kernel-3d,kernel-2d,figures,kirchhoff}.log
 printf '%s\n' "${summary[@]}"
 exit "$status"

@@ -7,9 +7,11 @@
 #![allow(unsafe_code)]
 
 mod driver;
+mod kirchhoff;
 mod waves;
 
 pub use driver::{Card, Compiled, Program, gpu_count};
+pub use kirchhoff::Kirchhoff;
 pub use waves::{Cuda, Options, RoundTrip};
 
 #[derive(Debug, thiserror::Error)]
@@ -57,5 +59,5 @@ impl From<Error> for echolith_wave::Error {
 
 /// Every variant of every program, for the compile check.
 pub fn programs() -> Vec<Program> {
-    waves::programs()
+    [waves::programs(), kirchhoff::programs()].concat()
 }

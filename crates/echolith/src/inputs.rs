@@ -4,7 +4,8 @@ mod wavelet;
 
 use crate::failure::bad_input;
 use crate::job::Job;
-use anyhow::{Context, Result, ensure};
+use crate::kirchhoff::{Design, image_spacing};
+use anyhow::{Context, Result, anyhow, ensure};
 use echolith_grid::{Gather, Grid};
 use echolith_imaging::{Acoustics, Conditioning, Wavelet, smooth_slowness};
 use echolith_survey::{Model, Notes, SampleCheck, Span, Survey};
@@ -23,6 +24,8 @@ pub struct Inputs {
     pub max_hz: f64,
     /// The job's, or else half the model's depth.
     pub aperture_m: f64,
+    /// If that is the job's method.
+    pub kirchhoff: Option<Design>,
 }
 
 pub fn print_notes(notes: &Notes) {
@@ -55,7 +58,7 @@ impl Inputs {
 
     fn read(job: &Job, notes: &mut Notes) -> Result<Self> {
         let mut model = Model::load(&job.velocity, notes)?;
-        let mut output_grid = model.output_grid(job.output.spacing.as_deref())?;
+        let mut output_grid = model.output_grid(image_spacing(job, &model).as_deref())?;
         let source = wavelet::load(job, notes)?;
         let free_surface = job.propagation.free_surface;
         let mut survey = match &job.shots {
@@ -73,7 +76,7 @@ impl Inputs {
         let aperture_m =
             job.propagation.aperture_m.unwrap_or((grid.end_m()[2] - grid.origin_m[2]) / 2.0);
         job.trial.apply(&mut model, &mut survey, &mut output_grid, aperture_m, notes)?;
-        let inputs = Self {
+        let mut inputs = Self {
             model,
             survey,
             output_grid,
@@ -82,7 +85,9 @@ impl Inputs {
             conditioning: job.conditioning.resolve(source.peak_s, 1.0 / source.dominant_hz),
             max_hz: job.propagation.max_hz.unwrap_or(source.highest_hz),
             aperture_m,
+            kirchhoff: None,
         };
+        inputs.kirchhoff = Design::new(job, &inputs, notes)?;
         let (max_hz, nyquist_hz) = (inputs.max_hz, inputs.nyquist_hz());
         if max_hz > nyquist_hz {
             notes.warn(format!(
@@ -97,7 +102,8 @@ impl Inputs {
     pub fn check_recorded(&self, notes: &mut Notes) -> Result<SampleCheck> {
         self.check_conditioning().map_err(bad_input)?;
         // Above this share of the band, a wavelet has little left to alias.
-        if self.image_grid_hz() < 0.6 * self.usable_hz() {
+        let is_in_depth = !self.kirchhoff.as_ref().is_some_and(Design::is_in_time);
+        if is_in_depth && self.image_grid_hz() < 0.6 * self.usable_hz() {
             notes.warn(format!(
                 "the image's depth step of {} m holds only {:.1} Hz where the model is slowest, and \
                  the traces are used up to {:.1} Hz; output.spacing sets a finer one",
@@ -135,6 +141,11 @@ impl Inputs {
 
     /// How this job's waves are propagated.
     pub fn acoustics(&self, job: &Job) -> Result<Acoustics<'_>> {
+        if self.model.times.is_some() {
+            return Err(bad_input(anyhow!(
+                "waves need interval velocities in depth, not velocity.kind = \"rms\""
+            )));
+        }
         let (Self { max_hz, aperture_m, .. }, free_surface) = (self, job.propagation.free_surface);
         Acoustics::new(
             &self.model.velocity,

@@ -6,6 +6,7 @@ mod compute;
 mod failure;
 mod inputs;
 mod job;
+mod kirchhoff;
 mod outputs;
 mod run;
 

@@ -1,7 +1,7 @@
 //! The files that a finished migration leaves in its output folder.
 
 use crate::inputs::Inputs;
-use crate::job::Job;
+use crate::job::{Job, Method};
 use anyhow::{Context, Result, ensure};
 use echolith_formats::PendingFile;
 use echolith_grid::Volume;
@@ -45,19 +45,22 @@ fn write(job: &Job, inputs: &Inputs, image: &Volume, stem: &Path, shots: &str) -
         image.values.iter().all(|value| value.is_finite()),
         "the stack is beyond the range of 32-bit floats"
     );
-    let mut description = provenance(job, "reverse-time migration");
+    let method = job.migrate.method;
+    let mut description = provenance(job, method.title());
     description.push(format!("{shots}, aperture {} m", inputs.aperture_m));
-    description.push(String::from(if job.migrate.raw {
-        "Raw: the plain sum over shots of the cross-correlation"
-    } else {
-        "Zero phase: a step up in velocity is a positive peak"
+    description.push(String::from(match (job.migrate.raw, method) {
+        (true, Method::Rtm) => "Raw: the plain sum over shots of the cross-correlation",
+        (true, _) => "Raw: the unweighted sum along traveltimes",
+        (false, _) => "Zero phase: a step up in velocity is a positive peak",
     }));
     description.extend(inputs.describe(job));
-    inputs.model.write_volume(&stem.with_extension("sgy"), image, &description)?;
-    let title =
-        if job.migrate.raw { "Reverse-time migration, raw" } else { "Reverse-time migration" };
-    write_whole(
-        &stem.with_extension("png"),
-        &draw_volume(image, title, "Depth (m)", Palette::Amplitude),
-    )
+    let (model, path) = (&inputs.model, stem.with_extension("sgy"));
+    let axis = match method {
+        Method::KirchhoffTime => {
+            model.write_time_volume(&path, image, &description).map(|()| "Time (s)")
+        }
+        _ => model.write_volume(&path, image, &description).map(|()| "Depth (m)"),
+    }?;
+    let title = format!("{}{}", method.title(), if job.migrate.raw { ", raw" } else { "" });
+    write_whole(&stem.with_extension("png"), &draw_volume(image, &title, axis, Palette::Amplitude))
 }

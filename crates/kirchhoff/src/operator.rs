@@ -15,6 +15,9 @@ const CHUNK_SAMPLES: usize = 1 << 20;
 
 /// Sums traces into an image on some device.
 pub trait Summation: Send {
+    /// Names the device for the user.
+    fn describe(&self) -> String;
+
     /// Returns `window` of the image in C order. It holds the window of every trace.
     fn sum(
         &mut self,
@@ -158,7 +161,7 @@ impl Operator {
                 solver_bytes: tables.solver_bytes(),
                 chunk_bytes,
                 fewest_tables: tables.most_per_trace(),
-                most_tables: tables.anchor_count(),
+                most_tables: tables.anchors_around([f64::MIN; 3], [f64::MAX; 3]),
             },
             Times::Time { rms, .. } => Needs {
                 velocity_bytes: size_of_val(&rms.values[..]),
@@ -166,6 +169,16 @@ impl Operator {
                 ..Needs::default()
             },
         }
+    }
+
+    /// How many tables serve the box around `stations_m`.
+    pub fn tables_around(&self, stations_m: impl IntoIterator<Item = Point>) -> usize {
+        let (mut low_m, mut high_m) = ([f64::MAX; 3], [f64::MIN; 3]);
+        for station_m in stations_m {
+            low_m = [0, 1, 2].map(|axis| low_m[axis].min(station_m[axis]));
+            high_m = [0, 1, 2].map(|axis| high_m[axis].max(station_m[axis]));
+        }
+        self.tables().map_or(0, |tables| tables.anchors_around(low_m, high_m))
     }
 
     /// Keeps at most `count` tables, or the fewest that will do, while `batches` run at once.

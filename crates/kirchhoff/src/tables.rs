@@ -128,8 +128,12 @@ impl Tables {
         &self.slowness
     }
 
-    pub fn anchor_count(&self) -> usize {
-        self.anchors_m.iter().map(Vec::len).product()
+    pub fn anchors_around(&self, low_m: Point, high_m: Point) -> usize {
+        let counts = self.anchors_m.iter().enumerate().map(|(axis, along)| {
+            let inside = along.iter().filter(|&&at_m| (low_m[axis]..=high_m[axis]).contains(&at_m));
+            (inside.count() + 2).min(along.len())
+        });
+        counts.product()
     }
 
     /// The most tables that one trace can need.

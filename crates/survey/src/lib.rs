@@ -27,4 +27,5 @@ pub use shots::{Dropped, Fold, SampleCheck, ShotsSpec, Tally};
 pub use span::Span;
 pub use survey::{ShotSummary, Survey};
 pub use trial::TrialSpec;
-pub use velocity::VelocitySpec;
+pub use velocity::{TimeAxis, VelocityKind, VelocitySpec};
+pub use volume_file::OffsetGathers;

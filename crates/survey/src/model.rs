@@ -1,7 +1,7 @@
 //! The velocity model, and grids laid over it.
 
 use crate::lists::per_axis;
-use crate::velocity::Bins;
+use crate::velocity::{Bins, TimeAxis};
 use crate::{Frame, limits};
 use anyhow::{Context, Result, ensure};
 use echolith_grid::{Grid, Volume};
@@ -13,6 +13,8 @@ use std::path::PathBuf;
 pub struct Model {
     /// In m/s, finite and within the range of rocks and fluids.
     pub velocity: Volume,
+    /// Only for RMS velocities.
+    pub times: Option<TimeAxis>,
     pub frame: Frame,
     /// The files that it was read from.
     pub files: Vec<PathBuf>,
@@ -25,7 +27,7 @@ impl Model {
     pub fn from_volume(velocity: Volume) -> Self {
         let ignores_y = !velocity.grid.is_3d();
         let frame = Frame { origin_m: [0.0; 2], axes: crate::frame::WORLD_AXES, ignores_y };
-        Self { velocity, frame, files: Vec::new(), bins: None }
+        Self { velocity, times: None, frame, files: Vec::new(), bins: None }
     }
 
     /// The image grid: the velocity's own, or one of `spacing_m` that starts where it does.

@@ -24,23 +24,52 @@ struct Vertical {
     text: [String; 2],
 }
 
-impl Model {
-    /// Writes `volume`, whose grid is in this model's frame. `description` opens the text header
-    /// and has room for 26 lines of 76 characters.
-    pub fn write_volume(&self, path: &Path, volume: &Volume, description: &[String]) -> Result<()> {
-        let (top_m, step_m) = (volume.grid.origin_m[2], volume.grid.spacing_m[2]);
+impl Vertical {
+    fn depth(grid: &Grid) -> Self {
+        let (top_m, step_m) = (grid.origin_m[2], grid.spacing_m[2]);
         let step_mm = (step_m * 1000.0).round();
         let fits = (1.0..=65_535.0).contains(&step_mm);
         let unit = if fits { "millimetres" } else { "metres" };
-        let vertical = Vertical {
+        Self {
             interval: if fits { step_mm } else { step_m.round() },
             first: top_m,
             text: [
                 depth_axis_line(top_m, step_m),
                 format!("Depth is below elevation zero. The sample interval is in {unit}"),
             ],
-        };
-        self.write(path, volume, description, vertical)
+        }
+    }
+
+    fn time(grid: &Grid) -> Self {
+        let (first_s, step_s) = (grid.origin_m[2], grid.spacing_m[2]);
+        Self {
+            interval: step_s * 1e6,
+            first: first_s * 1e3,
+            text: [
+                format!("First time {first_s} s, time step {step_s} s"),
+                "Time is two-way. The sample interval is in microseconds".to_owned(),
+            ],
+        }
+    }
+}
+
+/// Some columns of an image, each as a trace for each offset.
+pub struct OffsetGathers<'a> {
+    pub grid: &'a Grid,
+    pub is_in_time: bool,
+    /// Sorted.
+    pub cells: &'a [[usize; 2]],
+    pub offsets_m: &'a [f64],
+    /// By cell, then offset.
+    pub values: &'a [f32],
+}
+
+impl Model {
+    /// Writes `volume`, whose grid is in this model's frame. `description` opens the text header
+    /// and has room for 26 lines of 76 characters.
+    pub fn write_volume(&self, path: &Path, volume: &Volume, description: &[String]) -> Result<()> {
+        let samples = |[x, y]: [usize; 2]| Some(volume.column(x, y));
+        self.write(path, &volume.grid, description, Vertical::depth(&volume.grid), &[0.0], samples)
     }
 
     /// As [`Self::write_volume`], for a volume whose third axis is two-way time in seconds.
@@ -50,28 +79,38 @@ impl Model {
         volume: &Volume,
         description: &[String],
     ) -> Result<()> {
-        let (first_s, step_s) = (volume.grid.origin_m[2], volume.grid.spacing_m[2]);
-        let vertical = Vertical {
-            interval: step_s * 1e6,
-            first: first_s * 1e3,
-            text: [
-                format!("First time {first_s} s, time step {step_s} s"),
-                "Time is two-way. The sample interval is in microseconds".to_owned(),
-            ],
-        };
-        self.write(path, volume, description, vertical)
+        let samples = |[x, y]: [usize; 2]| Some(volume.column(x, y));
+        self.write(path, &volume.grid, description, Vertical::time(&volume.grid), &[0.0], samples)
     }
 
-    fn write(
+    /// Each gather has the headers of its trace in the image, and its offsets.
+    pub fn write_gathers(
         &self,
         path: &Path,
-        volume: &Volume,
+        gathers: &OffsetGathers,
+        description: &[String],
+    ) -> Result<()> {
+        let &OffsetGathers { grid, is_in_time, cells, offsets_m, values } = gathers;
+        let vertical = if is_in_time { Vertical::time(grid) } else { Vertical::depth(grid) };
+        let samples = |cell| {
+            values.chunks(offsets_m.len() * grid.shape[2]).nth(cells.binary_search(&cell).ok()?)
+        };
+        self.write(path, grid, description, vertical, offsets_m, samples)
+    }
+
+    /// `samples` gives a cell's trace for each offset, if the cell is to be written.
+    fn write<'a>(
+        &self,
+        path: &Path,
+        grid: &Grid,
         description: &[String],
         vertical: Vertical,
+        offsets_m: &[f64],
+        samples: impl Fn([usize; 2]) -> Option<&'a [f32]>,
     ) -> Result<()> {
         let in_feet = self.bins.as_ref().is_some_and(|bins| bins.in_feet);
-        let columns = self.columns(&volume.grid, in_feet);
-        let mut text = self.loading_notes(&volume.grid, &columns, in_feet);
+        let columns = self.columns(grid, in_feet);
+        let mut text = self.loading_notes(grid, &columns, in_feet);
         text.splice(0..0, vertical.text);
         // What tells how to load the file must not be crowded out.
         let cards = description.iter().flat_map(|line| {
@@ -79,37 +118,47 @@ impl Model {
             characters.chunks(76).map(String::from_iter).collect::<Vec<_>>()
         });
         text.splice(0..0, cards.take(26));
+        let written = columns
+            .iter()
+            .zip(1..)
+            .filter_map(|(column, cdp): (_, i32)| Some((column, cdp, samples(column.cell)?)));
         let writer = SegyWriter::create(
             path,
             &SegyDescription {
                 text: &text,
-                traces: columns.len() as u64,
-                samples: volume.grid.shape[2],
+                traces: (written.clone().count() * offsets_m.len()) as u64,
+                samples: grid.shape[2],
                 interval: vertical.interval,
                 in_feet,
             },
         )?;
         let (delay, delay_scalar) = scaled_delay(vertical.first);
-        let traces = columns.iter().zip(1..).map(|(column, number): (_, i32)| {
-            let [x, y] = column.world.map(|value| apply_scalar(value, -f64::from(column.scalar)));
-            let mut header = HeaderBuffer::default();
-            header
-                .set(Field::SEQUENCE, number)
-                .set(Field::SEQUENCE_IN_FILE, number)
-                .set(Field::CDP, number)
-                .set(Field::TRACE_ID, 1)
-                .set(Field::COORDINATE_SCALAR, column.scalar)
-                .set(Field::SOURCE_X, x)
-                .set(Field::SOURCE_Y, y)
-                .set(Field::COORDINATE_UNITS, 1)
-                .set(Field::DELAY, delay)
-                .set(Field::TIME_SCALAR, delay_scalar)
-                .set(Field::CDP_X, x)
-                .set(Field::CDP_Y, y)
-                .set(Field::INLINE, column.lines[0])
-                .set(Field::CROSSLINE, column.lines[1]);
-            (header, volume.column(column.cell[0], column.cell[1]))
+        let traces = written.flat_map(|(column, cdp, samples)| {
+            samples.chunks(grid.shape[2]).zip(offsets_m).map(move |trace| (column, cdp, trace))
         });
+        let traces =
+            traces.zip(1..).map(|((column, cdp, (samples, offset_m)), number): (_, i32)| {
+                let [x, y] =
+                    column.world.map(|value| apply_scalar(value, -f64::from(column.scalar)));
+                let mut header = HeaderBuffer::default();
+                header
+                    .set(Field::SEQUENCE, number)
+                    .set(Field::SEQUENCE_IN_FILE, number)
+                    .set(Field::CDP, cdp)
+                    .set(Field::OFFSET, (offset_m / metres_per_unit(in_feet)).round())
+                    .set(Field::TRACE_ID, 1)
+                    .set(Field::COORDINATE_SCALAR, column.scalar)
+                    .set(Field::SOURCE_X, x)
+                    .set(Field::SOURCE_Y, y)
+                    .set(Field::COORDINATE_UNITS, 1)
+                    .set(Field::DELAY, delay)
+                    .set(Field::TIME_SCALAR, delay_scalar)
+                    .set(Field::CDP_X, x)
+                    .set(Field::CDP_Y, y)
+                    .set(Field::INLINE, column.lines[0])
+                    .set(Field::CROSSLINE, column.lines[1]);
+                (header, samples)
+            });
         writer.put_traces(0, traces)?;
         writer.finish()
     }

@@ -64,7 +64,7 @@ impl Options {
 }
 
 pub struct Cuda {
-    gpu: Gpu,
+    pub(crate) gpu: Gpu,
     options: Options,
 }
 

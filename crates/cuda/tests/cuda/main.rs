@@ -2,6 +2,7 @@
 //! `ECHOLITH_TEST_GPU` is set.
 
 mod codec;
+mod kirchhoff;
 mod memory;
 mod migration;
 #[path = "../stand_in/mod.rs"]

@@ -31,6 +31,11 @@ using std::max, std::min;
 template <class T> T __ldg(const T* address) { return *address; }
 inline int __clz(int bits) { return bits ? __builtin_clz(bits) : 32; }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
+inline int __float_as_int(float value) {
+    int bits;
+    std::memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
 inline int __float2int_rn(float value) { return (int)std::lrint(value); }
 
 // Threads change places only at barriers, so plain arithmetic is atomic.

@@ -8,7 +8,7 @@ use echolith_cuda::{Card, Cuda, Error, Options, gpu_count};
 use echolith_wave::{Device, Size, Storage};
 
 /// Host memory for the driver and NVRTC.
-const LIBRARY_BYTES: u64 = 500_000_000;
+pub const LIBRARY_BYTES: u64 = 500_000_000;
 
 /// Several shots keep a GPU busy while the host prepares one, and while a small one's launches
 /// leave part of it idle.

@@ -4,15 +4,16 @@ mod gpu;
 mod memory;
 mod workload;
 
+pub use gpu::{Claim, LIBRARY_BYTES};
 pub use memory::peak_resident_bytes;
-pub use workload::Workload;
+pub use workload::{MPI_BYTES, PROGRAM_BYTES, Workload};
 
 use crate::failure::bad_input;
 use anyhow::{Result, anyhow};
 use bytesize::ByteSize;
 use echolith_wave::cpu::{Cpu, Options};
 use echolith_wave::{Device, Storage};
-use gpu::{Claim, GpuLanes};
+use gpu::GpuLanes;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use std::num::NonZero;
 

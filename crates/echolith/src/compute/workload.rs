@@ -13,9 +13,9 @@ use rayon::prelude::*;
 const FLOAT: u64 = size_of::<f32>() as u64;
 
 /// The program itself, its threads' stacks and its small buffers.
-const PROGRAM_BYTES: u64 = 16_000_000;
+pub const PROGRAM_BYTES: u64 = 16_000_000;
 /// An MPI library and the messages in flight.
-const MPI_BYTES: u64 = 40_000_000;
+pub const MPI_BYTES: u64 = 40_000_000;
 
 pub struct Workload {
     /// Of each shot, in cell updates.

@@ -1,10 +1,12 @@
 //! The job file. docs/job-file.md describes every key.
 
 mod conditioning;
+mod kirchhoff;
 mod overrides;
 mod sections;
 mod unknown_key;
 
+pub use kirchhoff::Along;
 pub use sections::{
     Method, MigrateSection, OutputSection, PropagationSection, WaveletSection, check_range,
 };
@@ -13,7 +15,7 @@ use crate::cluster::ClusterSection;
 use crate::failure::bad_input;
 use anyhow::{Context, Result, ensure};
 use conditioning::ConditioningSection;
-use echolith_survey::{RegularSpec, ShotsSpec, TrialSpec, VelocitySpec};
+use echolith_survey::{RegularSpec, ShotsSpec, TrialSpec, VelocityKind, VelocitySpec};
 use serde::Deserialize;
 use std::path::{Path, PathBuf};
 
@@ -43,6 +45,8 @@ pub struct Job {
     pub propagation: PropagationSection,
     #[serde(default)]
     pub migrate: MigrateSection,
+    #[serde(default)]
+    pub kirchhoff: kirchhoff::KirchhoffSection,
     #[serde(default)]
     pub cluster: ClusterSection,
     #[serde(default)]
@@ -108,6 +112,16 @@ impl Job {
             "has both [shots] and [survey]; keep one"
         );
         sections::check_range("velocity.smooth_m", self.velocity.smooth_m, 0.0..=1e6)?;
+        let is_rms = self.velocity.kind == VelocityKind::Rms;
+        ensure!(
+            !is_rms || self.migrate.method == Method::KirchhoffTime,
+            "velocity.kind = \"rms\" needs migrate.method = \"kirchhoff-time\""
+        );
+        ensure!(
+            is_rms || self.velocity.datum_m.is_none(),
+            "velocity.datum_m is for velocity.kind = \"rms\"; in a model in depth, time starts at the top"
+        );
+        self.kirchhoff.validate()?;
         self.wavelet.validate()?;
         self.conditioning.validate()?;
         self.propagation.validate()?;

@@ -81,6 +81,18 @@ impl PropagationSection {
 pub enum Method {
     #[default]
     Rtm,
+    KirchhoffDepth,
+    KirchhoffTime,
+}
+
+impl Method {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Rtm => "Reverse-time migration",
+            Self::KirchhoffDepth => "Kirchhoff depth migration",
+            Self::KirchhoffTime => "Kirchhoff time migration",
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -1,6 +1,7 @@
 //! What rank 0 does with a job: resumes it, runs its round, saves its progress, and tells the user.
 
 use super::bar::Bar;
+use super::batches::Batches;
 use super::fingerprint::fingerprint;
 use super::folder::Folder;
 use super::post::{self, ReadShot, Setup};
@@ -26,7 +27,9 @@ pub struct Head<'a, S> {
     folder: Folder,
     checkpoint: Checkpoint,
     groups: Vec<usize>,
-    /// The shots in the total, and how many of them came from the checkpoint.
+    /// The shots of each task; one each unless it is changed before resuming.
+    pub batches: Batches,
+    /// The tasks in the total, and how many shots came from the checkpoint.
     done: TaskSet,
     resumed: usize,
 }
@@ -100,6 +103,7 @@ impl<'a, S: Portable> Head<'a, S> {
             folder,
             checkpoint,
             groups,
+            batches: Batches::one_shot_each(setup.inputs.survey.shot_count()),
             done: TaskSet::default(),
             resumed: 0,
         })
@@ -115,7 +119,7 @@ impl<'a, S: Portable> Head<'a, S> {
         let loaded =
             checkpoint::load(path, fingerprint).map_err(|error| self.cannot_resume(error))?;
         Ok(loaded.map(|(done, sum)| {
-            (self.resumed, self.done) = (done.len(), done);
+            (self.resumed, self.done) = (self.batches.shots_in(&done), done);
             sum
         }))
     }
@@ -135,7 +139,7 @@ impl<'a, S: Portable> Head<'a, S> {
         let (setup, ranks) = (self.setup, self.team.hosts.len());
         let (cluster, survey) = (&setup.job.cluster, &setup.inputs.survey);
         if self.resumed > 0 {
-            eprintln!("resuming: {} of {} shots are done", self.resumed, round.costs.len());
+            eprintln!("resuming: {} of {} shots are done", self.resumed, survey.shot_count());
         }
         let round = Round {
             input: setup.briefing(round.costs.len() - self.done.len(), ranks)?,
@@ -146,18 +150,24 @@ impl<'a, S: Portable> Head<'a, S> {
             ..round
         };
         let sends = cluster.traces == TraceSource::Sent && ranks > 1;
-        let read = |shot| match sends {
-            true => read(survey, shot).and_then(post::pack).map_err(|error| format!("{error:#}")),
-            false => Ok(Vec::new()),
+        let batches = &self.batches;
+        let read = |task| {
+            let shots = batches.shots(task).iter().filter(|_| sends);
+            let packed = shots.map(|&shot| read(survey, shot).and_then(post::pack));
+            packed
+                .collect::<Result<Vec<_>>>()
+                .map(|each| each.concat())
+                .map_err(|error| format!("{error:#}"))
         };
         let mut desk = Desk {
             total,
             checkpoint: &self.checkpoint,
             setup,
+            batches,
             team: self.team,
             bar: Bar::new(),
             total_cost: round.costs.iter().sum(),
-            saved: self.done.len(),
+            saved: batches.shots_in(&self.done),
         };
         let started = Instant::now();
         let outcome = self.farm.round(round, read, &mut desk);
@@ -178,7 +188,7 @@ impl<'a, S: Portable> Head<'a, S> {
             Ending::Unfit { rank, reason } => bad_input(anyhow!("{}: {reason}", desk.name(rank))),
             Ending::TaskFailed { task, reason } => anyhow!(
                 "{} keeps failing: {reason}; cluster.skip_failed_shots = true goes on without it",
-                survey.label(task)
+                batches.label(survey, task)
             ),
         };
         desk.checkpoint(&self.done);
@@ -191,20 +201,23 @@ impl<'a, S: Portable> Head<'a, S> {
     }
 
     pub fn shots_stacked(&self) -> usize {
-        self.done.len()
+        self.batches.shots_in(&self.done)
     }
 
     pub fn finish(self, output: PathBuf) -> Result<Finished> {
         self.folder.remove(&self.checkpoint.path).context("the outputs are written")?;
         let survey = &self.setup.inputs.survey;
-        let skipped = (0..survey.shot_count()).filter(|&shot| !self.done.contains(shot));
+        let skipped = (0..self.batches.count()).filter(|&task| !self.done.contains(task));
         Ok(Finished {
             folder: self.folder,
             output,
             shots_total: survey.shot_count(),
-            shots_stacked: self.done.len(),
+            shots_stacked: self.batches.shots_in(&self.done),
             shots_resumed: self.resumed,
-            shots_skipped: skipped.map(|shot| survey.label(shot)).collect(),
+            shots_skipped: skipped
+                .flat_map(|task| self.batches.shots(task))
+                .map(|&shot| survey.label(shot))
+                .collect(),
         })
     }
 }
@@ -214,6 +227,7 @@ struct Desk<'a, S> {
     total: &'a mut dyn Total<S>,
     checkpoint: &'a Checkpoint,
     setup: &'a Setup,
+    batches: &'a Batches,
     team: &'a Team,
     bar: Bar,
     total_cost: f64,
@@ -234,30 +248,32 @@ impl<S> Keeper<S> for Desk<'_, S> {
 
     /// The job goes on after a failure, as there may be room again by the next time.
     fn checkpoint(&mut self, done: &TaskSet) {
-        if done.len() == self.saved {
+        let shots = self.batches.shots_in(done);
+        if shots == self.saved {
             return;
         }
         match self.total.save(self.checkpoint, done) {
             Ok(()) => {
-                self.saved = done.len();
+                self.saved = shots;
                 Status::Saved.tell();
             }
             Err(error) => self.bar.warn(&format!(
                 "cannot write {}: {error:#}; {} shots are saved, of {} done",
                 self.checkpoint.path.display(),
                 self.saved,
-                done.len()
+                shots
             )),
         }
     }
 
     fn progress(&mut self, Progress { tasks, cost }: Progress) {
         let shots_total = self.setup.inputs.survey.shot_count();
-        self.bar.show(Shown { shots: tasks, shots_total, fraction: cost / self.total_cost });
+        let shots = tasks * shots_total / self.batches.count();
+        self.bar.show(Shown { shots, shots_total, fraction: cost / self.total_cost });
     }
 
     fn notice(&mut self, notice: Notice) {
-        let label = |shot| self.setup.inputs.survey.label(shot);
+        let label = |task| self.batches.label(&self.setup.inputs.survey, task);
         self.bar.warn(&match notice {
             Notice::Lost { rank, tasks } => format!(
                 "{} has been silent for {} s and is given up; {tasks} shot(s) go to other ranks",

@@ -4,6 +4,7 @@ use super::head::{Checkpoint, Head, Total};
 use super::post::{Post, Setup};
 use crate::cluster::Collect;
 use crate::compute::Workload;
+use crate::job::Job;
 use crate::outputs::{write_image, write_shot_image};
 use anyhow::Result;
 use echolith_farm::{Input, Round, Shift, Sum, TaskSet, Tiles};
@@ -28,11 +29,15 @@ impl Total<Tiles> for Stack {
     }
 }
 
-pub fn direct(Setup { job, inputs }: &Setup, head: &mut Head<Tiles>) -> Result<PathBuf> {
-    let (acoustics, grid) = (inputs.acoustics(job)?, inputs.output_grid);
-    let costs = Workload::migration(job, inputs, &acoustics)?.costs;
-    let channels = if job.migrate.raw { 1 } else { 2 };
-    let pieces = Tiles::pieces(grid.shape, channels);
+/// Sums the tasks, which have `costs`, onto what an earlier run saved.
+pub fn stack(
+    job: &Job,
+    head: &mut Head<Tiles>,
+    costs: Vec<f64>,
+    shape: [usize; 3],
+    channels: usize,
+) -> Result<Tiles> {
+    let pieces = Tiles::pieces(shape, channels);
     let collect = match job.cluster.collect {
         Collect::Auto | Collect::Tree => echolith_farm::Collect::Tree,
         Collect::Flat => echolith_farm::Collect::Flat,
@@ -41,8 +46,18 @@ pub fn direct(Setup { job, inputs }: &Setup, head: &mut Head<Tiles>) -> Result<P
     let mut stack = Stack { tiles: head.resume()?.unwrap_or_default(), pieces };
     let round = Round { collect, pieces, snr_db, ..Round::new(Input::default(), costs) };
     head.run(round, Survey::gather, &mut stack)?;
+    Ok(stack.tiles)
+}
 
-    let mut volumes = stack.tiles.into_channels(grid.shape, channels).into_iter();
+pub fn direct(setup @ Setup { job, inputs }: &Setup, head: &mut Head<Tiles>) -> Result<PathBuf> {
+    if let Some(design) = &inputs.kirchhoff {
+        return super::kirchhoff::direct(setup, design, head);
+    }
+    let (acoustics, grid) = (inputs.acoustics(job)?, inputs.output_grid);
+    let costs = Workload::migration(job, inputs, &acoustics)?.costs;
+    let channels = if job.migrate.raw { 1 } else { 2 };
+    let tiles = stack(job, head, costs, grid.shape, channels)?;
+    let mut volumes = tiles.into_channels(grid.shape, channels).into_iter();
     let mut image = Volume { grid, values: volumes.next().unwrap_or_default() };
     if let Some(values) = volumes.next() {
         compensate(&mut image, Volume { grid, values }, &acoustics);
@@ -53,6 +68,9 @@ pub fn direct(Setup { job, inputs }: &Setup, head: &mut Head<Tiles>) -> Result<P
 
 pub fn compute(post: &Post, shift: Shift<Tiles>) -> Result<()> {
     let Setup { job, inputs } = post.setup;
+    if let Some(design) = &inputs.kirchhoff {
+        return super::kirchhoff::compute(post, design, shift);
+    }
     let (acoustics, grid) = (inputs.acoustics(job)?, inputs.output_grid);
     let workload = Workload::migration(job, inputs, &acoustics)?;
     post.serve_shots(shift, workload, Survey::gather, |device, shot, gather| {

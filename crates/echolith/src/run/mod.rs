@@ -4,15 +4,18 @@
 //! computes, given a [`post::Post`].
 
 mod bar;
+mod batches;
 mod fingerprint;
 mod folder;
 mod head;
+mod kirchhoff;
 mod migration;
 mod modelling;
 mod post;
 mod report;
 
 pub use bar::Bar;
+pub use batches::Batches;
 
 use crate::cluster::{self, ClusterFlags, ClusterSection, Member};
 use crate::compute::Flags;

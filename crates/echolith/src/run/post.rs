@@ -63,9 +63,9 @@ impl Setup {
 /// One rank's place in a round.
 pub struct Post<'a> {
     pub setup: &'a Setup,
-    flags: &'a Flags,
-    seat: Seat,
-    tenancy: Tenancy,
+    pub flags: &'a Flags,
+    pub seat: Seat,
+    pub tenancy: Tenancy,
     shots_left: usize,
     /// What the round's input takes, which is kept for the ranks further down the tree.
     briefing_bytes: u64,
@@ -103,6 +103,16 @@ pub fn crew<S: Sum>(
 }
 
 impl Post<'_> {
+    /// The first rank that computes tells the user how, and so does each with a GPU.
+    pub fn announce(&self, uses_gpu: bool, how: &str) {
+        let relays = &self.setup.job.cluster.relays;
+        if uses_gpu || (0..self.seat.rank).all(|rank| relays.contains(&rank)) {
+            let who =
+                if self.seat.ranks > 1 { format!("rank {}, ", self.seat.rank) } else { "".into() };
+            eprintln!("{who}{how}");
+        }
+    }
+
     /// Opens this rank's lanes, and runs `work` on each shot that they are given.
     pub fn serve_shots<S: Sum>(
         &self,
@@ -118,17 +128,13 @@ impl Post<'_> {
         let allotment = Allotment::new(self.flags, self.tenancy, &workload, share)?;
         drop(workload);
         let lanes = allotment.open_lanes()?;
-        let relays = &self.setup.job.cluster.relays;
-        if allotment.uses_gpu() || (0..self.seat.rank).all(|rank| relays.contains(&rank)) {
-            let who =
-                if self.seat.ranks > 1 { format!("rank {}, ", self.seat.rank) } else { "".into() };
-            eprintln!("{who}{}", allotment.describe(&lanes[0].describe_device()));
-        }
+        self.announce(allotment.uses_gpu(), &allotment.describe(&lanes[0].describe_device()));
         let (survey, work) = (&self.setup.inputs.survey, &work);
         let staff = |mut lane: Lane| -> echolith_farm::Lane<S> {
             Box::new(move |shot, sent, _| {
                 let done = lane.run(|device| {
-                    let gather = if sent.is_empty() { read(survey, shot) } else { unpack(sent) };
+                    let gather =
+                        if sent.is_empty() { read(survey, shot) } else { unpack(&mut &*sent) };
                     work(device, shot, gather?)
                 });
                 done.map_err(|error| format!("{error:#}"))
@@ -147,8 +153,15 @@ pub fn pack(mut gather: Gather) -> Result<Vec<u8>> {
     Ok(postcard::to_stdvec(&gather)?)
 }
 
-fn unpack(bytes: &[u8]) -> Result<Gather> {
-    let mut gather: Gather = postcard::from_bytes(bytes).map_err(|error| anyhow!(error))?;
+/// The gathers of a batch, which were packed one after another.
+pub fn unpack_all(mut bytes: &[u8]) -> Result<Vec<Gather>> {
+    std::iter::from_fn(|| (!bytes.is_empty()).then(|| unpack(&mut bytes))).collect()
+}
+
+/// Takes a gather from the start of `bytes`.
+fn unpack(bytes: &mut &[u8]) -> Result<Gather> {
+    let mut gather: Gather;
+    (gather, *bytes) = postcard::take_from_bytes(bytes).map_err(|error| anyhow!(error))?;
     gather.traces.values.resize(gather.receivers_m.len() * gather.traces.samples, 0.0);
     Ok(gather)
 }

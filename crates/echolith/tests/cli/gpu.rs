@@ -144,3 +144,13 @@ fn a_gpu_that_computes_wrongly_is_refused() {
         assert!(!site.0.path().join("out/image.sgy").exists());
     }
 }
+
+#[test]
+fn kirchhoff_on_a_gpu_gives_the_cpus_image() {
+    let site = Site::new();
+    let method = "--set migrate.method=kirchhoff-depth --set trial.every=4";
+    let (expected, _) = site.migrate("", &format!("{method} --device cpu"));
+    let (image, said) = site.migrate("", method);
+    assert_says(&said, &["GPU 0 (Stand-in): 1 batch(es)"]);
+    assert!(relative_error(&image, &expected) < 1e-4);
+}

@@ -4,3 +4,4 @@ mod cluster;
 mod compress;
 mod gpu;
 mod inputs;
+mod kirchhoff;

@@ -170,6 +170,10 @@ impl Cpu {
 }
 
 impl Summation for Cpu {
+    fn describe(&self) -> String {
+        format!("CPU ({})", format!("{:?}", self.set).to_lowercase())
+    }
+
     fn sum(
         &mut self,
         operator: &Operator,

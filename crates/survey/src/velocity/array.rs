@@ -1,6 +1,6 @@
 //! A velocity in an RSF, .npy or raw file.
 
-use super::{Stored, VelocitySpec, allocate};
+use super::{Stored, VelocityKind, VelocitySpec, allocate, times};
 use crate::frame::WORLD_AXES;
 use crate::headers::{LengthUnit, METRES_PER_FOOT, metres_per_unit};
 use crate::{Notes, limits};
@@ -54,7 +54,11 @@ pub fn read(spec: &VelocitySpec, file: ArrayFile, notes: &mut Notes) -> Result<S
         let is_overridden =
             spec.spacing.is_some() && (spec.origin.is_some() || axis.origin.unwrap_or(0.0) == 0.0);
         if !is_overridden {
-            let unit_m = unit_m(axis, spec.length_unit).with_context(name)?;
+            let unit_m = match (index, spec.kind) {
+                (2, VelocityKind::Rms) => times::unit_s(axis),
+                _ => unit_m(axis, spec.length_unit),
+            }
+            .with_context(name)?;
             spacing_m[index] = axis.step.map(|step| step * unit_m);
             corner_m[index] = axis.origin.map(|origin| origin * unit_m);
         }

@@ -1,6 +1,6 @@
 //! The depth axis of a SEG-Y velocity, which the standard has no field for.
 
-use super::VelocitySpec;
+use super::{VelocityKind, VelocitySpec};
 use crate::Notes;
 use crate::headers::metres_per_unit;
 use crate::span::tidy;
@@ -43,6 +43,9 @@ pub fn read(
     })?;
     let header = echolith_formats::TraceHeader { bytes: &header, order: layout.order };
     let delay = layout.delay(header, Field::DELAY);
+    if spec.kind == VelocityKind::Rms {
+        return Ok((delay / 1e3, (stored > 0.0).then_some(stored / 1e6)));
+    }
     let own = file.text_header()?.iter().find_map(|line| parse_line(line)).filter(still_holds);
     if let Some((top_m, step_m)) = own.filter(|(top_m, _)| (top_m - delay).abs() <= 5.0) {
         return Ok((top_m, Some(step_m)));

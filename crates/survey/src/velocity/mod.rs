@@ -5,9 +5,11 @@ mod cube;
 mod depth_axis;
 mod lattice;
 mod range;
+mod times;
 
 pub(crate) use cube::Bins;
 pub(crate) use depth_axis::depth_axis_line;
+pub use times::{TimeAxis, VelocityKind};
 
 use crate::frame::{self, Frame};
 use crate::headers::{LengthUnit, Remap};
@@ -32,6 +34,9 @@ pub struct VelocitySpec {
     pub azimuth_deg: Option<f64>,
     pub shape: Option<Vec<usize>>,
     pub unit: Option<range::Unit>,
+    #[serde(default)]
+    pub kind: VelocityKind,
+    pub datum_m: Option<f64>,
     /// Left to the caller, since smoothing is a part of imaging.
     pub smooth_m: Option<f64>,
     pub length_unit: Option<LengthUnit>,
@@ -74,14 +79,22 @@ impl Model {
         let mut finish = || -> Result<(Grid, Frame)> {
             check_shape(spec, stored.shape)?;
             let (grid, frame) = place(spec, &stored)?;
-            notes.assume(describe(&grid, &frame));
+            if spec.kind == VelocityKind::Interval {
+                notes.assume(describe(&grid, &frame));
+            }
             range::convert_and_check(&mut stored.values, &grid, spec, notes)?;
             Ok((grid, frame))
         };
         let (grid, frame) = finish().with_context(|| path.display().to_string())?;
         let bins = stored.bins.map(|bins| bins.placed(&grid, &frame));
-        let velocity = Volume { grid, values: stored.values };
-        Ok(Self { velocity, frame, files: stored.files, bins })
+        let mut velocity = Volume { grid, values: stored.values };
+        let times =
+            (spec.kind == VelocityKind::Rms).then(|| TimeAxis::take(&mut velocity, spec, notes));
+        let times = times.transpose().with_context(|| path.display().to_string())?;
+        if times.is_some() {
+            notes.assume(describe(&velocity.grid, &frame));
+        }
+        Ok(Self { velocity, times, frame, files: stored.files, bins })
     }
 }
 

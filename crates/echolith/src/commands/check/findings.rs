@@ -1,5 +1,6 @@
 //! What `echolith check` prints. The field names are its JSON keys.
 
+use super::kirchhoff::Summing;
 use crate::compute::Allotment;
 use crate::inputs::Inputs;
 use bytesize::ByteSize;
@@ -26,10 +27,8 @@ pub struct Findings {
     velocity_m_per_s: [f64; 2],
     model_grid: Sampling,
     image_grid: Sampling,
-    /// Of the costliest shot, as are the two that follow.
-    computing_grid: Sampling,
-    time_step_s: f64,
-    time_steps: usize,
+    #[serde(flatten)]
+    computing: Computing,
     aperture_m: f64,
     max_hz: f64,
     usable_hz: f64,
@@ -39,28 +38,54 @@ pub struct Findings {
     arrangement: String,
 }
 
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Computing {
+    /// Of the costliest shot.
+    Waves {
+        computing_grid: Sampling,
+        time_step_s: f64,
+        time_steps: usize,
+    },
+    Sums(Summing),
+}
+
 /// With no y in 2-D.
 #[derive(Serialize)]
-struct Sampling {
+pub struct Sampling {
     shape: Vec<usize>,
     spacing_m: Vec<f64>,
+    /// In the place of the last spacing, on a grid in time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    step_s: Option<f64>,
 }
 
 impl Sampling {
-    fn of(grid: &Grid) -> Self {
+    pub fn of(grid: &Grid) -> Self {
         let (shape, spacing_m) =
             grid.axes().iter().map(|&a| (grid.shape[a], grid.spacing_m[a])).unzip();
-        Self { shape, spacing_m }
+        Self { shape, spacing_m, step_s: None }
     }
 
-    fn to_text(&self) -> String {
+    pub fn in_time(mut self, is_in_time: bool) -> Self {
+        self.step_s = self.spacing_m.pop_if(|_| is_in_time);
+        self
+    }
+
+    pub fn to_text(&self) -> String {
         let shape: Vec<_> = self.shape.iter().map(usize::to_string).collect();
         let spacing: Vec<_> = self.spacing_m.iter().map(|&step| range([step; 2])).collect();
-        format!("{} cells of {} m", shape.join(" x "), spacing.join(" x "))
+        let time = self.step_s.map(|step_s| format!(" x {} ms", range([step_s * 1e3; 2])));
+        format!(
+            "{} cells of {} m{}",
+            shape.join(" x "),
+            spacing.join(" x "),
+            time.unwrap_or_default()
+        )
     }
 }
 
-fn range([low, high]: [f64; 2]) -> String {
+pub fn range([low, high]: [f64; 2]) -> String {
     Span { low, high }.to_string()
 }
 
@@ -70,6 +95,37 @@ impl Findings {
         samples: Option<SampleCheck>,
         largest: &Plan,
         allotment: &Allotment,
+    ) -> Self {
+        let computing = Computing::Waves {
+            computing_grid: Sampling::of(&largest.size.grid),
+            time_step_s: largest.step_s(),
+            time_steps: largest.size.levels - 1,
+        };
+        let arrangement = match allotment.storage {
+            Some(storage) => format!(
+                "{} shot(s) at a time, source wavefield {}",
+                allotment.lanes,
+                storage.describe()
+            ),
+            None => format!("{} shot(s) at a time", allotment.lanes),
+        };
+        Self::of(
+            inputs,
+            samples,
+            Sampling::of(&inputs.output_grid),
+            computing,
+            allotment.memory_bytes,
+            arrangement,
+        )
+    }
+
+    pub fn of(
+        inputs: &Inputs,
+        samples: Option<SampleCheck>,
+        image_grid: Sampling,
+        computing: Computing,
+        peak_memory_bytes: u64,
+        arrangement: String,
     ) -> Self {
         let (shots, tally) = (inputs.survey.summaries(), inputs.survey.tally());
         let samples = samples.unwrap_or_default();
@@ -102,23 +158,14 @@ impl Findings {
             record_s: ends(shots.iter().flat_map(|shot| [shot.start_s, shot.end_s]).collect()),
             velocity_m_per_s: ends(inputs.velocity_m_per_s()),
             model_grid: Sampling::of(&inputs.model.velocity.grid),
-            image_grid: Sampling::of(&inputs.output_grid),
-            computing_grid: Sampling::of(&largest.size.grid),
-            time_step_s: largest.step_s(),
-            time_steps: largest.size.levels - 1,
+            image_grid,
+            computing,
             aperture_m: inputs.aperture_m,
             max_hz: inputs.max_hz,
             usable_hz: inputs.usable_hz(),
-            peak_memory_bytes: allotment.memory_bytes,
+            peak_memory_bytes,
             pictures: Vec::new(),
-            arrangement: match allotment.storage {
-                Some(storage) => format!(
-                    "{} shot(s) at a time, source wavefield {}",
-                    allotment.lanes,
-                    storage.describe()
-                ),
-                None => format!("{} shot(s) at a time", allotment.lanes),
-            },
+            arrangement,
         }
     }
 
@@ -131,7 +178,7 @@ impl Findings {
         if (1..self.traces_used).contains(&self.traces_sampled) {
             rows.push(("samples read of", format!("{} traces", self.traces_sampled)));
         }
-        let step_ms = range([self.time_step_s * 1e3; 2]);
+
         rows.extend([
             ("offsets", range(self.offset_m) + " m"),
             ("source depths", range(self.source_depth_m) + " m"),
@@ -141,8 +188,15 @@ impl Findings {
             ("model", self.model_grid.to_text()),
             ("image", self.image_grid.to_text()),
             ("aperture", range([self.aperture_m; 2]) + " m"),
-            ("computing grid", self.computing_grid.to_text() + ", for the costliest shot"),
-            ("time steps", format!("{} of {step_ms} ms", self.time_steps)),
+        ]);
+        rows.extend(match &self.computing {
+            Computing::Waves { computing_grid, time_step_s, time_steps } => vec![
+                ("computing grid", computing_grid.to_text() + ", for the costliest shot"),
+                ("time steps", format!("{time_steps} of {} ms", range([time_step_s * 1e3; 2]))),
+            ],
+            Computing::Sums(summing) => summing.rows(),
+        });
+        rows.extend([
             ("usable frequency", format!("up to {:.1} Hz", self.usable_hz)),
             (
                 "memory",

@@ -1,6 +1,7 @@
 //! `echolith check`: everything that can be known before computing.
 
 mod findings;
+mod kirchhoff;
 mod pictures;
 
 use crate::compute::{Allotment, Flags, Tenancy, Workload};
@@ -51,14 +52,23 @@ fn examine(job: &Job, arguments: &Arguments, notes: &mut Notes) -> Result<Findin
     let inputs = Inputs::load_noting(job, notes)?;
     let is_recorded = inputs.survey.is_recorded();
     let samples = is_recorded.then(|| inputs.check_recorded(notes)).transpose()?;
-    let acoustics = inputs.acoustics(job)?;
-    let workload = match is_recorded {
-        true => Workload::migration(job, &inputs, &acoustics)?,
-        false => Workload::modelling(&inputs, &acoustics)?,
+    let mut findings = match &inputs.kirchhoff {
+        Some(design) => kirchhoff::findings(&inputs, design, samples, &arguments.compute)?,
+        None => {
+            let acoustics = inputs.acoustics(job)?;
+            let workload = match is_recorded {
+                true => Workload::migration(job, &inputs, &acoustics)?,
+                false => Workload::modelling(&inputs, &acoustics)?,
+            };
+            let allotment = Allotment::new(
+                &arguments.compute,
+                Tenancy::ALONE,
+                &workload,
+                inputs.survey.shot_count(),
+            )?;
+            Findings::new(&inputs, samples, &workload.largest, &allotment)
+        }
     };
-    let allotment =
-        Allotment::new(&arguments.compute, Tenancy::ALONE, &workload, inputs.survey.shot_count())?;
-    let mut findings = Findings::new(&inputs, samples, &workload.largest, &allotment);
 
     let shots = inputs.survey.summaries();
     let shot = match arguments.shot {

@@ -1,0 +1,242 @@
+//! All that a Kirchhoff job leaves to its defaults, settled once so that every rank agrees.
+
+use crate::failure::bad_input;
+use crate::inputs::Inputs;
+use crate::job::{Along, Job, Method};
+use anyhow::{Context, Result, bail, ensure};
+use echolith_grid::{Grid, Volume};
+use echolith_kirchhoff::{
+    Domain, Gathers, Operator, Settings, Spread, deepest_time_s, rms_velocity, spacing_m,
+};
+use echolith_survey::{Model, Notes, ShotSummary, Span, Survey};
+use serde::{Deserialize, Serialize};
+
+/// Of an image in time, and of all gathers together.
+const MOST_IMAGE_SAMPLES: f64 = 2e10;
+const MOST_GATHER_SAMPLES: f64 = 2.5e8;
+const MOST_TIME_SAMPLES: f64 = 65_535.0;
+const DEFAULT_BINS: f64 = 24.0;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Design {
+    pub settings: Settings,
+    pub gathers: Gathers,
+}
+
+/// The last number of `output.spacing`, if it is far too small to be a depth step.
+fn time_step_s(job: &Job, model: &Model) -> Option<f64> {
+    let last = *job.output.spacing.as_ref()?.last()?;
+    let is_time = last > 0.0 && last < model.velocity.grid.spacing_m[2] / 100.0;
+    (job.migrate.method == Method::KirchhoffTime && is_time).then_some(last)
+}
+
+/// `output.spacing`, with the model's depth step in the place of a time step.
+pub fn image_spacing(job: &Job, model: &Model) -> Option<Vec<f64>> {
+    let mut spacing = job.output.spacing.clone()?;
+    if time_step_s(job, model).is_some() {
+        *spacing.last_mut()? = model.velocity.grid.spacing_m[2];
+    }
+    Some(spacing)
+}
+
+impl Design {
+    /// None unless the job migrates recorded traces by Kirchhoff's method.
+    pub fn new(job: &Job, inputs: &Inputs, notes: &mut Notes) -> Result<Option<Self>> {
+        let (Inputs { model, survey, .. }, section) = (inputs, &job.kirchhoff);
+        if job.migrate.method == Method::Rtm && !section.gathers_at_m.is_empty() {
+            notes.warn("kirchhoff.gathers_at_m has no effect while migrate.method is \"rtm\"");
+        }
+        if job.migrate.method == Method::Rtm || !survey.is_recorded() {
+            return Ok(None);
+        }
+        let top_m = model.velocity.grid.origin_m[2];
+        let (domain, image) = match job.migrate.method {
+            Method::KirchhoffTime => {
+                (Domain::Time { datum_m: top_m }, time_grid(job, inputs, notes)?)
+            }
+            _ => (Domain::Depth, inputs.output_grid),
+        };
+        let last_s =
+            survey.summaries().iter().fold(f64::MIN, |last_s, shot| last_s.max(shot.end_s));
+        ensure!(
+            last_s > inputs.conditioning.fired_s,
+            "the records end at {last_s:.3} s, before the wavelet's peak; see wavelet.delay_s"
+        );
+        let midpoint_spacing_m = match section.midpoint_spacing_m {
+            Some(stated) => stated.both(),
+            None => midpoint_spacing_m(survey, &image)?,
+        };
+        if section.midpoint_spacing_m.is_none() && section.anti_alias && !job.migrate.raw {
+            let along = midpoint_spacing_m[..image.axes().len() - 1].iter();
+            let along: Vec<_> =
+                along.map(|&step| Span { low: step, high: step }.to_string()).collect();
+            notes.assume(format!(
+                "anti-aliasing takes midpoints to be {} m apart (kirchhoff.midpoint_spacing_m)",
+                along.join(" x ")
+            ));
+        }
+        let settings = Settings {
+            domain,
+            image,
+            spread: Spread::of(survey.summaries().iter().map(|s| [s.source_m, s.low_m, s.high_m])),
+            wavelet: inputs.wavelet.clone(),
+            max_hz: inputs.max_hz,
+            aperture_m: inputs.aperture_m,
+            free_surface_m: job.propagation.free_surface.then_some(top_m),
+            raw: job.migrate.raw,
+            max_dip_deg: section.max_dip_deg,
+            max_stretch: section.max_stretch,
+            anti_alias: section.anti_alias,
+            midpoint_spacing_m,
+            table_spacing_m: section.table_spacing_m,
+        };
+        Ok(Some(Self { gathers: gathers(job, inputs, &settings)?, settings }))
+    }
+
+    pub fn is_in_time(&self) -> bool {
+        self.settings.domain != Domain::Depth
+    }
+
+    /// Every error is bad input.
+    pub fn operator(&self, Inputs { model, survey, .. }: &Inputs) -> Result<Operator> {
+        let (velocity, settings) = (&model.velocity, self.settings.clone());
+        let operator = match model.times {
+            Some(times) => {
+                let rms = Volume { grid: times.of(velocity.grid), values: velocity.values.clone() };
+                Operator::new(&rms, settings)
+            }
+            None if self.is_in_time() => Operator::new(&rms_velocity(velocity), settings),
+            None => Operator::new(velocity, settings),
+        };
+        let operator = operator.map_err(bad_input)?;
+        let mut samplings: Vec<_> =
+            survey.summaries().iter().map(|s| (s.samples, s.interval_s)).collect();
+        samplings.sort_by(|a, b| a.partial_cmp(b).expect("intervals are numbers"));
+        samplings.dedup();
+        for (samples, interval_s) in samplings {
+            operator.check_sampling(samples, interval_s).map_err(bad_input)?;
+        }
+        Ok(operator)
+    }
+}
+
+/// From time zero to the end of the records or of the model, whichever comes first.
+fn time_grid(job: &Job, inputs: &Inputs, notes: &mut Notes) -> Result<Grid> {
+    let (model, shots) = (&inputs.model, inputs.survey.summaries());
+    let finest_s = shots.iter().fold(f64::MAX, |finest_s, shot| finest_s.min(shot.interval_s));
+    let step_s = time_step_s(job, model).unwrap_or(finest_s);
+    let model_s = match model.times {
+        Some(times) => times.of(model.velocity.grid).end_m()[2],
+        None => deepest_time_s(&model.velocity),
+    };
+    // A station below the datum sees further down than its record is long.
+    let top_m = model.velocity.grid.origin_m[2];
+    let slowest_m_s = inputs.velocity_m_per_s().low;
+    let seen_s = |shot: &ShotSummary| {
+        shot.end_s - inputs.conditioning.fired_s + 2.0 * (shot.high_m[2] - top_m) / slowest_m_s
+    };
+    let last_s = shots.iter().map(seen_s).fold(0.0, f64::max).min(model_s);
+    let samples = ((last_s / step_s + 1e-6).floor() + 1.0).max(2.0);
+    let mut grid = inputs.output_grid;
+    ensure!(
+        samples <= MOST_TIME_SAMPLES
+            && samples * (grid.shape[0] * grid.shape[1]) as f64 <= MOST_IMAGE_SAMPLES,
+        "an image of {last_s:.3} s in steps of {step_s} s is too large: the limits are \
+         {MOST_TIME_SAMPLES} samples a trace and {MOST_IMAGE_SAMPLES:.0e} in all; see output.spacing"
+    );
+    (grid.origin_m[2], grid.spacing_m[2], grid.shape[2]) = (0.0, step_s, samples as usize);
+    notes.assume(format!(
+        "the image's axis is two-way time from a depth of {top_m} m, to {:.3} s in steps of {step_s} s \
+         (the last number of output.spacing sets the step, if it is in seconds)",
+        grid.end_m()[2]
+    ));
+    Ok(grid)
+}
+
+/// Half the receivers' spacing or, if it is less, how far the midpoints move from shot to shot.
+/// Where neither is known, the image's spacing.
+fn midpoint_spacing_m(survey: &Survey, image: &Grid) -> Result<[f64; 2]> {
+    const SHOTS_READ: usize = 5;
+    let across = f64::from(image.is_3d());
+    let middle = |shot: &ShotSummary| {
+        let [x, y] = [0, 1].map(|axis| {
+            let centre_m = (shot.low_m[axis] + shot.high_m[axis]) / 2.0;
+            if shot.traces == 1 { centre_m } else { (centre_m + shot.source_m[axis]) / 2.0 }
+        });
+        [x, y * across]
+    };
+    let middles: Vec<_> = survey.summaries().iter().map(middle).collect();
+    let mut found = [0, 1].map(|axis| spacing_m(&middles, axis));
+    let mut in_shots = [Vec::new(), Vec::new()];
+    for shot in (0..survey.shot_count()).step_by(survey.shot_count().div_ceil(SHOTS_READ)) {
+        let receivers = survey.geometry(shot)?.receivers_m;
+        let midpoints: Vec<_> =
+            receivers.iter().map(|&[x, y, _]| [x / 2.0, y / 2.0 * across]).collect();
+        (0..2).for_each(|axis| in_shots[axis].extend(spacing_m(&midpoints, axis)));
+    }
+    for (found, mut in_shots) in found.iter_mut().zip(in_shots) {
+        in_shots.sort_by(f64::total_cmp);
+        *found =
+            in_shots.get(in_shots.len() / 2).copied().into_iter().chain(*found).reduce(f64::min);
+    }
+    Ok([0, 1].map(|axis| found[axis].unwrap_or(image.spacing_m[axis])))
+}
+
+fn gathers(job: &Job, inputs: &Inputs, settings: &Settings) -> Result<Gathers> {
+    let (section, image) = (&job.kirchhoff, &settings.image);
+    if section.gathers_at_m.is_empty() {
+        return Ok(Gathers::default());
+    }
+    let columns = section.gathers_at_m.iter().map(|&at| column_at(at, &inputs.model, image));
+    let mut columns = columns.collect::<Result<Vec<_>>>().context("kirchhoff.gathers_at_m")?;
+    columns.sort();
+    columns.dedup();
+    let Span { low, high } = inputs.survey.tally().offset_m;
+    let [first_m, last_m, step_m] = section.gather_offsets_m.unwrap_or_else(|| {
+        // Each bin takes the same number of receivers from a shot.
+        let receivers_m = 2.0 * settings.midpoint_spacing_m[0];
+        let step_m =
+            receivers_m * (((high - low) / receivers_m + 1.0) / DEFAULT_BINS - 1e-6).ceil();
+        [low + (step_m - receivers_m) / 2.0, high + step_m / 2.0, step_m]
+    });
+    let bins = ((last_m - first_m) / step_m + 1e-6).floor() + 1.0;
+    let samples = bins * (columns.len() * image.shape[2]) as f64;
+    ensure!(
+        samples <= MOST_GATHER_SAMPLES,
+        "{} gathers of {bins} offsets would have {samples:.1e} samples, and the limit is \
+         {MOST_GATHER_SAMPLES:.1e}; see kirchhoff.gather_offsets_m",
+        columns.len()
+    );
+    ensure!(
+        first_m - step_m / 2.0 <= high && last_m + step_m / 2.0 >= low,
+        "kirchhoff.gather_offsets_m holds no trace: the offsets are {} m",
+        Span { low, high }
+    );
+    Ok(Gathers { columns, first_offset_m: first_m, offset_step_m: step_m, bins: bins as usize })
+}
+
+/// The image's nearest column to a place in the world.
+fn column_at(at: Along, model: &Model, image: &Grid) -> Result<[usize; 2]> {
+    let in_model_m = match at {
+        Along::Both(world_m) => model.frame.to_model(world_m),
+        Along::One(x) if !image.is_3d() && !model.frame.is_rotated() => [x, 0.0],
+        Along::One(x) => {
+            bail!("{x} needs its northing too, as [x, y], unless the model is a line along x")
+        }
+    };
+    let mut column = [0; 2];
+    for axis in 0..image.axes().len() - 1 {
+        let nearest = ((in_model_m[axis] - image.origin_m[axis]) / image.spacing_m[axis]).round();
+        ensure!(
+            (0.0..image.shape[axis] as f64).contains(&nearest),
+            "{} lies outside the image, whose corners are {:.1?}",
+            match at {
+                Along::One(x) => x.to_string(),
+                Along::Both(world_m) => format!("{world_m:?}"),
+            },
+            [0, 2].map(|corner| model.frame.corners_m(image)[corner]),
+        );
+        column[axis] = nearest as usize;
+    }
+    Ok(column)
+}

@@ -1,0 +1,75 @@
+//! Which shots make up each of the farm's tasks.
+
+use echolith_farm::{Task, TaskSet};
+use echolith_survey::Survey;
+
+/// Enough for a thousand ranks to finish together.
+const WANTED_BATCHES: usize = 4096;
+/// Enough that handing in a batch's image costs little beside making it.
+const FEWEST_TRACES: usize = 64;
+const MOST_SAMPLES: usize = 16 << 20;
+
+/// They depend on the job alone, so that a checkpoint resumes on any number of ranks.
+#[derive(Clone)]
+pub struct Batches {
+    shots: Vec<usize>,
+    /// Where each batch starts in `shots`, and where the last one ends.
+    bounds: Vec<usize>,
+}
+
+impl Batches {
+    pub fn one_shot_each(shots: usize) -> Self {
+        Self { shots: (0..shots).collect(), bounds: (0..=shots).collect() }
+    }
+
+    /// Whole shots with about equal numbers of traces, from sources that lie close together on the
+    /// scale of `aperture_m`.
+    pub fn of_traces(survey: &Survey, aperture_m: f64) -> Self {
+        let summaries = survey.summaries();
+        let total: usize = summaries.iter().map(|shot| shot.traces).sum();
+        let wanted = (total / WANTED_BATCHES).max(FEWEST_TRACES);
+        let mut shots: Vec<_> = (0..summaries.len()).collect();
+        shots.sort_by_cached_key(|&shot| {
+            let [x, y, _] =
+                summaries[shot].source_m.map(|at_m| (4.0 * at_m / aperture_m).floor() as i64);
+            // Up one strip and down the next.
+            [x, if x % 2 == 0 { y } else { y.saturating_neg() }]
+        });
+        let (mut bounds, mut traces) = (vec![0], 0);
+        for (end, &shot) in (1..).zip(&shots) {
+            traces += summaries[shot].traces;
+            if traces >= wanted
+                || traces * summaries[shot].samples >= MOST_SAMPLES
+                || end == shots.len()
+            {
+                bounds.push(end);
+                traces = 0;
+            }
+        }
+        Self { shots, bounds }
+    }
+
+    pub fn count(&self) -> usize {
+        self.bounds.len() - 1
+    }
+
+    pub fn shots(&self, task: Task) -> &[usize] {
+        &self.shots[self.bounds[task]..self.bounds[task + 1]]
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &[usize]> {
+        (0..self.count()).map(|task| self.shots(task))
+    }
+
+    pub fn shots_in(&self, tasks: &TaskSet) -> usize {
+        tasks.iter().filter(|&task| task < self.count()).map(|task| self.shots(task).len()).sum()
+    }
+
+    /// Names a task in a message.
+    pub fn label(&self, survey: &Survey, task: Task) -> String {
+        match self.shots(task) {
+            &[shot] => survey.label(shot),
+            shots => format!("the batch of {} shots from {}", shots.len(), survey.label(shots[0])),
+        }
+    }
+}
