@@ -7,6 +7,7 @@ mod columns;
 mod field;
 mod frame;
 mod instructions;
+mod layer;
 mod layout;
 mod needs;
 mod packed;

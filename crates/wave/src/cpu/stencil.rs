@@ -1,13 +1,14 @@
-//! One time step of one tile: the arithmetic of [`crate::scheme`] and [`crate::absorber`].
+//! One time step of one tile: the arithmetic of [`crate::scheme`].
 //!
 //! Arrays follow [`Layout`]. The new level overwrites the one before the last. Vectors run along
 //! z; away from the side layers, several x-planes are updated at once, so that they share their
 //! neighbours in registers. Everything is inlined into one function for each instruction set.
 
+use super::layer::{EndLayer, SideLayer};
 use super::layout::{LINE, Layout};
-use super::vector::Vector;
-use crate::absorber::{Absorber, LAYER, Recursion};
-use crate::scheme::{CENTRE, FIRST, RADIUS, SECOND};
+use super::vector::{Vector, opaque};
+use crate::absorber::{Absorber, LAYER};
+use crate::scheme::{CENTRE, RADIUS, SECOND};
 use crate::{Reach, Spans};
 use std::ops::Range;
 
@@ -36,7 +37,7 @@ pub struct Tile {
 }
 
 /// # Safety
-/// The processor has `V`'s instructions; `step` points at arrays of its layout's sizes; the tile
+/// The processor has `V`'s instructions; `step` points at arrays of its layout's sizes, all in one allocation; the tile
 /// lies in the grid; and no other thread writes within [`RADIUS`] of it or reads what it writes.
 #[inline(always)]
 pub unsafe fn update<V: Vector>(step: &Step, tile: &Tile) {
@@ -100,120 +101,171 @@ impl<const SOLID: bool, const COUNT: usize, const IN_X: bool, const IN_Y: bool>
 {
     #[inline(always)]
     unsafe fn update<V: Vector>(&self, depths: &Range<usize>) {
-        let top = if self.step.free_surface { 0 } else { LAYER };
-        let bottom = self.step.layout.bottom;
+        let Self { step, x, y } = *self;
+        let layout = step.layout;
+        let top = if step.free_surface { 0 } else { LAYER };
         let above = depths.start..depths.end.min(top);
-        let between = depths.start.max(top)..depths.end.min(bottom);
-        let below = depths.start.max(bottom)..depths.end;
-        let ends = [(above, 0), (below, bottom - LAYER)];
+        let between = depths.start.max(top)..depths.end.min(layout.bottom);
+        let below = depths.start.max(layout.bottom)..depths.end;
+        // With the depths that lie above each end and have no memory variables.
+        let ends = [(above, 0), (below, layout.bottom - LAYER)];
         // SAFETY: all three ranges lie in the row, and the two ends in its layers.
         unsafe {
+            let stencil = Stencil::<V, SOLID, COUNT> {
+                now: step.now.add(layout.offset(x, y)),
+                to_next: step.next.cast_const().offset_from(step.now),
+                to_courant_squared: step.courant_squared.offset_from(step.now),
+                row: layout.row,
+                plane: layout.plane,
+                in_x: if IN_X { Some(SideLayer::new(step, 0, x, y)) } else { None },
+                in_y: if IN_Y { Some(SideLayer::new(step, 1, x, y)) } else { None },
+            };
+            let memory = layout.memory_offset(2, x, y);
+            let end_layer = |z: usize, skipped: usize| {
+                (memory + z - skipped, layout.memory_offset(2, x + 1, y) - memory)
+            };
             for (depths, skipped) in ends.clone() {
-                self.update_psi_in_z::<V>(depths, skipped);
+                for z in depths.step_by(V::LANES) {
+                    EndLayer::<V>::new(step, z, end_layer(z, skipped))
+                        .advance_psi::<COUNT>(stencil.now.add(z), layout.plane);
+                }
             }
-            self.update_depths::<V, false>(between, 0);
+            for z in between.step_by(V::LANES) {
+                stencil.update(z, None);
+            }
             for (depths, skipped) in ends {
-                self.update_depths::<V, true>(depths, skipped);
-            }
-        }
-    }
-
-    /// `skipped` depths of the row have no memory variables, and lie above `depths`.
-    #[inline(always)]
-    unsafe fn update_psi_in_z<V: Vector>(&self, depths: Range<usize>, skipped: usize) {
-        let Self { step, x, y } = *self;
-        for z in depths.step_by(V::LANES) {
-            // SAFETY: the halo covers the slope's reach, and the depths lie in a layer.
-            unsafe {
-                let with = Coefficients::<V>::along(&step.absorbers[2].between_cells, z);
-                for plane in 0..COUNT {
-                    let now = step.now.add(step.layout.offset(x + plane, y) + z);
-                    let psi =
-                        step.psi[2].add(step.layout.memory_offset(2, x + plane, y) + z - skipped);
-                    with.recurse(psi, slope(now.sub(1), 1));
+                for z in depths.step_by(V::LANES) {
+                    stencil.update(z, Some(&EndLayer::new(step, z, end_layer(z, skipped))));
                 }
             }
         }
     }
+}
 
-    /// The stencil. `IN_Z` says that the depths lie in the top or bottom layer.
+/// The stencil on `COUNT` rows. Which layers are present is known wherever it is inlined.
+struct Stencil<V, const SOLID: bool, const COUNT: usize> {
+    /// The first of the rows.
+    now: *const f32,
+    /// From a cell of `now` to the same cell in the other arrays.
+    to_next: isize,
+    to_courant_squared: isize,
+    row: usize,
+    plane: usize,
+    in_x: Option<SideLayer<V>>,
+    in_y: Option<SideLayer<V>>,
+}
+
+impl<V: Vector, const SOLID: bool, const COUNT: usize> Stencil<V, SOLID, COUNT> {
+    /// Updates one vector, at `z`, in each row.
     #[inline(always)]
-    unsafe fn update_depths<V: Vector, const IN_Z: bool>(
-        &self,
-        depths: Range<usize>,
-        skipped: usize,
-    ) {
-        let Self { step, x, y } = *self;
-        let layout = *step.layout;
-        let (now, next, courant_squared) = (step.now, step.next, step.courant_squared);
-        // The rows that this thread comes to next, and that are not yet in its cache.
-        let ahead = if SOLID { layout.row } else { PLANES * layout.plane };
-        // SAFETY: the layout surrounds every cell with a halo of `RADIUS`, and gives memory
-        // variables to every cell of a layer. Prefetches use wrapping offsets and cannot fault.
+    unsafe fn update(&self, z: usize, in_z: Option<&EndLayer<V>>) {
+        // SAFETY: the layout surrounds every cell with a halo of `RADIUS`.
         unsafe {
-            let in_x = if IN_X { Some(SideLayer::<V>::new(step, 0, x, y)) } else { None };
-            let in_y = if IN_Y { Some(SideLayer::<V>::new(step, 1, x, y)) } else { None };
-            for z in depths.step_by(V::LANES) {
-                let first = layout.offset(x, y) + z;
-                let mut across = [V::splat(0.0); PLANES + 2 * RADIUS];
-                for (plane, value) in across.iter_mut().enumerate().take(COUNT + 2 * RADIUS) {
-                    *value = V::load(now.add(first + plane * layout.plane - RADIUS * layout.plane));
-                }
-                for plane in 0..COUNT {
-                    let cell = first + plane * layout.plane;
-                    V::prefetch(now.wrapping_add(cell + RADIUS * layout.plane + ahead));
-                    V::prefetch(next.wrapping_add(cell + ahead));
-                    V::prefetch(courant_squared.wrapping_add(cell + ahead));
-
-                    let (at, centre) = (now.add(cell), across[plane + RADIUS]);
-                    let (mut pairs_x, mut pairs_y) = ([centre; RADIUS], [centre; RADIUS]);
-                    for distance in 1..=RADIUS {
-                        pairs_x[distance - 1] = across[plane + RADIUS - distance]
-                            .add(across[plane + RADIUS + distance]);
+            let mut across = [V::splat(0.0); PLANES + 2 * RADIUS];
+            let mut at = opaque(self.now.add(z));
+            let mut ahead = at.sub(RADIUS * self.plane);
+            // Unrolled by hand, since the compiler will not unroll a loop around `opaque`.
+            macro_rules! load_planes {
+                ($($plane:expr),*) => {$(
+                    across[$plane] = V::load(ahead);
+                    ahead = opaque(ahead.wrapping_add(self.plane));
+                )*};
+            }
+            macro_rules! update_planes {
+                ($($plane:literal),*) => {$(
+                    if $plane < COUNT {
                         if SOLID {
-                            let reach = distance * layout.row;
-                            pairs_y[distance - 1] =
-                                V::load(at.sub(reach)).add(V::load(at.add(reach)));
+                            // The next row's first touches. In 2-D, blocking in time has them in cache.
+                            V::prefetch(ahead.wrapping_add(self.row));
+                            V::prefetch(at.wrapping_offset(self.to_next).wrapping_add(self.row));
+                            V::prefetch(at.wrapping_offset(self.to_courant_squared).wrapping_add(self.row));
                         }
+                        load_planes!($plane + 2 * RADIUS);
+                        self.update_vector(at, &across[$plane..], z, in_z, $plane);
+                        at = opaque(at.wrapping_add(self.plane));
                     }
-                    let pairs_z = centre.lane_pairs(at);
+                )*};
+            }
+            load_planes!(0, 1, 2, 3, 4, 5, 6, 7);
+            update_planes!(0, 1, 2, 3);
+            let _ = (at, ahead);
+        }
+    }
 
-                    // Axes outside their layers share one set of multiplications.
-                    let (mut plain, mut plain_axes) = ([V::splat(-0.0); RADIUS], 0.0);
-                    for (is_plain, pairs) in
-                        [(!IN_X, pairs_x), (SOLID && !IN_Y, pairs_y), (!IN_Z, pairs_z)]
-                    {
-                        if is_plain {
-                            for distance in 0..RADIUS {
-                                plain[distance] = plain[distance].add(pairs[distance]);
-                            }
-                            plain_axes += 1.0;
-                        }
-                    }
-                    let mut laplacian = curvature(centre, plain, plain_axes);
-                    if let Some(layer) = &in_x {
-                        laplacian =
-                            laplacian.add(layer.stretch(curvature(centre, pairs_x, 1.0), at, z));
-                    }
-                    if let Some(layer) = &in_y {
-                        laplacian =
-                            laplacian.add(layer.stretch(curvature(centre, pairs_y, 1.0), at, z));
-                    }
-                    if IN_Z {
-                        let memory = layout.memory_offset(2, x + plane, y) + z - skipped;
-                        let total = curvature(centre, pairs_z, 1.0)
-                            .add(slope(step.psi[2].add(memory).sub(2), 1));
-                        let with = Coefficients::<V>::along(&step.absorbers[2].at_cells, z);
-                        laplacian =
-                            laplacian.add(total).add(with.recurse(step.zeta[2].add(memory), total));
-                    }
-
-                    let carried = centre.add(centre).sub(V::load(next.add(cell)));
-                    V::load(courant_squared.add(cell))
-                        .mul_add(laplacian, carried)
-                        .store(next.add(cell));
+    /// `across` starts with the nine vectors along x whose middle one lies `at`.
+    #[inline(always)]
+    unsafe fn update_vector(
+        &self,
+        at: *const f32,
+        across: &[V],
+        z: usize,
+        in_z: Option<&EndLayer<V>>,
+        plane: usize,
+    ) {
+        // SAFETY: as for `update`; and the three arrays are parts of one allocation.
+        unsafe {
+            let centre = across[RADIUS];
+            let in_lanes = centre.lane_neighbours(at);
+            let [mut pairs_x, mut pairs_y] = [[centre; RADIUS]; 2];
+            for distance in 1..RADIUS + 1 {
+                pairs_x[distance - 1] = across[RADIUS - distance].add(across[RADIUS + distance]);
+                if SOLID {
+                    let reach = distance * self.row;
+                    pairs_y[distance - 1] = V::load(at.sub(reach)).add(V::load(at.add(reach)));
                 }
             }
+            let pairs_z = [
+                in_lanes[0][0].add(in_lanes[0][1]),
+                in_lanes[1][0].add(in_lanes[1][1]),
+                in_lanes[2][0].add(in_lanes[2][1]),
+                in_lanes[3][0].add(in_lanes[3][1]),
+            ];
+
+            // Axes outside their layers share one set of multiplications.
+            let mut plain = Pairs::none();
+            plain.include(self.in_x.is_none(), pairs_x);
+            plain.include(SOLID && self.in_y.is_none(), pairs_y);
+            plain.include(in_z.is_none(), pairs_z);
+            let mut laplacian = curvature(centre, plain.sums, plain.axes);
+            if let Some(layer) = &self.in_x {
+                laplacian = laplacian.add(layer.stretch(curvature(centre, pairs_x, 1.0), at, z));
+            }
+            if let Some(layer) = &self.in_y {
+                laplacian = laplacian.add(layer.stretch(curvature(centre, pairs_y, 1.0), at, z));
+            }
+            if let Some(layer) = in_z {
+                laplacian = laplacian.add(layer.stretch(curvature(centre, pairs_z, 1.0), plane));
+            }
+
+            let next = at.offset(self.to_next).cast_mut();
+            let carried = centre.mul_add(V::splat(2.0), V::splat(-0.0).sub(V::load(next)));
+            V::load(at.offset(self.to_courant_squared)).mul_add(laplacian, carried).store(next);
+        }
+    }
+}
+
+/// The neighbours at each distance, summed over some axes.
+struct Pairs<V> {
+    sums: [V; RADIUS],
+    axes: f64,
+}
+
+impl<V: Vector> Pairs<V> {
+    /// Adding to minus zero changes nothing, so the compiler leaves it out.
+    #[inline(always)]
+    unsafe fn none() -> Self {
+        // SAFETY: the caller vouches for the instruction set.
+        Self { sums: [unsafe { V::splat(-0.0) }; RADIUS], axes: 0.0 }
+    }
+
+    #[inline(always)]
+    unsafe fn include(&mut self, wanted: bool, pairs: [V; RADIUS]) {
+        if wanted {
+            for (sum, pair) in self.sums.iter_mut().zip(&pairs) {
+                // SAFETY: the caller vouches for the instruction set.
+                *sum = unsafe { sum.add(*pair) };
+            }
+            self.axes += 1.0;
         }
     }
 }
@@ -228,96 +280,5 @@ unsafe fn curvature<V: Vector>(centre: V, pairs: [V; RADIUS], axes: f64) -> V {
             sum = pairs[distance].mul_add(V::splat(SECOND[distance] as f32), sum);
         }
         sum
-    }
-}
-
-/// The first derivative in the middle of four values that lie `stride` apart.
-#[inline(always)]
-unsafe fn slope<V: Vector>(first: *const f32, stride: usize) -> V {
-    // SAFETY: the caller vouches for the instruction set and the four addresses.
-    unsafe {
-        let near = V::load(first.add(2 * stride)).sub(V::load(first.add(stride)));
-        let far = V::load(first.add(3 * stride)).sub(V::load(first));
-        near.mul_add(V::splat(FIRST[0] as f32), far.mul(V::splat(FIRST[1] as f32)))
-    }
-}
-
-/// A vector of a [`Recursion`].
-struct Coefficients<V> {
-    decay: V,
-    gain: V,
-}
-
-impl<V: Vector> Coefficients<V> {
-    #[inline(always)]
-    unsafe fn along(recursion: &Recursion, z: usize) -> Self {
-        // SAFETY: the coefficients are padded to whole lines.
-        unsafe {
-            Self {
-                decay: V::load(recursion.decay.as_ptr().add(z)),
-                gain: V::load(recursion.gain.as_ptr().add(z)),
-            }
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn at(recursion: &Recursion, index: usize) -> Self {
-        // SAFETY: the caller vouches for the instruction set.
-        unsafe {
-            Self { decay: V::splat(recursion.decay[index]), gain: V::splat(recursion.gain[index]) }
-        }
-    }
-
-    /// Advances a memory variable, and returns its new value.
-    #[inline(always)]
-    unsafe fn recurse(&self, memory: *mut f32, input: V) -> V {
-        // SAFETY: the caller vouches for the instruction set and the address.
-        unsafe {
-            let value = self.gain.mul_add(input, self.decay.mul(V::load(memory)));
-            value.store(memory);
-            value
-        }
-    }
-}
-
-/// One row's part of the layer of x or y.
-struct SideLayer<V> {
-    psi: *mut f32,
-    zeta: *mut f32,
-    memory_stride: usize,
-    field_stride: usize,
-    for_psi: Coefficients<V>,
-    for_zeta: Coefficients<V>,
-}
-
-impl<V: Vector> SideLayer<V> {
-    #[inline(always)]
-    unsafe fn new(step: &Step, axis: usize, x: usize, y: usize) -> Self {
-        let (layout, absorber, index) = (step.layout, &step.absorbers[axis], [x, y][axis]);
-        let offset = layout.memory_offset(axis, x, y);
-        // SAFETY: the caller vouches that the row lies in this layer.
-        unsafe {
-            Self {
-                psi: step.psi[axis].add(offset),
-                zeta: step.zeta[axis].add(offset),
-                memory_stride: layout.memory_stride(axis),
-                field_stride: [layout.plane, layout.row][axis],
-                for_psi: Coefficients::at(&absorber.between_cells, index + 1),
-                for_zeta: Coefficients::at(&absorber.at_cells, index),
-            }
-        }
-    }
-
-    /// Stretches the second derivative at `cell`. Rows are updated in rising order, so of the four
-    /// values of ψ that it needs, only the farthest ahead is still to be advanced.
-    #[inline(always)]
-    unsafe fn stretch(&self, curvature: V, cell: *const f32, z: usize) -> V {
-        // SAFETY: each layer has two spare slots on either side, and the halo covers the slope.
-        unsafe {
-            let psi = self.psi.add(z);
-            self.for_psi.recurse(psi.add(self.memory_stride), slope(cell, self.field_stride));
-            let total = curvature.add(slope(psi.sub(2 * self.memory_stride), self.memory_stride));
-            total.add(self.for_zeta.recurse(self.zeta.add(z), total))
-        }
     }
 }

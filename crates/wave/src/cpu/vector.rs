@@ -21,20 +21,32 @@ pub trait Vector: Copy {
     #[inline(always)]
     unsafe fn prefetch(_: *const f32) {}
 
-    /// The sums of the values 1 to 4 lanes before and after `self`, which was loaded from `at`.
+    /// The values 1 to 4 lanes before and after `self`, which was loaded from `at`.
     /// May read 16 lanes on either side.
     #[inline(always)]
-    unsafe fn lane_pairs(self, at: *const f32) -> [Self; RADIUS] {
+    unsafe fn lane_neighbours(self, at: *const f32) -> [[Self; 2]; RADIUS] {
         // SAFETY: the caller vouches for the neighbouring lanes.
         unsafe {
             [
-                Self::load(at.sub(1)).add(Self::load(at.add(1))),
-                Self::load(at.sub(2)).add(Self::load(at.add(2))),
-                Self::load(at.sub(3)).add(Self::load(at.add(3))),
-                Self::load(at.sub(4)).add(Self::load(at.add(4))),
+                [Self::load(at.sub(1)), Self::load(at.add(1))],
+                [Self::load(at.sub(2)), Self::load(at.add(2))],
+                [Self::load(at.sub(3)), Self::load(at.add(3))],
+                [Self::load(at.sub(4)), Self::load(at.add(4))],
             ]
         }
     }
+}
+
+/// Hides a pointer's value from the optimiser, at no cost. Otherwise it keeps a running pointer for
+/// each of the stencil's fifty addresses, and has to fetch them all from the stack.
+#[inline(always)]
+pub fn opaque(mut pointer: *const f32) -> *const f32 {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    // SAFETY: there is no instruction, and the pointer comes back as it went in.
+    unsafe {
+        std::arch::asm!("/* {0} */", inout(reg) pointer, options(pure, readonly, nostack, preserves_flags));
+    }
+    pointer
 }
 
 /// Implements the methods that are one expression each.
@@ -97,21 +109,35 @@ mod x86 {
 
         /// Shifts registers, since every unaligned load of 64 bytes would span two cache lines.
         #[inline(always)]
-        unsafe fn lane_pairs(self, at: *const f32) -> [Self; RADIUS] {
+        unsafe fn lane_neighbours(self, at: *const f32) -> [[Self; 2]; RADIUS] {
             // SAFETY: the caller vouches for AVX-512 and the neighbouring vectors.
             unsafe {
-                let before = _mm512_castps_si512(Self::load(at.sub(16)));
-                let after = _mm512_castps_si512(Self::load(at.add(16)));
-                let centre = _mm512_castps_si512(self);
-                macro_rules! pair {
-                    ($lanes:literal) => {
-                        _mm512_castsi512_ps(_mm512_alignr_epi32::<{ 16 - $lanes }>(centre, before))
-                            .add(_mm512_castsi512_ps(_mm512_alignr_epi32::<$lanes>(after, centre)))
-                    };
-                }
-                [pair!(1), pair!(2), pair!(3), pair!(4)]
+                let (before, after) = (Self::load(at.sub(16)), Self::load(at.add(16)));
+                [
+                    [shifted::<15>(before, self), shifted::<1>(self, after)],
+                    [shifted::<14>(before, self), shifted::<2>(self, after)],
+                    [shifted::<13>(before, self), shifted::<3>(self, after)],
+                    [shifted::<12>(before, self), shifted::<4>(self, after)],
+                ]
             }
         }
+    }
+
+    /// The 16 lanes that start at lane `START` of `low` and go on into `high`. The compiler turns
+    /// the intrinsic for this into permutes, whose index tables crowd the stencil out of registers.
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    fn shifted<const START: u8>(low: __m512, high: __m512) -> __m512 {
+        let lanes;
+        // SAFETY: one AVX-512 instruction, on registers alone.
+        unsafe {
+            std::arch::asm!(
+                "valignd {lanes}, {high}, {low}, {START}",
+                lanes = lateout(zmm_reg) lanes, high = in(zmm_reg) high, low = in(zmm_reg) low, START = const START,
+                options(pure, nomem, nostack, preserves_flags),
+            );
+        }
+        lanes
     }
 }
 
