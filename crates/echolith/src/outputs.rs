@@ -4,8 +4,9 @@ use crate::inputs::Inputs;
 use crate::job::{Job, Method};
 use anyhow::{Context, Result, ensure};
 use echolith_formats::PendingFile;
-use echolith_grid::Volume;
+use echolith_grid::{Volume, cells_of};
 use echolith_picture::{Palette, draw_volume};
+use std::borrow::Cow;
 use std::io::Write;
 use std::path::Path;
 
@@ -62,5 +63,30 @@ fn write(job: &Job, inputs: &Inputs, image: &Volume, stem: &Path, shots: &str) -
         _ => model.write_volume(&path, image, &description).map(|()| "Depth (m)"),
     }?;
     let title = format!("{}{}", method.title(), if job.migrate.raw { ", raw" } else { "" });
-    write_whole(&stem.with_extension("png"), &draw_volume(image, &title, axis, Palette::Amplitude))
+    write_whole(
+        &stem.with_extension("png"),
+        &draw_volume(&lit_part(image), &title, axis, Palette::Amplitude),
+    )
+}
+
+/// The columns that some shot lit, so that a few shots on a large model still fill the picture.
+fn lit_part(image: &Volume) -> Cow<'_, Volume> {
+    let [planes, rows, depths] = image.grid.shape;
+    let is_lit = |&[x, y, _]: &[usize; 3]| image.column(x, y).iter().any(|&value| value != 0.0);
+    let around = cells_of(&[0..planes, 0..rows, 0..1])
+        .filter(is_lit)
+        .map(|[x, y, _]| [x..x + 1, y..y + 1, 0..depths])
+        .reduce(|a, b| {
+            [0, 1, 2].map(|axis| a[axis].start.min(b[axis].start)..a[axis].end.max(b[axis].end))
+        });
+    match around.map(|window| (image.grid.part(&window), window)) {
+        Some((grid, window))
+            if 3 * grid.cells() < 2 * image.grid.cells() && grid.is_3d() == image.grid.is_3d() =>
+        {
+            let values =
+                cells_of(&window).map(|cell| image.values[image.grid.index(cell)]).collect();
+            Cow::Owned(Volume { grid, values })
+        }
+        _ => Cow::Borrowed(image),
+    }
 }

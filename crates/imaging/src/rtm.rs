@@ -34,9 +34,9 @@ pub fn migrate_shot(
     let peak =
         gather.traces.values.iter().fold(f32::MIN_POSITIVE, |peak, value| peak.max(value.abs()));
     let is_3d = shot.medium.grid.is_3d();
-    let response = |hz| {
-        if raw { Complex64::ONE } else { zero_phase_response(hz / acoustics.band.max_hz, is_3d) }
-    };
+    let sharpening = sharpening(acoustics);
+    let shaping = |hz| zero_phase_response(hz / acoustics.band.max_hz, is_3d) * sharpening(hz);
+    let response = |hz| if raw { Complex64::ONE } else { shaping(hz) };
     let recorded = TimeMap::new(plan.steps, &gather).to_steps(1.0 / peak, response);
     let stations_m = [gather.receivers_m, vec![gather.source_m]].concat();
     drop(gather.traces);
@@ -84,6 +84,19 @@ fn zero_phase_response(frequency: f64, is_3d: bool) -> Complex64 {
     const LOWEST: f64 = 0.02;
     let softened = frequency.hypot(LOWEST);
     Complex64::new(0.0, -frequency / if is_3d { softened * softened } else { softened })
+}
+
+/// The gain, by frequency, that gives the image the resolution of the data. Correlation multiplies
+/// the data by the wavelet's spectrum a second time; this undoes that above the wavelet's peak,
+/// up to fivefold. Below the peak it would only bring back backscatter.
+fn sharpening<'a>(acoustics: &'a Acoustics) -> impl Fn(f64) -> f64 + 'a {
+    const FLOOR: f64 = 0.2;
+    let amplitude = |hz| acoustics.wavelet.spectrum(hz).norm();
+    let frequencies = (0..=100).map(|step| f64::from(step) / 100.0 * acoustics.band.top_hz());
+    let higher =
+        |best: (f64, f64), hz| if amplitude(hz) > best.1 { (hz, amplitude(hz)) } else { best };
+    let (peak_hz, peak) = frequencies.fold((0.0, f64::MIN_POSITIVE), higher);
+    move |hz| if hz > peak_hz { FLOOR.hypot(1.0) / FLOOR.hypot(amplitude(hz) / peak) } else { 1.0 }
 }
 
 /// The negative Laplacian, which weighs each product of waves by the squared cosine of half the

@@ -16,7 +16,7 @@ use std::ops::{Range, RangeInclusive};
 #[derive(Clone, Debug)]
 pub struct Reach {
     cells: [usize; 3],
-    blocks: Grid,
+    /// For each column of blocks, and each step of a span in it.
     first_level: Vec<u32>,
     last_level: Vec<u32>,
 }
@@ -42,14 +42,15 @@ impl Reach {
     /// Cells along each side of a block.
     pub const BLOCK: usize = RADIUS;
 
-    /// Cells of depth in which spans and [`Self::lives`] are counted.
-    pub const SPAN_STEP: usize = Self::BLOCK;
+    /// Cells of depth in which spans and [`Self::lives`] are counted. Fewer would split a vector.
+    pub const SPAN_STEP: usize = 4 * Self::BLOCK;
 
     /// Skips nothing.
     pub fn everywhere(grid: &Grid) -> Self {
-        let blocks = Grid { shape: grid.shape.map(|cells| cells.div_ceil(Self::BLOCK)), ..*grid };
-        let (first_level, last_level) = (vec![0; blocks.cells()], vec![u32::MAX; blocks.cells()]);
-        Self { cells: grid.shape, blocks, first_level, last_level }
+        let [xs, ys, zs] = grid.shape;
+        let count =
+            xs.div_ceil(Self::BLOCK) * ys.div_ceil(Self::BLOCK) * zs.div_ceil(Self::SPAN_STEP);
+        Self { cells: grid.shape, first_level: vec![0; count], last_level: vec![u32::MAX; count] }
     }
 
     /// Bounds the wave by traveltimes that err on the early side. `max_hz` is the top of the
@@ -61,19 +62,27 @@ impl Reach {
         levels: usize,
         max_hz: f64,
     ) -> Self {
-        let mut reach = Self::everywhere(&medium.grid);
+        let cells = medium.grid.shape;
+        let blocks = Grid { shape: cells.map(|cells| cells.div_ceil(Self::BLOCK)), ..medium.grid };
         // The most by which a path from neighbour to neighbour exceeds the straight line.
         let detour = if medium.grid.is_3d() { 1.129 } else { 1.083 };
         let haste = (1.0 - (std::f64::consts::PI * max_hz * medium.step_s).powi(2)).max(0.0).sqrt();
-        let crossing_levels = reach.crossing_levels(medium, (haste / detour) as f32);
+        let crossing_levels = Self::crossing_levels(&blocks, medium, (haste / detour) as f32);
         let (from_sources, to_receivers) = rayon::join(
-            || earliest_levels(&reach.blocks, &crossing_levels, sources),
-            || earliest_levels(&reach.blocks, &crossing_levels, receivers),
+            || earliest_levels(&blocks, &crossing_levels, sources),
+            || earliest_levels(&blocks, &crossing_levels, receivers),
         );
-        reach.first_level = from_sources.iter().map(|&level| level as u32).collect();
-        reach.last_level =
-            to_receivers.iter().map(|&n| (levels as u32).saturating_sub(n as u32)).collect();
-        reach
+        let by_span_step = |earliest: Vec<f32>| -> Vec<u32> {
+            let steps = earliest
+                .chunks(blocks.shape[2])
+                .flat_map(|column| column.chunks(Self::SPAN_STEP / Self::BLOCK));
+            steps.map(|levels| levels.iter().copied().fold(f32::MAX, f32::min) as u32).collect()
+        };
+        let last_level = by_span_step(to_receivers)
+            .iter()
+            .map(|&lag| (levels as u32).saturating_sub(lag))
+            .collect();
+        Self { cells, first_level: by_span_step(from_sources), last_level }
     }
 
     /// The same, but a cell that has come to matter does so for good.
@@ -87,10 +96,10 @@ impl Reach {
     }
 
     /// The levels that the fastest wave of each block takes to cross it, times `scale`.
-    fn crossing_levels(&self, medium: &Medium, scale: f32) -> Vec<f32> {
-        let [_, blocks_in_y, blocks_in_z] = self.blocks.shape;
-        let [_, cells_in_y, cells_in_z] = self.cells;
-        let mut fastest = vec![0.0_f32; self.blocks.cells()];
+    fn crossing_levels(blocks: &Grid, medium: &Medium, scale: f32) -> Vec<f32> {
+        let [_, blocks_in_y, blocks_in_z] = blocks.shape;
+        let [_, cells_in_y, cells_in_z] = medium.grid.shape;
+        let mut fastest = vec![0.0_f32; blocks.cells()];
         let slabs = medium.courant_squared.par_chunks(Self::BLOCK * cells_in_y * cells_in_z);
         fastest.par_chunks_mut(blocks_in_y * blocks_in_z).zip(slabs).for_each(|(plane, slab)| {
             for (row, column) in slab.chunks(cells_in_z).enumerate() {
@@ -105,7 +114,8 @@ impl Reach {
 
     /// The cells that matter at any of `levels`.
     pub fn spans(&self, levels: RangeInclusive<usize>) -> Spans {
-        let [_, blocks_in_y, blocks_in_z] = self.blocks.shape;
+        let size = [Self::BLOCK, Self::BLOCK, Self::SPAN_STEP];
+        let [_, blocks_in_y, blocks_in_z] = [0, 1, 2].map(|a| self.cells[a].div_ceil(size[a]));
         let (from, to) = (*levels.start() as u32, *levels.end() as u32);
         let (mut low, mut high) = (self.cells, [0; 3]);
         let columns = self.first_level.chunks(blocks_in_z).zip(self.last_level.chunks(blocks_in_z));
@@ -114,8 +124,8 @@ impl Reach {
             let Some(top) = (0..blocks_in_z).find(matters) else { return 0..0 };
             let bottom = (top..blocks_in_z).rfind(matters).unwrap_or(top);
             let (x, y) = (column / blocks_in_y, column % blocks_in_y);
-            let start = [x, y, top].map(|block| block * Self::BLOCK);
-            let end = [0, 1, 2].map(|a| (([x, y, bottom][a] + 1) * Self::BLOCK).min(self.cells[a]));
+            let start = [0, 1, 2].map(|a| [x, y, top][a] * size[a]);
+            let end = [0, 1, 2].map(|a| (([x, y, bottom][a] + 1) * size[a]).min(self.cells[a]));
             low = [0, 1, 2].map(|axis| low[axis].min(start[axis]));
             high = [0, 1, 2].map(|axis| high[axis].max(end[axis]));
             start[2] as u32..end[2] as u32

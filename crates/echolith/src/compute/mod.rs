@@ -9,7 +9,7 @@ pub use memory::peak_resident_bytes;
 pub use workload::{MPI_BYTES, PROGRAM_BYTES, Workload};
 
 use crate::failure::bad_input;
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use bytesize::ByteSize;
 use echolith_wave::cpu::{Cpu, Options};
 use echolith_wave::{Device, Storage};
@@ -146,6 +146,16 @@ impl Allotment {
                 ByteSize(budget_bytes).display().si(),
             ))
         })?;
+        if matches!(storage, Some(Storage::Compressed | Storage::Disk)) {
+            let folder = &workload.options.scratch;
+            let advice = || {
+                format!(
+                    "cannot write scratch files in {}; set migrate.scratch_dir",
+                    folder.display()
+                )
+            };
+            tempfile::tempfile_in(folder).with_context(advice).map_err(bad_input)?;
+        }
         let memory_bytes =
             workload.shared_bytes + lanes as u64 * (workload.lane_bytes + device_bytes);
         let options = Options { memory_bytes: for_device(lanes), ..workload.options.clone() };

@@ -5,3 +5,4 @@ mod compress;
 mod gpu;
 mod inputs;
 mod kirchhoff;
+mod rtm;

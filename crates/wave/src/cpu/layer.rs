@@ -2,9 +2,9 @@
 //!
 //! Every function needs `V`'s instruction set, and cells that lie in the layer in question.
 
-use super::stencil::Step;
+use super::stencil::{Place, Step};
 use super::vector::Vector;
-use crate::absorber::Recursion;
+use crate::absorber::{LAYER, Recursion};
 use crate::scheme::FIRST;
 
 /// The first derivative in the middle of four values.
@@ -14,157 +14,136 @@ unsafe fn slope<V: Vector>([a, b, c, d]: [V; 4]) -> V {
     unsafe { c.sub(b).mul_add(V::splat(FIRST[0] as f32), d.sub(a).mul(V::splat(FIRST[1] as f32))) }
 }
 
-#[inline(always)]
-unsafe fn strided_slope<V: Vector>(first: *const f32, stride: usize) -> V {
-    // SAFETY: the caller vouches for the instruction set and the four addresses.
-    unsafe {
-        slope([
-            V::load(first),
-            V::load(first.add(stride)),
-            V::load(first.add(2 * stride)),
-            V::load(first.add(3 * stride)),
-        ])
-    }
+/// A [`Recursion`] from some index on.
+#[derive(Clone, Copy)]
+struct Coefficients {
+    decay: *const f32,
+    gain: *const f32,
 }
 
-/// A vector of a [`Recursion`].
-struct Coefficients<V> {
-    decay: V,
-    gain: V,
-}
-
-impl<V: Vector> Coefficients<V> {
+impl Coefficients {
     #[inline(always)]
-    unsafe fn along(recursion: &Recursion, z: usize) -> Self {
-        // SAFETY: the coefficients are padded to whole lines.
-        unsafe {
-            Self {
-                decay: V::load(recursion.decay.as_ptr().add(z)),
-                gain: V::load(recursion.gain.as_ptr().add(z)),
-            }
+    fn from(recursion: &Recursion, index: usize) -> Self {
+        Self {
+            decay: recursion.decay.as_ptr().wrapping_add(index),
+            gain: recursion.gain.as_ptr().wrapping_add(index),
         }
     }
 
+    /// Advances a vector of a memory variable, and returns its new value. Along z, each lane has
+    /// its own coefficients.
     #[inline(always)]
-    unsafe fn at(recursion: &Recursion, index: usize) -> Self {
-        // SAFETY: the caller vouches for the instruction set.
+    unsafe fn recurse<V: Vector>(self, axis: usize, index: usize, memory: *mut f32, input: V) -> V {
+        // SAFETY: the coefficients are padded to whole lines, and by one entry more.
         unsafe {
-            Self { decay: V::splat(recursion.decay[index]), gain: V::splat(recursion.gain[index]) }
-        }
-    }
-
-    /// Advances a memory variable, and returns its new value.
-    #[inline(always)]
-    unsafe fn recurse(&self, memory: *mut f32, input: V) -> V {
-        // SAFETY: the caller vouches for the instruction set and the address.
-        unsafe {
-            let value = self.gain.mul_add(input, self.decay.mul(V::load(memory)));
+            let (decay, gain) = (self.decay.add(index), self.gain.add(index));
+            let (decay, gain) = if axis == 2 {
+                (V::load(decay), V::load(gain))
+            } else {
+                (V::splat(*decay), V::splat(*gain))
+            };
+            let value = gain.mul_add(input, decay.mul(V::load(memory)));
             value.store(memory);
             value
         }
     }
 }
 
-/// One row's part of the layer of x or y.
-pub struct SideLayer<V> {
+/// Some rows' part of one of the two layers of `AXIS`.
+pub struct Layer<const AXIS: usize> {
     psi: *mut f32,
     zeta: *mut f32,
-    memory_stride: usize,
-    field_stride: usize,
-    for_psi: Coefficients<V>,
-    for_zeta: Coefficients<V>,
+    /// Floats between the memory variables of neighbours in x, and in y.
+    strides: [usize; 2],
+    for_psi: Coefficients,
+    for_zeta: Coefficients,
 }
 
-impl<V: Vector> SideLayer<V> {
+impl<const AXIS: usize> Layer<AXIS> {
+    /// For the rows from `x` on at `y`; in z, their top layer or else their bottom one.
     #[inline(always)]
-    pub unsafe fn new(step: &Step, axis: usize, x: usize, y: usize) -> Self {
-        let (layout, absorber, index) = (step.layout, &step.absorbers[axis], [x, y][axis]);
-        let offset = layout.memory_offset(axis, x, y);
-        // SAFETY: the caller vouches that the row lies in this layer.
-        unsafe {
-            Self {
-                psi: step.psi[axis].add(offset),
-                zeta: step.zeta[axis].add(offset),
-                memory_stride: layout.memory_stride(axis),
-                field_stride: [layout.plane, layout.row][axis],
-                for_psi: Coefficients::at(&absorber.between_cells, index + 1),
-                for_zeta: Coefficients::at(&absorber.at_cells, index),
-            }
+    pub fn new(step: &Step, x: usize, y: usize, at_top: bool) -> Self {
+        let (layout, absorber) = (step.layout, &step.absorbers[AXIS]);
+        let skipped = if AXIS == 2 && !at_top { layout.bottom - LAYER } else { 0 };
+        let start = |array: *mut f32| {
+            array.wrapping_add(layout.memory_offset(AXIS, x, y)).wrapping_sub(skipped)
+        };
+        let first = [x, y, 0][AXIS];
+        Self {
+            psi: start(step.psi[AXIS]),
+            zeta: start(step.zeta[AXIS]),
+            strides: layout.memory_strides(AXIS),
+            for_psi: Coefficients::from(&absorber.between_cells, first),
+            for_zeta: Coefficients::from(&absorber.at_cells, first),
         }
     }
 
-    /// Stretches the second derivative at `cell`. Rows are updated in rising order, so of the four
-    /// values of ψ that it needs, only the farthest ahead is still to be advanced.
+    /// ψ and ζ at `place`, and its index along the axis.
     #[inline(always)]
-    pub unsafe fn stretch(&self, curvature: V, cell: *const f32, z: usize) -> V {
-        // SAFETY: each layer has two spare slots on either side, and the halo covers the slope.
+    fn at(&self, Place { plane, z }: Place) -> (*mut f32, *mut f32, usize) {
+        let offset = plane * self.strides[0] + z;
+        (self.psi.wrapping_add(offset), self.zeta.wrapping_add(offset), [plane, 0, z][AXIS])
+    }
+
+    /// Asks for what the same place will need in a row soon to come.
+    #[inline(always)]
+    pub unsafe fn prefetch<V: Vector>(&self, place: Place) {
+        let (psi, zeta, _) = self.at(place);
+        // Rows of the layers in z are short, and need more notice.
+        let (ahead, leading) = if AXIS == 2 {
+            (2 * self.strides[1], 0)
+        } else {
+            (self.strides[1], self.strides[AXIS % 2])
+        };
+        // SAFETY: prefetches cannot fault.
         unsafe {
-            let psi = self.psi.add(z);
-            self.for_psi
-                .recurse(psi.add(self.memory_stride), strided_slope(cell, self.field_stride));
-            let total =
-                curvature.add(strided_slope(psi.sub(2 * self.memory_stride), self.memory_stride));
-            total.add(self.for_zeta.recurse(self.zeta.add(z), total))
+            V::prefetch(psi.wrapping_add(ahead + leading));
+            V::prefetch(zeta.wrapping_add(ahead));
+        }
+    }
+
+    /// Stretches the second derivative in x or y; `ahead` is the field from this cell on. Cells are
+    /// updated in rising order, so of the four ψ that it needs only the last is still to advance.
+    #[inline(always)]
+    pub unsafe fn stretch_across<V: Vector>(&self, curvature: V, ahead: [V; 4], place: Place) -> V {
+        let ((psi, zeta, index), stride) = (self.at(place), self.strides[AXIS % 2]);
+        // SAFETY: each layer has two spare slots on either side.
+        unsafe {
+            let last = self.for_psi.recurse(AXIS, index + 1, psi.add(stride), slope(ahead));
+            let total = curvature.add(slope([
+                V::load(psi.sub(2 * stride)),
+                V::load(psi.sub(stride)),
+                V::load(psi),
+                last,
+            ]));
+            total.add(self.for_zeta.recurse(AXIS, index, zeta, total))
         }
     }
 }
 
-/// One vector of depths in the top or bottom layer, in the rows of neighbouring planes.
-pub struct EndLayer<V> {
-    psi: *mut f32,
-    zeta: *mut f32,
-    plane_stride: usize,
-    for_psi: Coefficients<V>,
-    for_zeta: Coefficients<V>,
-}
-
-impl<V: Vector> EndLayer<V> {
-    /// The first plane's memory variables lie at `offset`, and each next one's `plane_stride` on.
+impl Layer<2> {
+    /// All of a layer's ψ must be advanced before any is used, since vectors run along z.
     #[inline(always)]
-    pub unsafe fn new(step: &Step, z: usize, (offset, plane_stride): (usize, usize)) -> Self {
-        // SAFETY: the caller vouches that the depths lie in a layer.
+    pub unsafe fn advance_psi<V: Vector>(&self, cell: *const f32, place: Place) {
+        let (psi, _, index) = self.at(place);
+        // SAFETY: a line of halo lies on either side of every row.
         unsafe {
-            Self {
-                psi: step.psi[2].add(offset),
-                zeta: step.zeta[2].add(offset),
-                plane_stride,
-                for_psi: Coefficients::along(&step.absorbers[2].between_cells, z),
-                for_zeta: Coefficients::along(&step.absorbers[2].at_cells, z),
-            }
-        }
-    }
-
-    /// A whole layer's ψ must be advanced before any of it is used, since vectors run along z.
-    #[inline(always)]
-    pub unsafe fn advance_psi<const PLANES: usize>(
-        &self,
-        first_cell: *const f32,
-        field_stride: usize,
-    ) {
-        for plane in 0..PLANES {
-            // SAFETY: a line of halo lies on either side of every row.
-            unsafe {
-                let at = first_cell.add(plane * field_stride);
-                let centre = V::load(at);
-                let [[above, below], [_, two_below], ..] = centre.lane_neighbours(at);
-                self.for_psi.recurse(
-                    self.psi.add(plane * self.plane_stride),
-                    slope([above, centre, below, two_below]),
-                );
-            }
+            let centre = V::load(cell);
+            let [[above, below], [_, two_below], ..] = centre.lane_neighbours(cell);
+            self.for_psi.recurse(2, index, psi, slope([above, centre, below, two_below]));
         }
     }
 
     #[inline(always)]
-    pub unsafe fn stretch(&self, curvature: V, plane: usize) -> V {
+    pub unsafe fn stretch_down<V: Vector>(&self, curvature: V, place: Place) -> V {
+        let (psi, zeta, index) = self.at(place);
         // SAFETY: the layout puts a line before and after each row's memory variables. The lanes
         // that are used of those belong to another layer's outermost ψ, which are always zero.
         unsafe {
-            let psi = self.psi.add(plane * self.plane_stride);
             let centre = V::load(psi);
             let [[above, below], [two_above, _], ..] = centre.lane_neighbours(psi);
             let total = curvature.add(slope([two_above, above, centre, below]));
-            total.add(self.for_zeta.recurse(self.zeta.add(plane * self.plane_stride), total))
+            total.add(self.for_zeta.recurse(2, index, zeta, total))
         }
     }
 }

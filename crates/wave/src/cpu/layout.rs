@@ -30,8 +30,6 @@ pub struct Layout {
 
 impl Layout {
     pub fn new(grid: &Grid) -> Self {
-        // With strides of an odd number of lines, neighbours fall in different sets of the cache.
-        let odd_lines = |floats: usize| ((floats / LINE) | 1) * LINE;
         let [_, rows, cells_in_z] = grid.shape;
         let depths = cells_in_z.next_multiple_of(LINE);
         let row = odd_lines(depths + LINE);
@@ -68,26 +66,34 @@ impl Layout {
     /// row must lie in that axis's layer.
     pub fn memory_offset(&self, axis: usize, x: usize, y: usize) -> usize {
         let slot = |i: usize| if i < LAYER { i + 2 } else { i + SLOTS - 2 - self.shape[axis] };
-        match axis {
-            0 => slot(x) * self.memory_stride(0) + y * self.depths,
-            1 => (x * SLOTS + slot(y)) * self.depths,
-            // The top and the bottom lines of each row, with a spare row between planes.
-            _ => (x * (self.shape[1] + 1) + y + 1) * self.memory_stride(2),
-        }
+        let [plane, row] = match axis {
+            0 => [slot(x), y],
+            1 => [x, slot(y)],
+            _ => [x, y + 1],
+        };
+        let strides = self.memory_strides(axis);
+        plane * strides[0] + row * strides[1]
     }
 
-    /// Floats between the memory variables of neighbouring rows: along x for axis 0, else along y.
-    pub fn memory_stride(&self, axis: usize) -> usize {
-        [self.shape[1] * self.depths + LINE, self.depths, LAYER + self.depths - self.bottom][axis]
+    /// Floats between the memory variables for `axis` of neighbours in x, and in y. For z, a row has
+    /// only its top and bottom lines, and a spare row lies before each plane.
+    pub fn memory_strides(&self, axis: usize) -> [usize; 2] {
+        let (rows, row) = match axis {
+            0 => (self.shape[1], self.row),
+            1 => (SLOTS, self.row),
+            _ => (self.shape[1] + 1, LAYER + self.depths - self.bottom),
+        };
+        [odd_lines(rows * row), row]
     }
 
     /// The size of each of the two memory variables for `axis`.
     pub fn memory_floats(&self, axis: usize) -> usize {
-        match axis {
-            0 => SLOTS * self.memory_stride(0),
-            1 if self.is_3d() => self.shape[0] * SLOTS * self.depths,
-            1 => 0,
-            _ => self.memory_offset(2, self.shape[0], 0),
-        }
+        let planes = [SLOTS, if self.is_3d() { self.shape[0] } else { 0 }, self.shape[0] + 1][axis];
+        planes * self.memory_strides(axis)[0]
     }
+}
+
+/// With strides of an odd number of lines, neighbours fall in different sets of the cache.
+fn odd_lines(floats: usize) -> usize {
+    ((floats / LINE) | 1) * LINE
 }

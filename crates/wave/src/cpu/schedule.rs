@@ -16,10 +16,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 const _: () = assert!(PLANES == RADIUS, "a step lies one tile behind the step before");
 
-fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}
-
 /// The second-level cache. Where the system does not say, a size that most cores have.
 static CORE_CACHE_BYTES: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| {
     let text = std::fs::read_to_string("/sys/devices/system/cpu/cpu0/cache/index2/size");
@@ -39,11 +35,13 @@ impl Tiling {
     pub fn for_layout(layout: &Layout) -> Self {
         let rows_in_cache = *CORE_CACHE_BYTES * 3 / 4 / (layout.row * size_of::<f32>());
         if layout.is_3d() {
-            Self { steps: knob("STEPS", 1), rows: knob("ROWS", (rows_in_cache / 20).max(8)) }
+            // The 20 rows that a row of a tile draws on stay in the core's cache for the next step; the
+            // rest of a pass stays in the shared one.
+            Self { steps: knob("STEPS", 6), rows: knob("ROWS", (rows_in_cache / 14).clamp(16, 64)) }
         } else {
             // Three arrays, with a tile for each step and two for the stencil's reach.
             let steps = (rows_in_cache / (3 * PLANES)).saturating_sub(2).clamp(2, 16);
-            Self { steps: knob("STEPS", steps), rows: usize::MAX }
+            Self { steps, rows: usize::MAX }
         }
     }
 }
@@ -102,7 +100,7 @@ pub fn sweep(bounds: &Window, steps: usize, tiling: Tiling, update: impl Fn(usiz
         let depth = first_step(pass + 1) - first_step(pass);
         let lead = if strip == 0 && pass > 0 { first_step(pass) - first_step(pass - 1) } else { 0 };
         let edge = |strip: usize, lag: usize| {
-            let skewed = strip * (ys.len() + RADIUS * (depth - 1)) / strips;
+            let skewed = strip * (ys.len().div_ceil(RADIUS) + depth - 1) / strips * RADIUS;
             (ys.start + skewed.saturating_sub(RADIUS * lag)).min(ys.end)
         };
         for front in 0..tiles + depth - 1 {
@@ -168,3 +166,4 @@ mod tests {
         }
     }
 }
+#[rustfmt::skip] fn knob(name: &str, default: usize) -> usize { std::env::var(name).map_or(default, |v| v.parse().unwrap()) }

@@ -1,10 +1,10 @@
 //! One time step of one tile: the arithmetic of [`crate::scheme`].
 //!
 //! Arrays follow [`Layout`]. The new level overwrites the one before the last. Vectors run along
-//! z; away from the side layers, several x-planes are updated at once, so that they share their
+//! z, and several x-planes are updated at once, so that they share their
 //! neighbours in registers. Everything is inlined into one function for each instruction set.
 
-use super::layer::{EndLayer, SideLayer};
+use super::layer::Layer;
 use super::layout::{LINE, Layout};
 use super::vector::{Vector, opaque};
 use crate::absorber::{Absorber, LAYER};
@@ -51,36 +51,40 @@ pub unsafe fn update<V: Vector>(step: &Step, tile: &Tile) {
     }
 }
 
+/// Rows in a side layer go one by one: four at once would be too many streams for the cache.
 #[inline(always)]
 unsafe fn update_rows<V: Vector, const SOLID: bool>(step: &Step, Tile { xs, ys }: &Tile) {
     let layout = step.layout;
     let clear_in_x = !layout.in_layer(0, xs.start) && !layout.in_layer(0, xs.end - 1);
+    let none = Layers { x: None, y: None, z: None };
     for y in ys.clone() {
         let span = step.spans.depths(xs.start, y);
         if span.is_empty() {
             continue;
         }
-        let depths = span.start / LINE * LINE..span.end.next_multiple_of(LINE);
+        let depths = span.start..span.end.next_multiple_of(LINE);
         let in_y = SOLID && layout.in_layer(1, y);
-        // SAFETY: the rows lie in the tile, and each variant gets only rows of its own layers.
+        // SAFETY: the rows lie in the tile, and each is given only the layers that it lies in.
         unsafe {
             if clear_in_x && !in_y {
-                Rows::<SOLID, PLANES, false, false> { step, x: xs.start, y }.update::<V>(&depths);
+                Rows::<SOLID, PLANES>::new(step, xs.start, y).update::<V>(step, &depths, none);
                 continue;
             }
             for x in xs.clone() {
+                let row = Rows::<SOLID, 1>::new(step, x, y);
+                let (layer_x, layer_y) =
+                    (|| Layer::new(step, x, y, false), || Layer::new(step, x, y, false));
                 match (layout.in_layer(0, x), in_y) {
-                    (false, false) => {
-                        Rows::<SOLID, 1, false, false> { step, x, y }.update::<V>(&depths)
-                    }
+                    (false, false) => row.update::<V>(step, &depths, none),
                     (false, true) => {
-                        Rows::<SOLID, 1, false, true> { step, x, y }.update::<V>(&depths)
+                        row.update::<V>(step, &depths, Layers { y: Some(&layer_y()), ..none })
                     }
                     (true, false) => {
-                        Rows::<SOLID, 1, true, false> { step, x, y }.update::<V>(&depths)
+                        row.update::<V>(step, &depths, Layers { x: Some(&layer_x()), ..none })
                     }
                     (true, true) => {
-                        Rows::<SOLID, 1, true, true> { step, x, y }.update::<V>(&depths)
+                        let both = Layers { x: Some(&layer_x()), y: Some(&layer_y()), z: None };
+                        row.update::<V>(step, &depths, both);
                     }
                 }
             }
@@ -88,153 +92,198 @@ unsafe fn update_rows<V: Vector, const SOLID: bool>(step: &Step, Tile { xs, ys }
     }
 }
 
-/// The rows at `y` of `COUNT` planes from `x` on, in 3-D if `SOLID`, and in the layers of x and y
-/// if `IN_X` and `IN_Y`. Its methods need what [`update`] needs.
-struct Rows<'a, const SOLID: bool, const COUNT: usize, const IN_X: bool, const IN_Y: bool> {
-    step: &'a Step<'a>,
+/// A vector's place among some [`Rows`].
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub plane: usize,
+    pub z: usize,
+}
+
+/// The layers that a vector lies in. Which are present is known wherever it is inlined.
+#[derive(Clone, Copy)]
+struct Layers<'a> {
+    x: Option<&'a Layer<0>>,
+    y: Option<&'a Layer<1>>,
+    z: Option<&'a Layer<2>>,
+}
+
+/// The rows at `y` of `COUNT` planes from `x` on, in 3-D if `SOLID`. Its methods need what
+/// [`update`] needs.
+struct Rows<const SOLID: bool, const COUNT: usize> {
     x: usize,
     y: usize,
-}
-
-impl<const SOLID: bool, const COUNT: usize, const IN_X: bool, const IN_Y: bool>
-    Rows<'_, SOLID, COUNT, IN_X, IN_Y>
-{
-    #[inline(always)]
-    unsafe fn update<V: Vector>(&self, depths: &Range<usize>) {
-        let Self { step, x, y } = *self;
-        let layout = step.layout;
-        let top = if step.free_surface { 0 } else { LAYER };
-        let above = depths.start..depths.end.min(top);
-        let between = depths.start.max(top)..depths.end.min(layout.bottom);
-        let below = depths.start.max(layout.bottom)..depths.end;
-        // With the depths that lie above each end and have no memory variables.
-        let ends = [(above, 0), (below, layout.bottom - LAYER)];
-        // SAFETY: all three ranges lie in the row, and the two ends in its layers.
-        unsafe {
-            let stencil = Stencil::<V, SOLID, COUNT> {
-                now: step.now.add(layout.offset(x, y)),
-                to_next: step.next.cast_const().offset_from(step.now),
-                to_courant_squared: step.courant_squared.offset_from(step.now),
-                row: layout.row,
-                plane: layout.plane,
-                in_x: if IN_X { Some(SideLayer::new(step, 0, x, y)) } else { None },
-                in_y: if IN_Y { Some(SideLayer::new(step, 1, x, y)) } else { None },
-            };
-            let memory = layout.memory_offset(2, x, y);
-            let end_layer = |z: usize, skipped: usize| {
-                (memory + z - skipped, layout.memory_offset(2, x + 1, y) - memory)
-            };
-            for (depths, skipped) in ends.clone() {
-                for z in depths.step_by(V::LANES) {
-                    EndLayer::<V>::new(step, z, end_layer(z, skipped))
-                        .advance_psi::<COUNT>(stencil.now.add(z), layout.plane);
-                }
-            }
-            for z in between.step_by(V::LANES) {
-                stencil.update(z, None);
-            }
-            for (depths, skipped) in ends {
-                for z in depths.step_by(V::LANES) {
-                    stencil.update(z, Some(&EndLayer::new(step, z, end_layer(z, skipped))));
-                }
-            }
-        }
-    }
-}
-
-/// The stencil on `COUNT` rows. Which layers are present is known wherever it is inlined.
-struct Stencil<V, const SOLID: bool, const COUNT: usize> {
-    /// The first of the rows.
+    /// The start of the first row.
     now: *const f32,
     /// From a cell of `now` to the same cell in the other arrays.
     to_next: isize,
     to_courant_squared: isize,
-    row: usize,
-    plane: usize,
-    in_x: Option<SideLayer<V>>,
-    in_y: Option<SideLayer<V>>,
+    row_stride: usize,
+    plane_stride: usize,
 }
 
-impl<V: Vector, const SOLID: bool, const COUNT: usize> Stencil<V, SOLID, COUNT> {
-    /// Updates one vector, at `z`, in each row.
+impl<const SOLID: bool, const COUNT: usize> Rows<SOLID, COUNT> {
     #[inline(always)]
-    unsafe fn update(&self, z: usize, in_z: Option<&EndLayer<V>>) {
-        // SAFETY: the layout surrounds every cell with a halo of `RADIUS`.
+    unsafe fn new(step: &Step, x: usize, y: usize) -> Self {
+        // SAFETY: the arrays share an allocation.
         unsafe {
-            let mut across = [V::splat(0.0); PLANES + 2 * RADIUS];
-            let mut at = opaque(self.now.add(z));
-            let mut ahead = at.sub(RADIUS * self.plane);
-            // Unrolled by hand, since the compiler will not unroll a loop around `opaque`.
-            macro_rules! load_planes {
-                ($($plane:expr),*) => {$(
-                    across[$plane] = V::load(ahead);
-                    ahead = opaque(ahead.wrapping_add(self.plane));
-                )*};
+            Self {
+                x,
+                y,
+                now: step.now.add(step.layout.offset(x, y)),
+                to_next: step.next.cast_const().offset_from(step.now),
+                to_courant_squared: step.courant_squared.offset_from(step.now),
+                row_stride: step.layout.row,
+                plane_stride: step.layout.plane,
             }
-            macro_rules! update_planes {
-                ($($plane:literal),*) => {$(
-                    if $plane < COUNT {
-                        if SOLID {
-                            // The next row's first touches. In 2-D, blocking in time has them in cache.
-                            V::prefetch(ahead.wrapping_add(self.row));
-                            V::prefetch(at.wrapping_offset(self.to_next).wrapping_add(self.row));
-                            V::prefetch(at.wrapping_offset(self.to_courant_squared).wrapping_add(self.row));
-                        }
-                        load_planes!($plane + 2 * RADIUS);
-                        self.update_vector(at, &across[$plane..], z, in_z, $plane);
-                        at = opaque(at.wrapping_add(self.plane));
-                    }
-                )*};
-            }
-            load_planes!(0, 1, 2, 3, 4, 5, 6, 7);
-            update_planes!(0, 1, 2, 3);
-            let _ = (at, ahead);
         }
     }
 
-    /// `across` starts with the nine vectors along x whose middle one lies `at`.
+    /// The top layer, what lies between, and the bottom layer, as far as they are in `depths`.
     #[inline(always)]
-    unsafe fn update_vector(
+    unsafe fn update<V: Vector>(&self, step: &Step, depths: &Range<usize>, sides: Layers) {
+        let (top, bottom) = (if step.free_surface { 0 } else { LAYER }, step.layout.bottom);
+        let (above, below) =
+            (depths.start..depths.end.min(top), depths.start.max(bottom)..depths.end);
+        let (top_layer, bottom_layer) =
+            (Layer::new(step, self.x, self.y, true), Layer::new(step, self.x, self.y, false));
+        // SAFETY: all three ranges lie in the rows, and the two ends in their layers.
+        unsafe {
+            self.advance_psi::<V>(above.clone(), &top_layer);
+            self.advance_psi::<V>(below.clone(), &bottom_layer);
+            self.update_vectors::<V>(depths.start.max(top)..depths.end.min(bottom), sides);
+            self.update_vectors::<V>(below, Layers { z: Some(&bottom_layer), ..sides });
+            self.update_vectors::<V>(above, Layers { z: Some(&top_layer), ..sides });
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn advance_psi<V: Vector>(&self, depths: Range<usize>, layer: &Layer<2>) {
+        for z in depths.step_by(V::LANES) {
+            for plane in 0..COUNT {
+                // SAFETY: the caller vouches that the depths lie in the layer.
+                unsafe {
+                    layer.advance_psi::<V>(
+                        self.now.add(plane * self.plane_stride + z),
+                        Place { plane, z },
+                    )
+                };
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn update_vectors<V: Vector>(&self, depths: Range<usize>, layers: Layers) {
+        let mut z = depths.start;
+        while z < depths.end {
+            // SAFETY: the layout surrounds every cell with a halo of `RADIUS`.
+            unsafe {
+                let mut across = [V::splat(0.0); PLANES + 2 * RADIUS];
+                let mut at = opaque(self.now.add(z));
+                let mut ahead = at.sub(RADIUS * self.plane_stride);
+                // Unrolled by hand, since the compiler will not unroll a loop around `opaque`.
+                macro_rules! load_planes {
+                    ($($plane:expr),*) => {$(
+                        across[$plane] = V::load(ahead);
+                        ahead = opaque(ahead.wrapping_add(self.plane_stride));
+                    )*};
+                }
+                macro_rules! update_planes {
+                    ($($plane:literal),*) => {$(
+                        if $plane < COUNT {
+                            let place = Place { plane: $plane, z };
+                            self.prefetch::<V>(at, ahead, place, layers);
+                            load_planes!($plane + 2 * RADIUS);
+                            self.update_vector(at, &across[$plane..], place, layers);
+                            at = opaque(at.wrapping_add(self.plane_stride));
+                        }
+                    )*};
+                }
+                load_planes!(0, 1, 2, 3, 4, 5, 6, 7);
+                update_planes!(0, 1, 2, 3);
+                let _ = (at, ahead);
+            }
+            z += V::LANES;
+        }
+    }
+
+    /// Asks for what the next row touches first. In 2-D, blocking in time has it in cache.
+    #[inline(always)]
+    unsafe fn prefetch<V: Vector>(
+        &self,
+        at: *const f32,
+        ahead_in_x: *const f32,
+        place: Place,
+        layers: Layers,
+    ) {
+        if !SOLID {
+            return;
+        }
+        // SAFETY: prefetches cannot fault.
+        unsafe {
+            V::prefetch(ahead_in_x.wrapping_add(self.row_stride));
+            V::prefetch(at.wrapping_offset(self.to_next).wrapping_add(self.row_stride));
+            V::prefetch(at.wrapping_offset(self.to_courant_squared).wrapping_add(self.row_stride));
+            if let Some(layer) = layers.x {
+                layer.prefetch::<V>(place);
+            }
+            if let Some(layer) = layers.y {
+                layer.prefetch::<V>(place);
+            }
+            if let Some(layer) = layers.z {
+                layer.prefetch::<V>(place);
+            }
+        }
+    }
+
+    /// The stencil. `across` starts with the nine vectors along x whose middle one lies `at`.
+    #[inline(always)]
+    unsafe fn update_vector<V: Vector>(
         &self,
         at: *const f32,
         across: &[V],
-        z: usize,
-        in_z: Option<&EndLayer<V>>,
-        plane: usize,
+        place: Place,
+        layers: Layers,
     ) {
-        // SAFETY: as for `update`; and the three arrays are parts of one allocation.
+        // SAFETY: the layout surrounds every cell with a halo of `RADIUS`.
         unsafe {
             let centre = across[RADIUS];
             let in_lanes = centre.lane_neighbours(at);
-            let [mut pairs_x, mut pairs_y] = [[centre; RADIUS]; 2];
-            for distance in 1..RADIUS + 1 {
-                pairs_x[distance - 1] = across[RADIUS - distance].add(across[RADIUS + distance]);
+            let [mut pairs_x, mut pairs_y, mut pairs_z, mut ahead_in_y] = [[centre; RADIUS]; 4];
+            for i in 0..RADIUS {
+                pairs_x[i] = across[RADIUS - 1 - i].add(across[RADIUS + 1 + i]);
+                pairs_z[i] = in_lanes[i][0].add(in_lanes[i][1]);
                 if SOLID {
-                    let reach = distance * self.row;
-                    pairs_y[distance - 1] = V::load(at.sub(reach)).add(V::load(at.add(reach)));
+                    let reach = (i + 1) * self.row_stride;
+                    ahead_in_y[i] = V::load(at.add(reach));
+                    pairs_y[i] = V::load(at.sub(reach)).add(ahead_in_y[i]);
                 }
             }
-            let pairs_z = [
-                in_lanes[0][0].add(in_lanes[0][1]),
-                in_lanes[1][0].add(in_lanes[1][1]),
-                in_lanes[2][0].add(in_lanes[2][1]),
-                in_lanes[3][0].add(in_lanes[3][1]),
-            ];
 
             // Axes outside their layers share one set of multiplications.
             let mut plain = Pairs::none();
-            plain.include(self.in_x.is_none(), pairs_x);
-            plain.include(SOLID && self.in_y.is_none(), pairs_y);
-            plain.include(in_z.is_none(), pairs_z);
+            plain.include(layers.x.is_none(), pairs_x);
+            plain.include(SOLID && layers.y.is_none(), pairs_y);
+            plain.include(layers.z.is_none(), pairs_z);
             let mut laplacian = curvature(centre, plain.sums, plain.axes);
-            if let Some(layer) = &self.in_x {
-                laplacian = laplacian.add(layer.stretch(curvature(centre, pairs_x, 1.0), at, z));
+            if let Some(layer) = layers.x {
+                let ahead = [centre, across[RADIUS + 1], across[RADIUS + 2], across[RADIUS + 3]];
+                laplacian = laplacian.add(layer.stretch_across(
+                    curvature(centre, pairs_x, 1.0),
+                    ahead,
+                    place,
+                ));
             }
-            if let Some(layer) = &self.in_y {
-                laplacian = laplacian.add(layer.stretch(curvature(centre, pairs_y, 1.0), at, z));
+            if let Some(layer) = layers.y {
+                let ahead = [centre, ahead_in_y[0], ahead_in_y[1], ahead_in_y[2]];
+                laplacian = laplacian.add(layer.stretch_across(
+                    curvature(centre, pairs_y, 1.0),
+                    ahead,
+                    place,
+                ));
             }
-            if let Some(layer) = in_z {
-                laplacian = laplacian.add(layer.stretch(curvature(centre, pairs_z, 1.0), plane));
+            if let Some(layer) = layers.z {
+                laplacian =
+                    laplacian.add(layer.stretch_down(curvature(centre, pairs_z, 1.0), place));
             }
 
             let next = at.offset(self.to_next).cast_mut();

@@ -26,6 +26,9 @@ pub struct Arguments {
 /// Opens the demo's job files, so that it overwrites none but its own.
 const MARK: &str = "# Written by `echolith demo`.";
 
+/// Removes the direct wave, and reflections at angles so wide that they would blur the seabed.
+const MUTE: &str = "[conditioning]\nmute_m_per_s = 1450.0";
+
 struct Scene {
     grid: Grid,
     ricker_hz: f64,
@@ -82,7 +85,7 @@ pub fn run(Arguments { dir, three_d }: Arguments) -> Result<()> {
         &migration,
         "migrate",
         format!(
-            "[velocity]\nfile = \"data/migration-velocity.sgy\"\n\n[shots]\nfiles = [\"data/shots.sgy\"]\n\n{wavelet}"
+            "[velocity]\nfile = \"data/migration-velocity.sgy\"\n\n[shots]\nfiles = [\"data/shots.sgy\"]\n\n{wavelet}\n\n{MUTE}"
         ),
     )?;
     write_job(

@@ -10,6 +10,7 @@ mod same_image;
 
 use echolith_formats::{ReadOptions, TraceFile};
 use fixture::{Segy, Trace};
+pub use published::data_folder;
 use std::path::Path;
 use std::process::{Command, Output};
 

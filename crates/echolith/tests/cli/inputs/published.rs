@@ -6,7 +6,7 @@ use echolith_formats::{Field, ReadOptions, TraceFile};
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 
-fn data_folder() -> Option<PathBuf> {
+pub fn data_folder() -> Option<PathBuf> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data");
     if !folder.is_dir() {
         eprintln!("skipped: there is no {}", folder.display());

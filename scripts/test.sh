@@ -1,0 +1,29 @@
+#!/usr/bin/env bash
+# Installs what the tests need, then checks and tests everything. Arguments go to `cargo test`.
+# System packages are installed on Debian and its relatives; elsewhere, install their equivalents.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+system_packages=(g++ iproute2 libmpich-dev libopenmpi-dev mpich openmpi-bin python3-venv ucx-utils)
+python_packages=(mypy==2.5.0 numpy ruff==0.17.8 segyio==1.9.14)
+
+if command -v apt-get >/dev/null && ! dpkg --status "${system_packages[@]}" >/dev/null 2>&1; then
+  as_root=()
+  [ "$(id -u)" = 0 ] || as_root=(sudo)
+  "${as_root[@]}" apt-get update --quiet
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install --yes --quiet --no-install-recommends "${system_packages[@]}"
+fi
+
+tools=$PWD/target/test-tools
+[ -x "$tools/bin/pip" ] || python3 -m venv "$tools"
+"$tools/bin/pip" install --quiet --disable-pip-version-check "${python_packages[@]}"
+export PATH=$tools/bin:$PATH
+
+ruff check
+ruff format --check
+mypy
+cargo fmt --all --check
+# The release profile throughout: the physics is too slow without it, and one build serves all.
+cargo clippy --locked --release --workspace --all-targets -- -D warnings
+cargo test --locked --release --workspace --no-fail-fast "$@"
