@@ -3,7 +3,7 @@
 use std::f64::consts::PI;
 
 /// A sinc under a Kaiser window that reaches `radius` samples. With a radius of 4 it is accurate
-/// to about 0.1% up to half the Nyquist frequency (Hicks, 2002, Geophysics 67); with 6, to two thirds.
+/// to about 0.1% up to half the Nyquist frequency; with 6, to two thirds.
 pub fn windowed_sinc(distance: f64, radius: usize) -> f64 {
     const KAISER_SHAPE: f64 = 6.31;
     if distance.abs() >= radius as f64 {

@@ -24,40 +24,47 @@ pub fn at_aperture(image: &mut Volume, spread: &Spread, acoustics: &Acoustics) {
     });
 }
 
-/// Fades the image within a peak wavelength of any station. Both wavefields are singular at their
-/// stations, and the Laplacian turns that into a false reflector, far brighter than any true one.
-pub fn near_stations(image: &mut Volume, stations_m: &[Point]) {
-    // The image is on the computing grid, which has ten cells to a peak wavelength.
-    const NODE_CELLS: usize = 2;
-    const SILENT_NODES: f64 = 2.0;
-    const CLEAR_NODES: usize = 5;
+/// The weights are kept on nodes this many computing cells apart: five to a peak wavelength.
+const NODE_CELLS: usize = 2;
+
+/// In nodes, where the image begins and where it is whole. The direct wave, fired back from the
+/// receivers, comes to a long focus under the source, so that needs more room.
+const AROUND_RECEIVERS: [usize; 2] = [2, 5];
+const AROUND_SOURCE: [usize; 2] = [3, 10];
+
+/// Fades an image on the computing grid near the stations. Both wavefields are singular there, and
+/// the Laplacian turns that into a false reflector, far brighter than any true one.
+pub fn near_stations(image: &mut Volume, source_m: Point, receivers_m: &[Point]) {
     let grid = image.grid;
     let shape = grid.shape.map(|cells| (cells - 1).div_ceil(NODE_CELLS) + 1);
-    let nodes =
-        Grid { spacing_m: grid.spacing_m.map(|cell_m| cell_m * NODE_CELLS as f64), shape, ..grid };
+    let spacing_m = grid.spacing_m.map(|cell_m| cell_m * NODE_CELLS as f64);
+    let mut weights = Volume::from_fn(Grid { spacing_m, shape, ..grid }, |_| 1.0);
+    lower_around(&mut weights, &[source_m], AROUND_SOURCE);
+    lower_around(&mut weights, receivers_m, AROUND_RECEIVERS);
+    let regrid = Regrid::new(weights.grid, grid, Interpolation::Linear);
+    let weights = weights.regridded(&regrid, |weight| weight).values;
+    image.values.par_iter_mut().zip(weights).for_each(|(value, weight)| *value *= weight);
+}
+
+fn lower_around(weights: &mut Volume, stations_m: &[Point], [silent, clear]: [usize; 2]) {
+    let Grid { origin_m, spacing_m, shape } = weights.grid;
     let node_of = |at: &Point| {
-        [0, 1, 2].map(|a| {
-            (((at[a] - nodes.origin_m[a]) / nodes.spacing_m[a]).round() as usize).min(shape[a] - 1)
-        })
+        [0, 1, 2]
+            .map(|a| (((at[a] - origin_m[a]) / spacing_m[a]).round() as usize).min(shape[a] - 1))
     };
     let mut occupied: Vec<_> = stations_m.iter().map(node_of).collect();
     occupied.sort_unstable();
     occupied.dedup();
-
-    let by_squared_distance: Vec<_> = (0..=3 * CLEAR_NODES.pow(2))
-        .map(|squared| ramp((squared as f64).sqrt(), SILENT_NODES, CLEAR_NODES as f64) as f32)
-        .collect();
-    let mut weights = vec![1.0_f32; nodes.cells()];
+    let weight_at =
+        |squared: usize| ramp((squared as f64).sqrt(), silent as f64, clear as f64) as f32;
+    let by_squared_distance: Vec<_> = (0..=3 * clear * clear).map(weight_at).collect();
     for station in occupied {
-        let around = [0, 1, 2].map(|a| {
-            station[a].saturating_sub(CLEAR_NODES - 1)..shape[a].min(station[a] + CLEAR_NODES)
-        });
+        let around = [0, 1, 2]
+            .map(|a| station[a].saturating_sub(clear - 1)..shape[a].min(station[a] + clear));
         cells_of(&around).for_each(|node| {
             let squared: usize = (0..3).map(|axis| node[axis].abs_diff(station[axis]).pow(2)).sum();
-            let weight = &mut weights[nodes.index(node)];
+            let weight = &mut weights.values[weights.grid.index(node)];
             *weight = weight.min(by_squared_distance[squared]);
         });
     }
-    let weights = Regrid::new(nodes, grid, Interpolation::Linear).apply(&weights, |weight| weight);
-    image.values.par_iter_mut().zip(weights.values).for_each(|(value, weight)| *value *= weight);
 }

@@ -38,7 +38,6 @@ pub fn migrate_shot(
     let shaping = |hz| zero_phase_response(hz / acoustics.band.max_hz, is_3d) * sharpening(hz);
     let response = |hz| if raw { Complex64::ONE } else { shaping(hz) };
     let recorded = TimeMap::new(plan.steps, &gather).to_steps(1.0 / peak, response);
-    let stations_m = [gather.receivers_m, vec![gather.source_m]].concat();
     drop(gather.traces);
 
     let mut propagator = device.open(&shot)?;
@@ -60,7 +59,7 @@ pub fn migrate_shot(
     }
     if !raw {
         image = without_backscatter(&image);
-        fade::near_stations(&mut image, &stations_m);
+        fade::near_stations(&mut image, gather.source_m, &gather.receivers_m);
     }
     let regrid = Regrid::new(image.grid, part, Interpolation::BandLimited);
     let mut image = image.regridded(&regrid, |value| value * snapshot_s * peak);

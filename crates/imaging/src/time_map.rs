@@ -2,8 +2,8 @@
 //!
 //! A second-order step of Δt treats a wave of angular frequency ω′ exactly as the true equation
 //! treats ω = (2/Δt) sin(ω′Δt/2), in any medium. So the wavelet's spectrum is moved from ω to ω′
-//! going in, and the traces' from ω′ to ω coming out, and no error of time stepping remains (Stork,
-//! 2013; Koene and others, 2018). The same transform resamples, filters and shifts each trace.
+//! going in, and the traces' from ω′ to ω coming out, and no error of time stepping remains.
+//! The same transform resamples, filters and shifts each trace.
 
 use crate::Wavelet;
 use crate::band::{Band, ramp};

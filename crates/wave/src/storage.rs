@@ -19,9 +19,9 @@ pub enum Storage {
 impl Storage {
     pub const ALL: [Self; 4] = [Self::Memory, Self::Compressed, Self::Boundary, Self::Disk];
 
-    /// Of each compressed snapshot. The default image magnifies the error of weak, deep waves, so
-    /// this is well above the 40 dB at which a raw image would be within 1%.
-    pub const SNAPSHOT_SNR_DB: f64 = 60.0;
+    /// Of each compressed snapshot. A raw image would be within 1% at 40 dB; but the default one
+    /// takes away the direct wave, which holds nearly all the energy, and magnifies what is left.
+    pub const SNAPSHOT_SNR_DB: f64 = 76.0;
 
     /// What compression is counted on to give. Snapshots that do worse overflow to the disk.
     pub const EXPECTED_RATIO: u64 = 8;

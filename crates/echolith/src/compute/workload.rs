@@ -12,8 +12,8 @@ use rayon::prelude::*;
 
 const FLOAT: u64 = size_of::<f32>() as u64;
 
-/// The program itself, its threads' stacks and its small buffers.
-pub const PROGRAM_BYTES: u64 = 16_000_000;
+/// The program itself, its threads' stacks, its small buffers and a picture.
+pub const PROGRAM_BYTES: u64 = 22_000_000;
 /// An MPI library and the messages in flight.
 pub const MPI_BYTES: u64 = 40_000_000;
 
@@ -87,12 +87,16 @@ impl Workload {
             needs.zip(largest.cloned()).context("the job has no shots").map_err(bad_input)?;
         let stack_bytes =
             Tiles::most_bytes(output_grid.shape, channels as usize, plans.len()) as u64;
+        let lane_bytes = plans.iter().map(|&(_, bytes)| bytes).max().unwrap_or(0);
+        // Compensation holds two more volumes, at a time when the lanes hold no shot.
+        let finishing_bytes = FLOAT * 2 * channels * output_grid.cells() as u64;
+        let image_bytes = stack_bytes.max(finishing_bytes.saturating_sub(lane_bytes));
         Ok(Self {
             costs: plans.iter().map(|(plan, _)| plan.updates()).collect(),
             largest,
             needs,
-            shared_bytes: PROGRAM_BYTES + FLOAT * model.velocity.values.len() as u64 + stack_bytes,
-            lane_bytes: plans.iter().map(|&(_, bytes)| bytes).max().unwrap_or(0),
+            shared_bytes: PROGRAM_BYTES + FLOAT * model.velocity.values.len() as u64 + image_bytes,
+            lane_bytes,
             options,
             stack_bytes,
             migrates: channels > 0,

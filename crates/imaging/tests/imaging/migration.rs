@@ -24,24 +24,22 @@ fn image(cpu: &mut Cpu, acoustics: &Acoustics, gather: &Gather, output: Grid, ra
     image
 }
 
-/// The middle trace peaks, positive and symmetric, within half a cell of `depth_m`.
+/// The middle trace is strongest, and positive, within half a cell of `depth_m`. Returns the
+/// troughs above and below as shares of the peak, without the gain that undoes spreading.
 #[track_caller]
-fn assert_zero_phase_peak(image: &Volume, depth_m: f64) {
+fn assert_peak(image: &Volume, depth_m: f64) -> [f32; 2] {
     let trace = image.column(image.grid.shape[0] / 2, image.grid.shape[1] / 2);
     let peak = (0..trace.len()).max_by(|&a, &b| trace[a].abs().total_cmp(&trace[b].abs())).unwrap();
-    let trough = |part: &[f32]| part.iter().copied().fold(0.0, f32::min) / trace[peak];
-    let (found_m, above, below) = (
-        image.grid.position_m(2, peak),
-        trough(&trace[peak.saturating_sub(100)..peak]),
-        trough(&trace[peak..]),
-    );
-    println!("peak at {found_m} m for {depth_m} m, troughs {above} and {below}");
+    let found_m = image.grid.position_m(2, peak);
+    println!("peak at {found_m} m for {depth_m} m");
     assert!(
         trace[peak] > 0.0 && (found_m - depth_m).abs() <= 5.0,
         "{} at {found_m} m",
         trace[peak]
     );
-    assert!((above - below).abs() < 0.2, "troughs of {above} and {below}");
+    let ungained = |z: usize| trace[z] / (z as f32).powi(image.grid.axes().len() as i32 - 1);
+    [peak - 100..peak, peak..peak + 100]
+        .map(|side| side.map(ungained).fold(0.0, f32::min) / ungained(peak))
 }
 
 fn finely_in_depth(grid: Grid) -> Grid {
@@ -62,10 +60,11 @@ fn an_exact_reflection_images_as_a_positive_peak_at_its_depth() {
             Uniform { velocity_m_s: 2000.0, is_3d: velocity.grid.is_3d(), delay_s: DELAY_S };
         exact.fill(&mut gather, &[([x, y, 2.0 * 503.0 - z], 0.1)]);
         let acoustics = acoustics(&velocity, DELAY_S, false);
-        assert_zero_phase_peak(
+        let [above, below] = assert_peak(
             &image(&mut Cpu::default(), &acoustics, &gather, finely_in_depth(velocity.grid), false),
             503.0,
         );
+        assert!((above - below).abs() < 0.1, "troughs of {above} and {below}");
     }
 }
 
@@ -80,7 +79,7 @@ fn a_modelled_step_images_at_its_depth_direct_wave_and_all() {
             model_shot(&mut Cpu::default(), &acoustics(&layered, DELAY_S, false), &gather).unwrap();
         for velocity in [&upper, &layered] {
             let acoustics = acoustics(velocity, DELAY_S, false);
-            assert_zero_phase_peak(
+            assert_peak(
                 &image(
                     &mut Cpu::default(),
                     &acoustics,

@@ -193,13 +193,12 @@ impl Propagator for CpuShot<'_> {
             return Ok(storage);
         }
 
-        let mut packed = match storage {
-            Storage::Compressed => {
-                Some(Packed::new(memory_bytes - needs.to_correlate(Storage::Disk), scratch))
-            }
-            Storage::Disk => Some(Packed::new(0, scratch)),
-            _ => None,
-        };
+        let mut packed = (storage != Storage::Memory).then(|| {
+            // Whatever memory is left spares the disk, unless the disk was asked for.
+            let forced_to_disk = self.options.storage == Some(Storage::Disk);
+            let left_bytes = memory_bytes - needs.to_correlate(Storage::Disk);
+            Packed::new(if forced_to_disk { 0 } else { left_bytes }, scratch)
+        });
         let sources = Columns::new(&shot.medium.grid, &shot.sources);
         field.reset();
         let mut offset = 0;
@@ -220,13 +219,13 @@ impl Propagator for CpuShot<'_> {
                 None => offset += values.len(),
             }
         }
-        let overflowed = packed.as_ref().is_some_and(Packed::uses_disk);
+        let storage = packed.as_ref().map_or(storage, Packed::storage);
         let kept = match packed {
             Some(stack) => Kept::Packed(stack, frame_memory),
             None => Kept::Frames(frame_memory),
         };
         self.kept = Some((field, kept));
-        Ok(if overflowed { Storage::Disk } else { storage })
+        Ok(storage)
     }
 
     fn correlate(

@@ -37,7 +37,11 @@ impl Packed {
         }
     }
 
-    pub fn uses_disk(&self) -> bool {
+    pub fn storage(&self) -> Storage {
+        if self.uses_disk() { Storage::Disk } else { Storage::Compressed }
+    }
+
+    fn uses_disk(&self) -> bool {
         !self.on_disk.is_empty()
     }
 

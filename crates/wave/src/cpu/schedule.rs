@@ -35,9 +35,9 @@ impl Tiling {
     pub fn for_layout(layout: &Layout) -> Self {
         let rows_in_cache = *CORE_CACHE_BYTES * 3 / 4 / (layout.row * size_of::<f32>());
         if layout.is_3d() {
-            // The 20 rows that a row of a tile draws on stay in the core's cache for the next step; the
-            // rest of a pass stays in the shared one.
-            Self { steps: knob("STEPS", 6), rows: knob("ROWS", (rows_in_cache / 14).clamp(16, 64)) }
+            // A tile reads twelve planes of the field, and that is about what stays in the core's
+            // cache. The rest of a pass stays in the shared one, so memory is read once in six steps.
+            Self { steps: 6, rows: (rows_in_cache / 12).clamp(16, 48) }
         } else {
             // Three arrays, with a tile for each step and two for the stencil's reach.
             let steps = (rows_in_cache / (3 * PLANES)).saturating_sub(2).clamp(2, 16);
@@ -166,4 +166,3 @@ mod tests {
         }
     }
 }
-#[rustfmt::skip] fn knob(name: &str, default: usize) -> usize { std::env::var(name).map_or(default, |v| v.parse().unwrap()) }
