@@ -10,8 +10,17 @@ from scipy.ndimage import gaussian_filter, laplace
 ECHOLITH = Path(__file__).resolve().parent.parent / "target" / "release" / "echolith"
 
 
-def salt_job(folder: Path, shape: tuple[int, int, int], cell_m: float, record_s: float) -> Path:
-    """One 6 Hz shot over a salt body in layered sediments, with 80 x 80 receivers."""
+def salt_job(
+    folder: Path,
+    shape: tuple[int, int, int],
+    cell_m: float,
+    record_s: float,
+    recorded_hz: float = 6.0,
+) -> Path:
+    """A 6 Hz migration of one shot over salt in layered sediments, with 80 x 80 receivers.
+
+    A lower `recorded_hz` makes the shot quicker to model, and no quicker to migrate.
+    """
     job = folder / "job.toml"
     if job.exists():
         return job
@@ -26,9 +35,9 @@ def salt_job(folder: Path, shape: tuple[int, int, int], cell_m: float, record_s:
 
     width_m = (shape[0] - 1) * cell_m
     step_m = round(width_m / 80)
-    common = f"spacing = {[cell_m] * 3}\n[wavelet]\nricker_hz = 6.0\n"
+    common = f"spacing = {[cell_m] * 3}\n[wavelet]\nricker_hz = "
     (folder / "model.toml").write_text(
-        f'[velocity]\nfile = "true.npy"\n{common}[output]\ndir = "."\n[survey]\n'
+        f'[velocity]\nfile = "true.npy"\n{common}{recorded_hz}\n[output]\ndir = "."\n[survey]\n'
         f"sources = {{ first = [{width_m / 2}, {width_m / 2}, 40.0] }}\n"
         f"receivers = {{ first = [10.0, 10.0, 40.0], step = {[step_m] * 2}, count = [80, 80] }}\n"
         f"record_s = {record_s}\ninterval_s = 0.004\n"
@@ -36,7 +45,7 @@ def salt_job(folder: Path, shape: tuple[int, int, int], cell_m: float, record_s:
     subprocess.run([ECHOLITH, "model", folder / "model.toml"], check=True, capture_output=True)
     mute_direct_wave(folder / "shots.sgy")
     job.write_text(
-        f'[velocity]\nfile = "smooth.npy"\n{common}'
+        f'[velocity]\nfile = "smooth.npy"\n{common}6.0\n'
         '[shots]\nfiles = ["shots.sgy"]\n[migrate]\nraw = true\n'
     )
     return job

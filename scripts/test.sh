@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 system_packages=(g++ iproute2 libmpich-dev libopenmpi-dev mpich openmpi-bin python3-venv ucx-utils)
-python_packages=(mypy==2.5.0 numpy ruff==0.17.8 segyio==1.9.14)
+python_packages=(mypy==2.5.0 numpy nvidia-cuda-nvrtc ruff==0.17.8)
 
 if command -v apt-get >/dev/null && ! dpkg --status "${system_packages[@]}" >/dev/null 2>&1; then
   as_root=()
@@ -19,6 +19,8 @@ tools=$PWD/target/test-tools
 [ -x "$tools/bin/pip" ] || python3 -m venv "$tools"
 "$tools/bin/pip" install --quiet --disable-pip-version-check "${python_packages[@]}"
 export PATH=$tools/bin:$PATH
+nvrtc=$(dirname "$(find "$tools" -name 'libnvrtc.so.*' -print -quit)")
+export LD_LIBRARY_PATH=$nvrtc${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 
 ruff check
 ruff format --check
