@@ -52,7 +52,9 @@ struct FindSpans {
     const int2* lives;
     int2* spans;
     int columns, blocks_in_z, snapshots, snapshot_every;
-    // The imaged depths, in whole quads.
+    // A span counts this many earlier levels too, and is widened to multiples of some depths.
+    int earlier_levels, multiple;
+    // The depths that it is then cut to, in whole quads.
     int top, bottom;
 };
 
@@ -64,10 +66,13 @@ KERNEL(find_spans, FindSpans, 4) {
     int first = a.blocks_in_z, end = 0;
     for (int block = 0; block < a.blocks_in_z; block++) {
         const int2 life = __ldg(a.lives + (Offset)column * a.blocks_in_z + block);
-        if (life.x <= level && level <= life.y) first = min(first, block), end = block + 1;
+        if (life.x <= level && level - a.earlier_levels <= life.y) {
+            first = min(first, block), end = block + 1;
+        }
     }
-    a.spans[(Offset)snapshot * a.columns + column] =
-        make_int2(max(first * SPAN_STEP, a.top), min(end * SPAN_STEP, a.bottom));
+    const int top = first * SPAN_STEP / a.multiple * a.multiple;
+    const int bottom = (end * SPAN_STEP + a.multiple - 1) / a.multiple * a.multiple;
+    a.spans[(Offset)snapshot * a.columns + column] = make_int2(max(top, a.top), min(bottom, a.bottom));
 }
 
 struct Take {

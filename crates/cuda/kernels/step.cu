@@ -13,7 +13,9 @@ struct Step {
     // For each tile, in C order, the first and last level at which it is computed.
     const int2* lives;
     const int* clock;
-    int tick, tile_planes;
+    // Unless null, the only depths that are computed: by run of `span_steps`, and column of blocks.
+    const int2* spans;
+    int tick, tile_planes, span_steps, span_columns;
 };
 
 constexpr int TILE_QUADS = TILE_DEPTHS / 4;
@@ -22,6 +24,15 @@ INLINE bool is_idle(const Step& a) {
     const int2 life = __ldg(a.lives + blockIdx.x);
     const int level = __ldg(a.clock) + a.tick;
     return level < life.x || level > life.y;
+}
+
+// The spans of this run of steps, or null.
+INLINE const int2* spans_of(const Step& a) {
+    return a.spans ? a.spans + (Offset)(__ldg(a.clock) / a.span_steps) * a.span_columns : nullptr;
+}
+
+INLINE bool is_computed(const Layout& cells, const int2* spans, int x, int y, int z) {
+    return !spans || is_in_span(cells, spans, x, y, z);
 }
 
 #if SOLID
@@ -107,9 +118,11 @@ KERNEL(step, Step, 2) {
         in_x[i] = own.exists && x >= 0 ? read4(a.now + x * cells.plane() + own.in_plane) : splat(0.0f);
     }
 
+    const int2* const spans = spans_of(a);
     int slot = 0, queue_slot = 0;
 #pragma unroll 1
     for (int x = first_x; x < end_x; x++) {
+        const bool computes = own.exists && is_computed(cells, spans, x, y, z);
         await_copies<AHEAD - 1>();
         // Everyone's copies for this plane are in, and everyone is done with the plane before it.
         __syncthreads();
@@ -117,9 +130,10 @@ KERNEL(step, Step, 2) {
         fetch_others(x + AHEAD, wrapped(queue_slot + AHEAD, QUEUE));
         commit_copies();
 
-        if (own.exists) {
+        in_x[RADIUS] = ring[slot * RING_PLANE + own.in_ring];
+        if (computes) {
 #pragma unroll
-            for (int i = 0; i <= RADIUS; i++) {
+            for (int i = 1; i <= RADIUS; i++) {
                 in_x[RADIUS + i] = ring[wrapped(slot + i, RING) * RING_PLANE + own.in_ring];
             }
             const float4 centre = in_x[RADIUS];
@@ -134,9 +148,9 @@ KERNEL(step, Step, 2) {
             const float4* others = queue + 2 * queue_slot * THREADS;
             at4(a.next + x * cells.plane() + own.in_plane) =
                 centre + centre - others[0] + others[THREADS] * laplacian;
-#pragma unroll
-            for (int i = 0; i < RADIUS; i++) in_x[i] = in_x[i + 1];
         }
+#pragma unroll
+        for (int i = 0; i < RADIUS; i++) in_x[i] = in_x[i + 1];
         slot = wrapped(slot + 1, RING), queue_slot = wrapped(queue_slot + 1, QUEUE);
     }
 }
@@ -151,7 +165,7 @@ KERNEL(step, Step, 3) {
     const unsigned tiles_in_z = (cells.depths + TILE_DEPTHS - 1) / TILE_DEPTHS;
     const int x = blockIdx.x / tiles_in_z * a.tile_planes + threadIdx.x / TILE_QUADS;
     const int z = blockIdx.x % tiles_in_z * TILE_DEPTHS + threadIdx.x % TILE_QUADS * 4;
-    if (x >= cells.planes || z >= cells.depths) return;
+    if (x >= cells.planes || z >= cells.depths || !is_computed(cells, spans_of(a), x, 0, z)) return;
 
     const Offset cell = cells.offset(x, 0, z);
     const float* here = a.now + cell;

@@ -1,6 +1,7 @@
 //! A wavefield on the device, and its steps.
 
 use super::boxes::Boxes;
+use super::frames::Spans;
 use super::layers::{Layer, LayerArguments, TABLE_WIDTH};
 use super::layout::{Layout, QUAD};
 use super::lives::{Life, Lives};
@@ -8,7 +9,7 @@ use super::stations::{Firing, FiringArguments, Stations};
 use crate::Error;
 use crate::driver::{Address, Buffer, Gpu, Graph, Kernel, Launch, Program, THREADS};
 use echolith_wave::scheme::{CENTRE, FIRST, RADIUS, SECOND};
-use echolith_wave::{Absorber, Footprint, Medium};
+use echolith_wave::{Absorber, Footprint, Medium, Reach};
 use std::collections::HashMap;
 use std::rc::Rc;
 
@@ -31,6 +32,7 @@ pub fn program(solid: bool, free_surface: bool) -> Program {
     let mut program = Program::new("step", FILES)
         .with("SOLID", solid)
         .with("FREE_SURFACE", free_surface)
+        .with("REACH_BLOCK", Reach::BLOCK)
         .with("LAYER", Absorber::LAYER)
         .with("TABLE_WIDTH", TABLE_WIDTH)
         .with("TILE_DEPTHS", TILE_DEPTHS)
@@ -69,8 +71,11 @@ struct Step {
     courant_squared: Address,
     lives: Address,
     clock: Address,
+    spans: Address,
     tick: i32,
     tile_planes: i32,
+    span_steps: i32,
+    span_columns: i32,
 }
 
 #[repr(C)]
@@ -135,6 +140,7 @@ pub struct Field<'a> {
     clock: Buffer<i32>,
     firing: Option<Firing>,
     listening: Option<Stations>,
+    spans: Option<Rc<Spans>>,
     level: usize,
     /// 1 or −1.
     direction: isize,
@@ -162,6 +168,7 @@ impl<'a> Field<'a> {
             clock: gpu.memory.take(1)?,
             firing: None,
             listening: None,
+            spans: None,
             level: 0,
             direction: 1,
             steps: 0,
@@ -177,12 +184,20 @@ impl<'a> Field<'a> {
         level: usize,
         direction: isize,
     ) -> Result<(), Error> {
-        (self.firing, self.listening) = (firing, listening);
+        (self.firing, self.listening, self.spans) = (firing, listening, None);
         (self.level, self.direction, self.steps) = (level, direction, 0);
         self.graphs.clear();
         let gpu = self.earth.gpu;
         self.levels.iter().try_for_each(|level| gpu.stream.clear(level))?;
         self.layers.iter().flatten().try_for_each(|layer| layer.reset(gpu))
+    }
+
+    /// Starts at level 0, and computes just the cells of `spans`, as the CPU does. A snapshot's
+    /// outermost cells feel where computing stops, and so the illumination depends on it.
+    pub fn start_within(&mut self, sources: Firing, spans: &Rc<Spans>) -> Result<(), Error> {
+        self.start(Some(sources), None, 0, 1)?;
+        self.spans = Some(spans.clone());
+        Ok(())
     }
 
     /// Makes the earlier level the newest, so that further steps go back in time.
@@ -216,6 +231,7 @@ impl<'a> Field<'a> {
         let last_fired = if self.direction > 0 { end - 1 } else { self.level };
         assert!(self.firing.iter().all(|firing| last_fired < firing.stations.samples));
         assert!(self.listening.iter().all(|stations| end.max(self.level) < stations.samples));
+        assert!(self.spans.iter().all(|it| self.level / it.steps * it.columns < it.depths.count()));
         if !self.graphs.contains_key(&key) {
             self.graphs.insert(key, stream.graph((0..steps).flat_map(|step| self.launches(step)))?);
         }
@@ -250,6 +266,9 @@ impl<'a> Field<'a> {
             clock,
             tick,
             tile_planes,
+            spans: self.spans.as_ref().map_or(0, |spans| spans.depths.at(0)),
+            span_steps: self.spans.as_ref().map_or(0, |spans| spans.steps as i32),
+            span_columns: self.spans.as_ref().map_or(0, |spans| spans.columns as i32),
         };
         let mut launches = vec![earth.step.on(self.tile_lives.count(), arguments)];
         if let (Some(kernel), Some(stations)) = (&earth.fire, &self.firing) {

@@ -7,11 +7,15 @@ use crate::Error;
 use crate::driver::{Address, Buffer, Gpu};
 use echolith_grid::Window;
 use echolith_wave::Reach;
+use std::rc::Rc;
 
 const _: () = assert!(Reach::SPAN_STEP.is_multiple_of(QUAD));
 
 /// Floats in the least that the GPU reads or writes at once.
 const SECTOR: usize = 8;
+
+/// The CPU computes depths in whole lines of this many.
+const CPU_LINE: i32 = 16;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -54,14 +58,25 @@ struct FindSpans {
     spans: Address,
     /// Columns, blocks in each, snapshots, and levels between them.
     counts: [i32; 4],
+    earlier_levels: i32,
+    multiple: i32,
     top: i32,
     bottom: i32,
+}
+
+/// Depths for each column of the reach's blocks, in each run of steps from level 0.
+pub struct Spans {
+    pub depths: Buffer<[i32; 2]>,
+    pub steps: usize,
+    pub columns: usize,
 }
 
 pub struct Frames {
     /// Earliest first.
     pub all: Vec<Frame>,
     _spans: Buffer<[i32; 2]>,
+    /// The cells to compute in the steps that lead to each frame.
+    pub approaches: Rc<Spans>,
 }
 
 impl Frames {
@@ -80,12 +95,27 @@ impl Frames {
             lives: of_blocks.at(0),
             spans: spans.at(0),
             counts: [columns, lives.blocks[2], count, every].map(|count| count as i32),
+            earlier_levels: 0,
+            multiple: 1,
             top: (imaged[2].start / QUAD * QUAD) as i32,
             bottom: imaged[2].end.next_multiple_of(QUAD) as i32,
         };
         let kernel = gpu.kernel(&boxes::program(), "find_spans", 0)?;
-        // SAFETY: there is a life for each block, and a span for each column of each snapshot.
-        unsafe { gpu.stream.run(kernel.on(boxes::blocks_for([columns, 1, count]), arguments))? };
+        let approaches = Spans { depths: gpu.memory.take(count * columns)?, steps: every, columns };
+        let for_approaches = FindSpans {
+            spans: approaches.depths.at(0),
+            earlier_levels: every as i32,
+            multiple: CPU_LINE,
+            top: 0,
+            bottom: i32::MAX,
+            ..arguments
+        };
+        for arguments in [arguments, for_approaches] {
+            // SAFETY: there is a life for each block, and a span for each column of each snapshot.
+            unsafe {
+                gpu.stream.run(kernel.on(boxes::blocks_for([columns, 1, count]), arguments))?
+            };
+        }
 
         let frame = |(index, mut window): (usize, Window)| {
             let depths = &mut window[2];
@@ -98,6 +128,10 @@ impl Frames {
             }
         };
         let bounds = lives.bounds((1..=count).map(|snapshot| snapshot * every), imaged);
-        Ok(Self { all: bounds.into_iter().enumerate().map(frame).collect(), _spans: spans })
+        Ok(Self {
+            all: bounds.into_iter().enumerate().map(frame).collect(),
+            _spans: spans,
+            approaches: Rc::new(approaches),
+        })
     }
 }

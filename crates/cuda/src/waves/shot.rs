@@ -139,7 +139,7 @@ impl Propagator for CudaShot<'_> {
                 Storage::Boundary
             }
             Kept::Frames(all) => {
-                field.start(Some(sources), None, 0, 1)?;
+                field.start_within(sources, &frames.approaches)?;
                 let mut start = 0;
                 for frame in &frames.all {
                     field.advance(shot.snapshot_every)?;
@@ -153,7 +153,7 @@ impl Propagator for CudaShot<'_> {
                 Storage::Memory
             }
             Kept::Packed(stack) => {
-                field.start(Some(sources), None, 0, 1)?;
+                field.start_within(sources, &frames.approaches)?;
                 for frame in &frames.all {
                     field.advance(shot.snapshot_every)?;
                     if frame.floats() > 0 {

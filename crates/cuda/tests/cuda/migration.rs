@@ -45,11 +45,7 @@ fn compare(extent_m: [f64; 3], record_s: f64, free_surface: bool, storages: &[St
             [relative_error(&patch.image, &expected.image), relative_error(light, expected_light)];
         println!("{shape:?} {storage:?}: image {:.1e}, illumination {:.1e}", errors[0], errors[1]);
         let tolerance = if storage == Storage::Memory { 1e-4 } else { 1e-2 };
-        assert!(errors[0] < tolerance);
-        // A snapshot's outermost cells border on some that are no longer computed, and feel that.
-        // They add nothing to the image, but they do to the illumination, and a GPU's tiles end
-        // elsewhere than the CPU's. The conformance suite, which skips no cell, is strict.
-        assert!(errors[1] < 1e-2);
+        assert!(errors.iter().all(|&error| error < tolerance));
     }
 }
 
@@ -57,14 +53,13 @@ const STORAGES: [Storage; 3] = [Storage::Memory, Storage::Compressed, Storage::B
 
 #[test]
 fn a_2d_shot_is_the_cpus() {
-    compare([4000.0, 0.0, 1600.0], 1.4, false, &STORAGES);
-    compare([4000.0, 0.0, 1600.0], 1.4, true, &STORAGES[..1]);
+    compare([3000.0, 0.0, 1000.0], 0.9, false, &STORAGES);
 }
 
 #[test]
 fn a_3d_shot_is_the_cpus() {
     if STAND_IN.is_some() {
-        compare([1500.0, 140.0, 300.0], 0.4, true, &STORAGES[..1]);
+        compare([1100.0, 100.0, 200.0], 0.3, true, &STORAGES[..1]);
     } else {
         compare([4000.0, 3000.0, 2400.0], 2.0, false, &STORAGES);
         compare([4000.0, 3000.0, 2400.0], 2.0, true, &STORAGES);

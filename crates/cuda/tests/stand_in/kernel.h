@@ -11,7 +11,7 @@
         [](const void* a) { name##_body(*(const Arguments*)a); }, sizeof(Arguments), THREADS}; \
     static void name##_body(const Arguments& a)
 
-#define INLINE inline
+#define INLINE inline __attribute__((always_inline))
 // One block runs at a time, so a static is shared by exactly its threads.
 #define __shared__ alignas(16) static
 #define threadIdx (stand_in::thread_index)

@@ -18,7 +18,8 @@ void* shared_memory;
 namespace {
 
 constexpr unsigned MOST_THREADS = 1024;
-constexpr size_t STACK_BYTES = 64 << 10;
+// No power of two, or the tops of all the stacks would share a few sets of the cache.
+constexpr size_t STACK_BYTES = (64 << 10) + 13 * 64;
 
 struct Copy {
     void* to;

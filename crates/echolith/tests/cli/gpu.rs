@@ -10,14 +10,14 @@ use std::fs;
 use std::process::Command;
 use tempfile::TempDir;
 
-const COMMON: &str = "velocity = { file = 'v.bin', shape = [120, 50], spacing = [10, 10] }
+const COMMON: &str = "velocity = { file = 'v.bin', shape = [120, 30], spacing = [10, 10] }
 wavelet.ricker_hz = 12
 ";
 const SURVEY: &str = "output.dir = 'data'
 [survey]
-sources = { first = [200, 10], step = 70, count = 12 }
+sources = { first = [200, 10], step = 100, count = 8 }
 receivers = { first = [0, 10], step = 30, count = 40 }
-record_s = 0.6
+record_s = 0.4
 interval_s = 0.004
 ";
 
@@ -28,7 +28,7 @@ impl Site {
     fn new() -> Self {
         let site = Self(tempfile::tempdir().unwrap());
         let write = |name, bytes: &[u8]| fs::write(site.0.path().join(name), bytes).unwrap();
-        let velocity = (0..120 * 50).map(|cell| if cell % 50 < 25 { 2000_f32 } else { 2500.0 });
+        let velocity = (0..120 * 30).map(|cell| if cell % 30 < 15 { 2000_f32 } else { 2500.0 });
         write("v.bin", &velocity.flat_map(f32::to_le_bytes).collect::<Vec<_>>());
         write("model.toml", format!("{COMMON}{SURVEY}").as_bytes());
         write("job.toml", format!("{COMMON}shots.files = ['data/shots.sgy']").as_bytes());
@@ -82,7 +82,7 @@ fn a_gpu_is_taken_unasked_and_gives_the_cpus_shots_and_image() {
     assert_says(&said, &["GPU 0 (Stand-in): 2 shot(s) at a time"]);
     assert!(relative_error(&image, &expected) < 1e-4);
 
-    let (image, said) = site.migrate("STAND_IN_MEMORY_BYTES=1200000", "--device cuda");
+    let (image, said) = site.migrate("STAND_IN_MEMORY_BYTES=650000", "--device cuda");
     assert_says(&said, &["source wavefield compressed"]);
     assert!(relative_error(&image, &expected) < 1e-2);
 
