@@ -107,6 +107,7 @@ impl Claim {
             && (1..=options.spill_bytes).contains(&overflow_bytes);
         let storage = if spills { Ok(Some(Storage::Compressed)) } else { on_gpu(lanes) }
             .map_err(|needed_bytes| refuse(needed_bytes, "GPU memory", gpu_bytes(lanes)))?;
+        super::check_scratch(storage, workload)?;
         // Snapshots that compress badly may take all that they are allowed.
         let may_spill = matches!(storage, Some(Storage::Compressed | Storage::Disk));
         let spilled_bytes =

@@ -100,6 +100,18 @@ impl Lane {
     }
 }
 
+/// Compressed snapshots may overflow to the scratch folder at any shot, so it is tried first.
+fn check_scratch(storage: Option<Storage>, workload: &Workload) -> Result<()> {
+    if matches!(storage, Some(Storage::Compressed | Storage::Disk)) {
+        let folder = &workload.options.scratch;
+        let advice = || {
+            format!("cannot write scratch files in {}; set migrate.scratch_dir", folder.display())
+        };
+        tempfile::tempfile_in(folder).with_context(advice).map_err(bad_input)?;
+    }
+    Ok(())
+}
+
 /// How a process will work through its shots.
 #[derive(Clone, Debug)]
 pub struct Allotment {
@@ -146,16 +158,7 @@ impl Allotment {
                 ByteSize(budget_bytes).display().si(),
             ))
         })?;
-        if matches!(storage, Some(Storage::Compressed | Storage::Disk)) {
-            let folder = &workload.options.scratch;
-            let advice = || {
-                format!(
-                    "cannot write scratch files in {}; set migrate.scratch_dir",
-                    folder.display()
-                )
-            };
-            tempfile::tempfile_in(folder).with_context(advice).map_err(bad_input)?;
-        }
+        check_scratch(storage, workload)?;
         let memory_bytes =
             workload.shared_bytes + lanes as u64 * (workload.lane_bytes + device_bytes);
         let options = Options { memory_bytes: for_device(lanes), ..workload.options.clone() };
