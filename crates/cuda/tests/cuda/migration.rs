@@ -5,7 +5,7 @@ use echolith_cuda::Options;
 use echolith_grid::{Gather, Grid, Traces, Volume, relative_error};
 use echolith_imaging::{Acoustics, Wavelet, migrate_shot, model_shot};
 use echolith_wave::Storage;
-use echolith_wave::cpu::Cpu;
+use echolith_wave::cpu::{self, Cpu};
 
 /// Models a dipping step under a spread at one side of the model, and migrates it.
 fn compare(extent_m: [f64; 3], record_s: f64, free_surface: bool, storages: &[Storage]) {
@@ -33,10 +33,9 @@ fn compare(extent_m: [f64; 3], record_s: f64, free_surface: bool, storages: &[St
     println!("{shape:?}: traces {error:.1e}");
     assert!(error < 1e-4);
 
-    let expected =
-        migrate_shot(&mut Cpu::default(), &acoustics, gather.clone(), &grid, false).unwrap();
-    assert_eq!(expected.storage, Storage::Memory);
     for &storage in storages {
+        let mut cpu = Cpu::new(cpu::Options { storage: Some(storage), ..Default::default() });
+        let expected = migrate_shot(&mut cpu, &acoustics, gather.clone(), &grid, false).unwrap();
         let mut gpu = gpu(Options { storage: Some(storage), ..Options::default() });
         let patch = migrate_shot(&mut gpu, &acoustics, gather.clone(), &grid, false).unwrap();
         let [light, expected_light] =
