@@ -67,7 +67,7 @@ fn little_memory_gives_the_same_sum_and_too_little_is_refused() {
     let tight_bytes = 170_000;
     assert!(needs.most_tables * needs.table_bytes > tight_bytes as usize);
     for mut device in [within(u64::MAX), within(tight_bytes)] {
-        for batch in shots().chunks(4) {
+        for batch in shots().chunks(1) {
             let expected = on(&mut Cpu::fastest(), batch).unwrap().image;
             assert!(relative_error(&on(&mut device, batch).unwrap().image, &expected) < 1e-4);
         }

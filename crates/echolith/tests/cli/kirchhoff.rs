@@ -250,8 +250,8 @@ fn bad_settings_are_refused_by_name() {
     assert!(!job.path("out/image.sgy").exists());
 }
 
-/// The default image of a published job, which is not part of the project.
-fn published(name: &str, method: &str) -> Option<Section> {
+/// The image of a published job, which is not part of the project.
+fn published(name: &str, words: &str) -> Option<Section> {
     let job = Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("../../../shared/data")
         .join(name)
@@ -261,7 +261,8 @@ fn published(name: &str, method: &str) -> Option<Section> {
         return None;
     }
     let out = tempfile::tempdir().unwrap();
-    let mut command = command_for("migrate", &job, &format!("migrate.method={method}"));
+    let mut command =
+        command_for("migrate", &job, &format!("migrate.method=kirchhoff-depth {words}"));
     command.arg("--set").arg(format!("output.dir={}", out.path().display()));
     succeed(command);
     Some(Section::read(&out.path().join("image.sgy")))
@@ -269,7 +270,8 @@ fn published(name: &str, method: &str) -> Option<Section> {
 
 #[test]
 fn reflectors_under_topography_image_within_twenty_metres() {
-    let Some(image) = published("topo", "kirchhoff-depth") else { return };
+    // Its sources are points.
+    let Some(image) = published("topo", "conditioning.point_to_line=true") else { return };
     // Flat, and dipping at 45° and 60° each way. The grid starts at (2000, −500) m.
     let flat = [[3400, 750], [4050, 1000], [5000, 1250], [5950, 1000], [6600, 750]];
     for [x, z] in flat.into_iter().chain([[3700, 950], [6300, 950], [4350, 1173], [5650, 1173]]) {
@@ -282,7 +284,7 @@ fn reflectors_under_topography_image_within_twenty_metres() {
 
 #[test]
 fn a_field_shot_puts_the_seabed_at_its_published_depth() {
-    let Some(image) = published("ogs", "kirchhoff-depth") else { return };
+    let Some(image) = published("ogs", "") else { return };
     for x in (4000..=4400).step_by(100) {
         let found_m = 5.0 * image.peak(x / 25, 480..512);
         println!("at {x} m: {found_m:.1} m");
