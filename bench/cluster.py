@@ -1,7 +1,7 @@
 """Measures what docs/cluster.md quotes: rank 0 behind a slow link, and rank 0's memory.
 
     python bench/cluster.py link      five testbed hosts, 400 shots that each light a quarter
-    python bench/cluster.py memory    500, 5,000 and 200,000 tiny shots on three ranks
+    python bench/cluster.py memory    500 and 5,000 tiny shots on three ranks
 
 Build first with `cargo build --release`. It needs Open MPI 4 and what the testbed needs.
 """
@@ -96,7 +96,7 @@ def main() -> None:
     parser.add_argument("what", choices=["link", "memory"])
     parser.add_argument("--echolith", type=Path, default=PROJECT / "target/release/echolith")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--shots", type=int, nargs="+", default=[500, 5000, 200_000])
+    parser.add_argument("--shots", type=int, nargs="+", default=[500, 5000])
     arguments = parser.parse_args()
     echolith = str(arguments.echolith.resolve())
     with tempfile.TemporaryDirectory() as folder:

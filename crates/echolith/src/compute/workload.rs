@@ -17,6 +17,9 @@ pub const PROGRAM_BYTES: u64 = 22_000_000;
 /// An MPI library and the messages in flight.
 pub const MPI_BYTES: u64 = 40_000_000;
 
+/// Plans are large, so memory would follow the survey if all were held.
+const PLANS_AT_ONCE: usize = 256;
+
 pub struct Workload {
     /// Of each shot, in cell updates.
     pub costs: Vec<f64>,
@@ -77,22 +80,30 @@ impl Workload {
             let lane_bytes = plan.host_bytes() + result_bytes;
             Ok((plan, lane_bytes))
         };
-        let plans: Vec<Result<_>> =
-            (0..survey.shot_count()).into_par_iter().map(plan_shot).collect();
-        let plans = plans.into_iter().collect::<Result<Vec<_>>>().map_err(bad_input)?;
-        let needs = plans.iter().map(|(plan, _)| Needs::at_most(&plan.size)).reduce(Needs::most);
-        let largest =
-            plans.iter().map(|(plan, _)| plan).max_by(|a, b| a.updates().total_cmp(&b.updates()));
-        let (needs, largest) =
-            needs.zip(largest.cloned()).context("the job has no shots").map_err(bad_input)?;
+        let (mut costs, mut lane_bytes) = (Vec::with_capacity(survey.shot_count()), 0);
+        let mut most: Option<(Needs, Plan)> = None;
+        for first in (0..survey.shot_count()).step_by(PLANS_AT_ONCE) {
+            let shots = first..survey.shot_count().min(first + PLANS_AT_ONCE);
+            for planned in shots.into_par_iter().map(plan_shot).collect::<Vec<Result<_>>>() {
+                let (plan, bytes) = planned.map_err(bad_input)?;
+                costs.push(plan.updates());
+                lane_bytes = bytes.max(lane_bytes);
+                let own = Needs::at_most(&plan.size);
+                most = Some(match most {
+                    Some((needs, top)) if top.updates() > plan.updates() => (needs.most(own), top),
+                    Some((needs, _)) => (needs.most(own), plan),
+                    None => (own, plan),
+                });
+            }
+        }
+        let (needs, largest) = most.context("the job has no shots").map_err(bad_input)?;
         let stack_bytes =
-            Tiles::most_bytes(output_grid.shape, channels as usize, plans.len()) as u64;
-        let lane_bytes = plans.iter().map(|&(_, bytes)| bytes).max().unwrap_or(0);
+            Tiles::most_bytes(output_grid.shape, channels as usize, costs.len()) as u64;
         // Compensation holds two more volumes, at a time when the lanes hold no shot.
         let finishing_bytes = FLOAT * 2 * channels * output_grid.cells() as u64;
         let image_bytes = stack_bytes.max(finishing_bytes.saturating_sub(lane_bytes));
         Ok(Self {
-            costs: plans.iter().map(|(plan, _)| plan.updates()).collect(),
+            costs,
             largest,
             needs,
             shared_bytes: PROGRAM_BYTES + FLOAT * model.velocity.values.len() as u64 + image_bytes,
