@@ -70,7 +70,7 @@ fn an_exact_reflection_images_as_a_positive_peak_at_its_depth() {
 
 #[test]
 fn a_modelled_step_images_at_its_depth_direct_wave_and_all() {
-    for extent_m in [[2000.0, 0.0, 1000.0], [1200.0, 1200.0, 800.0]] {
+    for extent_m in [[2000.0, 0.0, 1000.0], [2000.0, 2000.0, 700.0]] {
         let layered =
             Volume::from_fn(grid(extent_m), |[_, _, z]| if z < 505.0 { 2000.0 } else { 2400.0 });
         let upper = Volume::from_fn(layered.grid, |_| 2000.0);
