@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs what the tests need, then checks and tests everything. Arguments go to `cargo test`.
 # System packages are installed on Debian and its relatives; elsewhere, install their equivalents.
+# The cluster tests make network namespaces, which an unprivileged container forbids.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -13,6 +14,10 @@ if command -v apt-get >/dev/null && ! dpkg --status "${system_packages[@]}" >/de
   "${as_root[@]}" apt-get update --quiet
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install --yes --quiet --no-install-recommends "${system_packages[@]}"
+fi
+
+if ! { cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1; then
+  rustup component add rustfmt clippy
 fi
 
 tools=$PWD/target/test-tools

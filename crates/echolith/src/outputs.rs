@@ -30,6 +30,12 @@ pub fn provenance(job: &Job, what: &str) -> Vec<String> {
 
 /// Writes `image.sgy` and `image.png`.
 pub fn write_image(job: &Job, inputs: &Inputs, image: &Volume, shots: usize) -> Result<()> {
+    if image.values.iter().all(|&value| value == 0.0) {
+        eprintln!(
+            "warning: the image is zero everywhere; the traces may be empty, muted away or over \
+             before any wave arrives, or propagation.aperture_m may miss every output column"
+        );
+    }
     write(job, inputs, image, &job.output.dir.join("image"), &format!("{shots} shots"))
 }
 

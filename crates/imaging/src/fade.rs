@@ -24,8 +24,8 @@ pub fn at_aperture(image: &mut Volume, spread: &Spread, acoustics: &Acoustics) {
     });
 }
 
-/// The weights are kept on nodes this many computing cells apart: five to a peak wavelength.
-const NODE_CELLS: usize = 2;
+/// The weights are kept on a grid with this many nodes to a dominant wavelength.
+const NODES_PER_WAVELENGTH: f64 = 5.0;
 
 /// In nodes, where the image begins and where it is whole. The direct wave, fired back from the
 /// receivers, comes to a long focus under the source, so that needs more room.
@@ -34,10 +34,19 @@ const AROUND_SOURCE: [usize; 2] = [3, 10];
 
 /// Fades an image on the computing grid near the stations. Both wavefields are singular there, and
 /// the Laplacian turns that into a false reflector, far brighter than any true one.
-pub fn near_stations(image: &mut Volume, source_m: Point, receivers_m: &[Point]) {
-    let grid = image.grid;
-    let shape = grid.shape.map(|cells| (cells - 1).div_ceil(NODE_CELLS) + 1);
-    let spacing_m = grid.spacing_m.map(|cell_m| cell_m * NODE_CELLS as f64);
+pub fn near_stations(
+    image: &mut Volume,
+    source_m: Point,
+    receivers_m: &[Point],
+    acoustics: &Acoustics,
+) {
+    let (grid, velocity) = (image.grid, acoustics.velocity);
+    let at_source_m_s = velocity.values[velocity.grid.index(nearest(&velocity.grid, &source_m))];
+    let wavelength_m = f64::from(at_source_m_s) / acoustics.wavelet.dominant_hz(acoustics.band);
+    let node_cells =
+        ((wavelength_m / NODES_PER_WAVELENGTH / grid.spacing_m[0]).round() as usize).max(2);
+    let shape = grid.shape.map(|cells| (cells - 1).div_ceil(node_cells) + 1);
+    let spacing_m = grid.spacing_m.map(|cell_m| cell_m * node_cells as f64);
     let mut weights = Volume::from_fn(Grid { spacing_m, shape, ..grid }, |_| 1.0);
     lower_around(&mut weights, &[source_m], AROUND_SOURCE);
     lower_around(&mut weights, receivers_m, AROUND_RECEIVERS);
@@ -47,12 +56,8 @@ pub fn near_stations(image: &mut Volume, source_m: Point, receivers_m: &[Point])
 }
 
 fn lower_around(weights: &mut Volume, stations_m: &[Point], [silent, clear]: [usize; 2]) {
-    let Grid { origin_m, spacing_m, shape } = weights.grid;
-    let node_of = |at: &Point| {
-        [0, 1, 2]
-            .map(|a| (((at[a] - origin_m[a]) / spacing_m[a]).round() as usize).min(shape[a] - 1))
-    };
-    let mut occupied: Vec<_> = stations_m.iter().map(node_of).collect();
+    let shape = weights.grid.shape;
+    let mut occupied: Vec<_> = stations_m.iter().map(|at| nearest(&weights.grid, at)).collect();
     occupied.sort_unstable();
     occupied.dedup();
     let weight_at =
@@ -67,4 +72,9 @@ fn lower_around(weights: &mut Volume, stations_m: &[Point], [silent, clear]: [us
             *weight = weight.min(by_squared_distance[squared]);
         });
     }
+}
+
+fn nearest(grid: &Grid, point_m: &Point) -> [usize; 3] {
+    let index = |axis: usize| (point_m[axis] - grid.origin_m[axis]) / grid.spacing_m[axis];
+    [0, 1, 2].map(|axis| (index(axis).round() as usize).min(grid.shape[axis] - 1))
 }

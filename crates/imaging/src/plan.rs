@@ -146,7 +146,10 @@ impl Plan {
     pub fn host_bytes(&self) -> u64 {
         let Size { grid, receivers, levels, .. } = self.size;
         let reach = 4 * grid.cells() / Reach::BLOCK.pow(grid.axes().len() as u32);
-        (size_of::<f32>() * (grid.cells() + reach + receivers * levels)
+        // Regridding a finer velocity holds more planes than the image, for which there is room.
+        let regridding =
+            self.aperture[0].len().saturating_sub(grid.shape[0]) * grid.shape[1] * grid.shape[2];
+        (size_of::<f32>() * (grid.cells() + regridding + reach + receivers * levels)
             + size_of::<Footprint>() * receivers) as u64
     }
 

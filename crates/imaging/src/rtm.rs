@@ -59,7 +59,7 @@ pub fn migrate_shot(
     }
     if !raw {
         image = without_backscatter(&image);
-        fade::near_stations(&mut image, gather.source_m, &gather.receivers_m);
+        fade::near_stations(&mut image, gather.source_m, &gather.receivers_m, acoustics);
     }
     let regrid = Regrid::new(image.grid, part, Interpolation::BandLimited);
     let mut image = image.regridded(&regrid, |value| value * snapshot_s * peak);

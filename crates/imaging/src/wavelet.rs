@@ -52,6 +52,14 @@ impl Wavelet {
         }
     }
 
+    /// The mean frequency of its energy in `band`.
+    pub(crate) fn dominant_hz(&self, band: Band) -> f64 {
+        let frequencies = (1..=200).map(|step| f64::from(step) / 200.0 * band.top_hz());
+        let energy = |hz| self.spectrum_in(band, hz, 0.0).norm_sqr();
+        frequencies.clone().map(|hz| hz * energy(hz)).sum::<f64>()
+            / frequencies.map(energy).sum::<f64>()
+    }
+
     /// Times outside which it is negligible.
     fn support_s(&self) -> [f64; 2] {
         match *self {

@@ -1,6 +1,6 @@
 //! `echolith bench`: times parts of the engine.
 
-use crate::compute::{Flags, Tenancy};
+use crate::compute::{DeviceChoice, Flags, Tenancy};
 use crate::failure::bad_input;
 use anyhow::{Result, anyhow};
 use bytesize::ByteSize;
@@ -23,7 +23,7 @@ pub struct Arguments {
     /// Time steps
     #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
     steps: u32,
-    /// The CPU's instruction set: avx512, avx2, neon or portable [default: the fastest]
+    /// Time the CPU with this instruction set: avx512, avx2, neon or portable [default: the fastest]
     #[arg(long, value_name = "SET", value_parser = parse_instructions)]
     instructions: Option<Instructions>,
     /// Print JSON
@@ -42,7 +42,10 @@ fn parse_instructions(name: &str) -> Result<Instructions, String> {
 }
 
 pub fn run(Benchmark::Kernel(arguments): Benchmark) -> Result<()> {
-    let Arguments { shape: given, steps, instructions, json, compute } = arguments;
+    let Arguments { shape: given, steps, instructions, json, mut compute } = arguments;
+    if instructions.is_some() {
+        compute.device = DeviceChoice::Cpu;
+    }
     let shape = match given[..] {
         [x, z] => [x, 1, z],
         [x, y, z] => [x, y, z],

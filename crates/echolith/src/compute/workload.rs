@@ -77,7 +77,9 @@ impl Workload {
             } else {
                 gather_bytes.max(patch_bytes * 3 / 2)
             };
-            let lane_bytes = plan.host_bytes() + result_bytes;
+            let is_uneven = survey.tally().receiver_depth_m.width() > 0.0;
+            let uneven_bytes = if is_uneven { Needs::for_uneven_receivers(&plan.size) } else { 0 };
+            let lane_bytes = plan.host_bytes() + result_bytes + uneven_bytes;
             Ok((plan, lane_bytes))
         };
         let (mut costs, mut lane_bytes) = (Vec::with_capacity(survey.shot_count()), 0);

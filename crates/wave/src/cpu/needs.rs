@@ -1,5 +1,6 @@
 //! The memory that a shot takes on the CPU, and the choice of storage that follows from it.
 
+use super::columns::Column;
 use super::field::Field;
 use crate::{Footprint, Medium, Shell, Size, Storage};
 
@@ -31,6 +32,14 @@ impl Needs {
             snapshots: frame * (size.levels / size.snapshot_every) as u64,
             shell: (shell.floats_per_level() * shell.saved_levels()) as u64 * FLOAT,
         }
+    }
+
+    /// What receivers take besides, if their depths differ so that they share no columns.
+    pub fn for_uneven_receivers(size: &Size) -> u64 {
+        let columns = size.receivers * Footprint::WIDTH.pow(size.grid.axes().len() as u32 - 1);
+        // A column, where its links start, and its samples for one advance.
+        (columns * (size_of::<Column>() + size_of::<usize>())) as u64
+            + FLOAT * (columns * size.snapshot_every.max(18)) as u64
     }
 
     /// Enough for either of two shots.
