@@ -19,9 +19,9 @@ pub enum Storage {
 impl Storage {
     pub const ALL: [Self; 4] = [Self::Memory, Self::Compressed, Self::Boundary, Self::Disk];
 
-    /// Of each compressed snapshot. A raw image would be within 1% at 40 dB; but the default one
-    /// takes away the direct wave, which holds nearly all the energy, and magnifies what is left.
-    pub const SNAPSHOT_SNR_DB: f64 = 76.0;
+    /// Of each compressed snapshot. A raw image would be within 1% at 40 dB; but the default one's
+    /// Laplacian favours white noise some 300-fold over the long waves in salt.
+    pub const SNAPSHOT_SNR_DB: f64 = 86.0;
 
     /// What compression is counted on to give. Snapshots that do worse overflow to the disk.
     pub const EXPECTED_RATIO: u64 = 8;

@@ -12,8 +12,8 @@ pub const HEADER_WORDS: usize = 4;
 const MARGIN_DB: f64 = 1.0;
 
 /// The step follows from the snapshot's energy, which holds the mean width of a coefficient under
-/// 19 bits at this ratio. The kernel refuses to overrun that in any case.
-const _: () = assert!(Storage::SNAPSHOT_SNR_DB <= 80.0);
+/// 21 bits at this ratio. The kernel refuses to overrun that in any case.
+const _: () = assert!(Storage::SNAPSHOT_SNR_DB <= 86.0);
 const MOST_WORDS_A_BLOCK: usize = BLOCK_CELLS * 11 / 16;
 
 pub fn program(solid: bool) -> Program {
