@@ -77,6 +77,14 @@ fn a_modelled_step_images_at_its_depth_direct_wave_and_all() {
         let mut gather = split_spread(&layered, 40.0, 1.2);
         gather.traces =
             model_shot(&mut Cpu::default(), &acoustics(&layered, DELAY_S, false), &gather).unwrap();
+        if layered.grid.is_3d() {
+            // The abrupt edges of a square spread focus under its middle, and in a single shot
+            // outshine the reflector there, so they are tapered.
+            let taper = |at_m: f64| (std::f64::consts::PI * at_m / extent_m[0]).sin() as f32;
+            for (trace, &[x, y, _]) in gather.traces.iter_mut().zip(&gather.receivers_m) {
+                trace.iter_mut().for_each(|value| *value *= taper(x) * taper(y));
+            }
+        }
         for velocity in [&upper, &layered] {
             let acoustics = acoustics(velocity, DELAY_S, false);
             assert_peak(
