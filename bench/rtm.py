@@ -170,7 +170,7 @@ def storage(bench: Bench) -> None:
 
 
 def large(bench: Bench) -> None:
-    """The cells of this model make a computing grid of 500 x 500 x 304. Runs once."""
+    """The cells of this model make a computing grid of 504 x 504 x 304. Runs once."""
     job = salt_job(bench.work / "large", (234, 234, 135), 50.0, 4.6, recorded_hz=3.0)
     print(bench.output(ECHOLITH, "check", job, "--memory", "4GB", "--json"))
     seconds = bench.migrate(job, "--memory", "4GB", "--set", "migrate.raw=false")
