@@ -311,13 +311,16 @@ impl SecondLook<'_> {
         let removed_share = |shot: usize| {
             let (mut gather, _) = self.edited(shot)?;
             let share = share_in(gather.clone());
+            if share <= LEAST_GROUND_ROLL {
+                return Ok(share);
+            }
             // A trace with a high gain stands out from the others too, but no longer once balanced.
             ground_roll::balance(&mut gather, self.reflected);
-            let balanced = if share > LEAST_GROUND_ROLL { share_in(gather) } else { share };
+            let balanced = share_in(gather);
             Ok(if balanced > LEAST_GROUND_ROLL / 2.0 { share } else { balanced })
         };
-        let shots = thinned(0..self.records.count(), GROUND_ROLL_SHOTS);
-        let share = median(shots.map(removed_share).collect::<Result<Vec<_>>>()?);
+        let shots: Vec<_> = thinned(0..self.records.count(), GROUND_ROLL_SHOTS).collect();
+        let share = median(shots.into_par_iter().map(removed_share).collect::<Result<Vec<_>>>()?);
         let value = if share > LEAST_GROUND_ROLL { "turned down" } else { "none to speak of" };
         let evidence = format!(
             "slow waves have {:.0}% of the energy after the direct wave",

@@ -56,9 +56,10 @@ pub fn correlation(a: &[f32], b: &[f32]) -> f64 {
 
 /// The mean of the squares within `half` samples of each.
 pub fn running_power(values: &[f32], half: usize) -> Vec<f64> {
-    let mut sums = vec![0.0];
-    for &value in values {
-        sums.push(sums[sums.len() - 1] + f64::from(value).powi(2));
+    let (mut sums, mut sum) = (vec![0.0; values.len() + 1], 0.0);
+    for (to, &value) in sums[1..].iter_mut().zip(values) {
+        sum += f64::from(value).powi(2);
+        *to = sum;
     }
     let around = |at: usize| (at.saturating_sub(half), values.len().min(at + half + 1));
     let mean = |(first, end): (usize, usize)| (sums[end] - sums[first]) / (end - first) as f64;

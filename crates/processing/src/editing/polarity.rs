@@ -18,6 +18,9 @@ const CONFIRMING: usize = 4;
 /// voted so too, and if they could not tell. Noise alone stays under the least likeness.
 const MARGINS: [f32; 2] = [0.06, 0.1];
 const LEAST_LATE_LIKENESS: f32 = 0.4;
+/// A trace is not judged if most of its energy lies within so many periods of its end: half an event
+/// has no polarity.
+const CUT_OFF_PERIODS: f64 = 2.0;
 const SAMPLES_A_PERIOD: f64 = 8.0;
 const MOST_LAG_PERIODS: f64 = 3.0;
 
@@ -65,7 +68,9 @@ pub(super) fn restore(
     };
     // First arrivals are the loudest, but they may ring and be aliased. So the later ones decide.
     let is_reversed = |&own: &usize| {
-        let Some(margin) = margin(own) else { return false };
+        let cut_off = thin[own].len().saturating_sub((CUT_OFF_PERIODS * period) as usize / stride);
+        let is_whole = || dot(&thin[own][cut_off..], &thin[own][cut_off..]) < 0.5;
+        let Some(margin) = margin(own).filter(|_| is_whole()) else { return false };
         let (late, mut sums) = (normalised(traces.trace(own), LATE_GAIN_POWER), [0.0; 2]);
         for other in neighbours[own].iter().take(CONFIRMING) {
             let found =

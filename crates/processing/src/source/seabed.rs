@@ -10,6 +10,7 @@ use crate::statistics::{Line, correlation, median, running_power};
 use crate::water::RecordedSeabed;
 use echolith_grid::dot;
 use echolith_imaging::ramp;
+use rayon::prelude::*;
 
 /// Of each shot, so many nearest traces give the waveform. All show the moveout.
 const TRACES_A_SHOT: usize = 6;
@@ -35,34 +36,70 @@ pub struct Seabed {
     pub coherence: f64,
 }
 
-fn pick(trace: &NearTrace, after_s: f64, period: f64) -> Option<f64> {
-    let powers = running_power(&trace.values, (period / 2.0) as usize);
-    let amplitude = |at: usize| powers[at].max(0.0).sqrt() * trace.time_s(at);
-    let later = ((after_s - trace.start_s) / trace.interval_s) as usize..powers.len();
-    let least = LEAST_SHARE * later.clone().map(amplitude).fold(0.0, f64::max);
-    let first = later.clone().find(|&at| amplitude(at) > least)?;
-    // What is already there when the direct wave ends cannot be told from it.
-    let event = first..later.end.min(first + (2.5 * period) as usize);
-    let strongest = event.max_by(|&a, &b| powers[a].total_cmp(&powers[b]))?;
-    (first > later.start).then(|| trace.time_s(strongest))
+/// A trace after its direct wave.
+struct Later {
+    trace: NearTrace,
+    /// Its place among the shot's traces, the nearest first.
+    rank: usize,
+    after_s: f64,
+    first: usize,
+    /// From sample `first` on.
+    powers: Vec<f64>,
+}
+
+impl Later {
+    fn of(mut trace: NearTrace, rank: usize, direct: &DirectWave, period: f64) -> Self {
+        let after_s = direct.subtract_from(&mut trace);
+        let first = ((after_s - trace.start_s) / trace.interval_s) as usize;
+        let mut powers = running_power(&trace.values, (period / 2.0) as usize);
+        powers.drain(..first.min(powers.len()));
+        Self { trace, rank, after_s, first, powers }
+    }
+
+    /// The powers with spreading undone.
+    fn gained(&self) -> impl Iterator<Item = f64> {
+        let times_s = (self.first..).map(|at| self.trace.time_s(at));
+        self.powers.iter().zip(times_s).map(|(power, time_s)| power * time_s * time_s)
+    }
+
+    fn strongest(&self) -> f64 {
+        self.gained().fold(0.0, f64::max)
+    }
+
+    /// The time of the first event. `usual` is the median of all traces' strongest, so that a bright
+    /// body under some shots, such as salt, does not hide their seabed.
+    fn pick(&self, usual: f64, period: f64) -> Option<f64> {
+        let least = LEAST_SHARE.powi(2) * self.strongest().min(usual);
+        // What is already there when the direct wave ends cannot be told from it.
+        let first = self.gained().position(|power| power > least).filter(|&first| first > 0)?;
+        let event = first..self.powers.len().min(first + (2.5 * period) as usize);
+        let strongest = event.max_by(|&a, &b| self.powers[a].total_cmp(&self.powers[b]))?;
+        Some(self.trace.time_s(self.first + strongest))
+    }
 }
 
 impl Seabed {
     pub fn find(traces: &[NearTrace], direct: &DirectWave, period_s: f64) -> Option<Self> {
         let period = period_s / traces.first()?.interval_s;
-        let (mut picks, mut moveouts, mut ends, mut tried) =
-            (Vec::new(), Vec::new(), Vec::new(), 0);
-        for shot in traces.chunk_by(|a, b| a.shot == b.shot) {
+        let nearest_first = |shot: &[NearTrace]| -> Vec<Later> {
             let mut nearest = shot.to_vec();
             nearest.sort_by(|a, b| a.offset_m().total_cmp(&b.offset_m()));
+            let ranked = nearest.into_iter().enumerate();
+            ranked.map(|(rank, trace)| Later::of(trace, rank, direct, period)).collect()
+        };
+        let shots: Vec<_> =
+            traces.par_chunk_by(|a, b| a.shot == b.shot).map(nearest_first).collect();
+        let near = || shots.iter().flatten().filter(|later| later.rank < TRACES_A_SHOT);
+        let (tried, usual) = (near().count(), median(near().map(Later::strongest)));
+        let ends: Vec<_> =
+            shots.iter().map(|shot| [shot[0].trace.offset_m(), shot[0].after_s]).collect();
+        let (mut picks, mut moveouts) = (Vec::new(), Vec::new());
+        for shot in shots {
             let mut moveout = Vec::new();
-            tried += nearest.len().min(TRACES_A_SHOT);
-            for (rank, mut trace) in nearest.into_iter().enumerate() {
-                let after_s = direct.subtract_from(&mut trace);
-                ends.extend((rank == 0).then_some([trace.offset_m(), after_s]));
-                let Some(time_s) = pick(&trace, after_s, period) else { continue };
-                moveout.push([trace.offset_m(), time_s]);
-                picks.extend((rank < TRACES_A_SHOT).then_some((trace, time_s)));
+            for later in shot {
+                let Some(time_s) = later.pick(usual, period) else { continue };
+                moveout.push([later.trace.offset_m(), time_s]);
+                picks.extend((later.rank < TRACES_A_SHOT).then_some((later.trace, time_s)));
             }
             moveouts.push(moveout);
         }

@@ -97,3 +97,15 @@ fn a_trace_that_is_late_by_half_a_period_is_not_reversed() {
     file.traces.iter_mut().step_by(7).for_each(|trace| trace.samples.rotate_right(8));
     assert_eq!(Site::uniform(&file, 2000.0).check(KNOWN)["edits"], serde_json::json!([]));
 }
+
+#[test]
+fn traces_that_end_as_the_first_wave_arrives_are_not_judged() {
+    // As a modeller leaves them: nothing but a ripple in the last samples, of any sign.
+    let mut file = clean();
+    for (channel, trace) in file.traces[CHANNELS - 10..CHANNELS].iter_mut().enumerate() {
+        let sign = if channel == 5 { -1e-8 } else { 1e-8 };
+        let last_s = |at: usize| 0.004 * (at as f64 - 246.0);
+        trace.samples = (0..250).map(|at| sign * ricker(15.0, last_s(at))).collect();
+    }
+    assert_eq!(Site::uniform(&file, 2000.0).check(KNOWN)["edits"], serde_json::json!([]));
+}

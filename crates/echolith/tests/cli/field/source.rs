@@ -176,3 +176,22 @@ fn modelled_shots_need_no_keys_whatever_their_wavelet_and_surface() {
         site.assert_in_place(700.0, &[505.0], 2000.0 / 14.0, "--set shots.files=data/shots.sgy");
     }
 }
+
+#[test]
+fn a_bright_body_under_some_shots_is_not_taken_for_the_seabed() {
+    let at = line((600..1401).step_by(50), (1..30).map(|it| -20 * it), |_, _| 10.0);
+    let paths = |at: &Stations| {
+        let bright = if at.record > 12 { 0.9 } else { 0.0 };
+        let reflections = [(300.0, 0.05), (600.0, bright)];
+        let reflections = reflections.map(|(z, strength)| (at.reflected_m(z, [1.0; 2]), strength));
+        [&reflections[..], &[(at.direct_m(), 1.0)]].concat()
+    };
+    let file = shots(&at, (1500.0, 290), |time_s| ricker(18.0, time_s - 0.1), paths);
+    let checked = Site::uniform(&file, 1500.0).check("");
+    let depths = measured(&checked, "seabed").unwrap().split(' ').filter_map(|it| it.parse().ok());
+    let depths_m: Vec<f64> = depths.collect();
+    assert!(
+        depths_m.len() == 2 && depths_m.iter().all(|z| (z - 300.0).abs() < 10.0),
+        "{depths_m:?}"
+    );
+}
