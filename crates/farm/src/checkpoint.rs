@@ -12,7 +12,7 @@ use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::Path;
 
 const MAGIC: &[u8; 8] = b"ECHOCKPT";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// A digest of each input and setting that the sum depends on, by name.
 pub type Fingerprint = BTreeMap<String, u64>;
@@ -30,7 +30,7 @@ pub enum Error {
     Io(#[from] io::Error),
     #[error("it is damaged: {0}")]
     Damaged(String),
-    #[error("it has format version {0}, and this program reads version {VERSION}")]
+    #[error("it has format version {0}, and this program reads versions up to {VERSION}")]
     Version(u32),
     #[error("since it was written, these have changed: {}", .0.join(", "))]
     Changed(Vec<String>),
@@ -77,9 +77,11 @@ pub fn load<S: Portable>(
         return Err(Error::Damaged("it does not begin as a checkpoint does".into()));
     }
     let version = u32::from_le_bytes(read_array(&mut file)?);
-    if version != VERSION {
-        return Err(Error::Version(version));
-    }
+    let decode = match version {
+        1 => S::decode_version_1,
+        VERSION => S::decode,
+        _ => return Err(Error::Version(version)),
+    };
     let header: Header = postcard::from_bytes(&read_frame(&mut file)?)
         .map_err(|error| Error::Damaged(error.to_string()))?;
     if header.fingerprint != *fingerprint {
@@ -90,7 +92,7 @@ pub fn load<S: Portable>(
     }
     let mut sum = S::default();
     for _ in 0..header.pieces {
-        sum.add(S::decode(&read_frame(&mut file)?).map_err(Error::Damaged)?);
+        sum.add(decode(&read_frame(&mut file)?).map_err(Error::Damaged)?);
     }
     Ok(Some((header.done, sum)))
 }

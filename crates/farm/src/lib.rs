@@ -1,7 +1,7 @@
 //! Hands out tasks to ranks and sums their results, each exactly once, whatever dies.
 //!
 //! Internal to echolith, with no stable interface. A [`Round`] is one broadcast input, a list of
-//! tasks and one [`Sum`]. The scheduler is a state machine that does no I/O; [`run`] drives it
+//! tasks and one [`Sum`], which in a job is a [`Stack`]. The scheduler is a state machine that does no I/O; [`run`] drives it
 //! with threads over a [`Link`], and [`simulator`] drives it on virtual time. Nothing here knows
 //! seismology or MPI.
 
@@ -12,23 +12,23 @@ mod message;
 mod round;
 mod scheduler;
 pub mod simulator;
+mod stack;
 mod sum;
 mod tasks;
-mod tiles;
 mod tree;
 
 pub use driver::{
-    Arrival, Crew, Farm, Keeper, Lane, Link, Portable, Seat, Session, Settings, Shift, ThreadLink,
-    run,
+    Accumulator, Arrival, Farm, Link, Portable, RoundHandle, Session, Settings, Slot, ThreadLink,
+    WorkerFactory, run,
 };
-pub use input::{Chunk, Input, Shelf};
+pub use input::{Chunk, Input, SharedSegment};
 pub use message::{Channel, Usage};
 pub use round::{Collect, Ending, Notice, Outcome, Progress, RankReport, Round};
-pub use scheduler::Glance;
+pub use scheduler::ProgressSnapshot;
+pub use stack::{Array, Stack, Tiles};
 pub use sum::Sum;
 pub use tasks::{Task, TaskSet};
-pub use tiles::Tiles;
-pub use tree::{Place, Shape, Tree};
+pub use tree::{Location, Shape, Tree};
 
 /// A process of the job, counted from zero.
 pub type Rank = usize;

@@ -1,7 +1,7 @@
 //! What ranks say to each other.
 //!
-//! There are two channels between any two ranks, each in order: notes, which are small, and cargo,
-//! which may be gigabytes. A note never waits for cargo, so either may overtake the other.
+//! There are two channels between any two ranks, each in order: control messages, which are small,
+//! and payloads, which may be gigabytes. Neither waits for the other, so either may overtake.
 
 use crate::sum::Partial;
 use crate::{Chunk, Rank, Task};
@@ -13,8 +13,8 @@ pub(crate) type Ticket = u64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Channel {
-    Notes,
-    Cargo,
+    Control,
+    Payload,
 }
 
 /// What a rank has used, by its own count.
@@ -26,12 +26,12 @@ pub struct Usage {
 }
 
 pub(crate) enum Message<S> {
-    Note(Note),
-    Cargo(Cargo<S>),
+    Control(Control),
+    Payload(Payload<S>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Note {
+pub(crate) enum Control {
     Order(Order),
     Report(Report),
     /// To a child in the tree: send pieces below `until`.
@@ -56,6 +56,8 @@ pub(crate) enum Order {
     Begin {
         round: u64,
         chunks: usize,
+        /// How many of them, from the first, are as in the round before.
+        unchanged: usize,
         source: Rank,
     },
     /// Fetch the rest of the input from another rank.
@@ -98,8 +100,10 @@ pub(crate) enum Report {
     Beat(Usage),
     Ready {
         round: u64,
-        lanes: Result<usize, String>,
+        slots: Result<usize, String>,
     },
+    /// A task's input has come, and no longer takes the root's memory.
+    Received(Ticket),
     /// Each ticket gets one of these three.
     Done {
         ticket: Ticket,
@@ -118,7 +122,7 @@ pub(crate) enum Report {
     Bye(Usage),
 }
 
-pub(crate) enum Cargo<S> {
+pub(crate) enum Payload<S> {
     Chunk {
         round: u64,
         index: usize,
@@ -146,32 +150,32 @@ pub(crate) enum Cargo<S> {
 impl<S> Message<S> {
     pub fn channel(&self) -> Channel {
         match self {
-            Self::Note(_) => Channel::Notes,
-            Self::Cargo(_) => Channel::Cargo,
+            Self::Control(_) => Channel::Control,
+            Self::Payload(_) => Channel::Payload,
         }
     }
 }
 
-impl<S> From<Note> for Message<S> {
-    fn from(note: Note) -> Self {
-        Self::Note(note)
+impl<S> From<Control> for Message<S> {
+    fn from(control: Control) -> Self {
+        Self::Control(control)
     }
 }
 
 impl<S> From<Order> for Message<S> {
     fn from(order: Order) -> Self {
-        Note::Order(order).into()
+        Control::Order(order).into()
     }
 }
 
 impl<S> From<Report> for Message<S> {
     fn from(report: Report) -> Self {
-        Note::Report(report).into()
+        Control::Report(report).into()
     }
 }
 
-impl<S> From<Cargo<S>> for Message<S> {
-    fn from(cargo: Cargo<S>) -> Self {
-        Self::Cargo(cargo)
+impl<S> From<Payload<S>> for Message<S> {
+    fn from(payload: Payload<S>) -> Self {
+        Self::Payload(payload)
     }
 }

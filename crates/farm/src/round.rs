@@ -1,11 +1,11 @@
 //! What a round is given, and what it tells.
 
-use crate::{Input, Rank, Shape, Task, TaskSet, Tiles, Usage};
+use crate::{Array, Input, Rank, Shape, Stack, Task, TaskSet, Usage};
 
 /// One broadcast input, a list of tasks and one sum.
 #[derive(Clone)]
 pub struct Round {
-    /// What every rank needs to build its lanes.
+    /// What every rank needs to build its slots.
     pub input: Input,
     /// Each task's work, in any one unit. Costly tasks go first.
     pub costs: Vec<f64>,
@@ -24,10 +24,14 @@ pub struct Round {
     pub snr_db: Option<f64>,
     /// Each rank's rack or switch; empty if there is only one.
     pub groups: Vec<usize>,
+    /// How many results may be on their way straight to the root at once, and how many tasks' inputs
+    /// on their way from it. They bound its memory, however many ranks there are.
+    pub most_results_in_transit: usize,
+    pub most_inputs_in_transit: usize,
     pub checkpoint_s: f64,
     /// The ranks' sums are collected at this age too, and each time that the age has tripled until
     /// checkpoints take over, so that the total is worth a look early.
-    pub look_s: f64,
+    pub preview_s: f64,
     /// How often a task may fail, or be running on a rank that is lost.
     pub attempts: usize,
     /// Whether the round goes on without a task that has used up its attempts.
@@ -49,17 +53,20 @@ impl Round {
             most_pieces: 1,
             snr_db: None,
             groups: Vec::new(),
+            // Enough to fill the root's link.
+            most_results_in_transit: 8,
+            most_inputs_in_transit: usize::MAX,
             checkpoint_s: f64::INFINITY,
-            look_s: f64::INFINITY,
+            preview_s: f64::INFINITY,
             attempts: 3,
             skip_failed: false,
         }
     }
 
-    /// For a sum of [`Tiles`] on a grid of `shape`.
-    pub fn of_tiles(self, shape: [usize; 3], channels: usize) -> Self {
-        let (pieces, most_pieces) = (Tiles::pieces(shape, channels), Tiles::most_pieces(shape));
-        Self { pieces, most_pieces, sum_bytes: Tiles::most_bytes(shape, channels, 1), ..self }
+    /// For a [`Stack`] of these arrays.
+    pub fn of_arrays(self, arrays: &[Array]) -> Self {
+        let (pieces, most_pieces) = (Stack::pieces(arrays), Stack::most_pieces(arrays));
+        Self { pieces, most_pieces, sum_bytes: arrays.iter().map(Array::bytes).sum(), ..self }
     }
 }
 
@@ -85,7 +92,7 @@ pub enum Ending {
         task: Task,
         reason: String,
     },
-    /// A rank could not build its lanes.
+    /// A rank could not build its slots.
     Unfit {
         rank: Rank,
         reason: String,
@@ -123,7 +130,7 @@ pub enum Notice {
         rank: Rank,
     },
     /// The rank fails tasks that succeed elsewhere, and gets no more.
-    Benched {
+    Excluded {
         rank: Rank,
     },
     Retrying {
@@ -142,9 +149,9 @@ pub enum Notice {
 /// What a rank did, over all rounds.
 #[derive(Clone, Debug, Default)]
 pub struct RankReport {
-    pub lanes: usize,
+    pub slots: usize,
     pub tasks: usize,
-    /// The time that a lane spent on tasks, averaged over the lanes.
+    /// The time that a slot spent on tasks, averaged over the slots.
     pub computing_s: f64,
     /// The rest of the rounds' time.
     pub waiting_s: f64,

@@ -31,7 +31,7 @@ impl Shape {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Place {
+pub struct Location {
     pub group: usize,
     pub host: usize,
 }
@@ -46,16 +46,19 @@ impl Tree {
     /// first in their group, where the traffic is.
     pub fn new(
         shape: Shape,
-        places: &[Place],
+        locations: &[Location],
         members: &[Rank],
         is_relay: impl Fn(Rank) -> bool,
     ) -> Self {
-        let relay_hosts: BTreeSet<usize> =
-            members.iter().filter(|&&rank| is_relay(rank)).map(|&rank| places[rank].host).collect();
-        let home = places[ROOT];
+        let relay_hosts: BTreeSet<usize> = members
+            .iter()
+            .filter(|&&rank| is_relay(rank))
+            .map(|&rank| locations[rank].host)
+            .collect();
+        let home = locations[ROOT];
         let mut heads = members.to_vec();
         heads.sort_by_key(|&rank| {
-            let Place { group, host } = places[rank];
+            let Location { group, host } = locations[rank];
             let host_order = (host != home.host, !relay_hosts.contains(&host), host);
             (group != home.group, group, host_order, !is_relay(rank), rank)
         });
@@ -64,18 +67,18 @@ impl Tree {
             Shape::Binomial => |position| position & (position - 1),
             Shape::Binary => |position| position / 2,
             Shape::Chain => |position| position - 1,
-            Shape::Hierarchical => return Self::of_chains(places, heads),
+            Shape::Hierarchical => return Self::of_chains(locations, heads),
         };
         heads.insert(0, ROOT);
         Self { parents: (1..heads.len()).map(|at| (heads[at], heads[above(at)])).collect() }
     }
 
-    fn of_chains(places: &[Place], mut heads: Vec<Rank>) -> Self {
+    fn of_chains(locations: &[Location], mut heads: Vec<Rank>) -> Self {
         let mut tree = Self::default();
-        let levels: [fn(Place) -> usize; 3] = [|place| place.host, |place| place.group, |_| 0];
+        let levels: [fn(Location) -> usize; 3] = [|place| place.host, |place| place.group, |_| 0];
         for level in levels {
             heads = heads
-                .chunk_by(|&a, &b| level(places[a]) == level(places[b]))
+                .chunk_by(|&a, &b| level(locations[a]) == level(locations[b]))
                 .map(|line| tree.chain(line))
                 .collect();
         }
@@ -136,12 +139,12 @@ mod tests {
     #[test]
     fn one_sum_leaves_each_host_and_each_group() {
         // Ranks are dealt round the hosts, and hosts round the groups, so no order is given.
-        let places: Vec<Place> =
-            (0..1000).map(|rank| Place { host: rank % 120, group: rank % 120 % 5 }).collect();
+        let locations: Vec<Location> =
+            (0..1000).map(|rank| Location { host: rank % 120, group: rank % 120 % 5 }).collect();
         let members: Vec<Rank> = (1..1000).collect();
-        let tree = Tree::new(Shape::Hierarchical, &places, &members, |_| false);
-        let crossing = |level: fn(Place) -> usize| {
-            tree.edges().filter(|&(a, b)| level(places[a]) != level(places[b])).count()
+        let tree = Tree::new(Shape::Hierarchical, &locations, &members, |_| false);
+        let crossing = |level: fn(Location) -> usize| {
+            tree.edges().filter(|&(a, b)| level(locations[a]) != level(locations[b])).count()
         };
         assert_eq!(tree.edges().count(), 999);
         assert_eq!((crossing(|p| p.host), crossing(|p| p.group)), (119, 4));
@@ -151,16 +154,17 @@ mod tests {
 
     #[test]
     fn each_shape_has_its_depth() {
-        let places: Vec<Place> = (0..32).map(|host| Place { host, group: 0 }).collect();
+        let locations: Vec<Location> = (0..32).map(|host| Location { host, group: 0 }).collect();
         let members: Vec<Rank> = (1..32).collect();
-        let depths = Shape::ALL.map(|shape| Tree::new(shape, &places, &members, |_| false).depth());
+        let depths =
+            Shape::ALL.map(|shape| Tree::new(shape, &locations, &members, |_| false).depth());
         assert_eq!(depths, [16, 31, 5, 5, 1]);
     }
 
     #[test]
     fn a_relay_heads_its_group() {
-        let places: Vec<Place> = (0..5).map(|host| Place { host, group: 0 }).collect();
-        let tree = Tree::new(Shape::Hierarchical, &places, &[1, 2, 3, 4], |rank| rank == 3);
+        let locations: Vec<Location> = (0..5).map(|host| Location { host, group: 0 }).collect();
+        let tree = Tree::new(Shape::Hierarchical, &locations, &[1, 2, 3, 4], |rank| rank == 3);
         assert_eq!(tree.edges().collect::<Vec<_>>(), [(1, 3), (2, 1), (3, 0), (4, 2)]);
     }
 }

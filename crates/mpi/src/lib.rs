@@ -11,12 +11,12 @@ mod host_memory;
 mod library;
 mod link;
 mod peers;
-mod shelf;
+mod shared_segment;
 mod signals;
 
 pub use environment::{LIBRARY_VARIABLE, Launch};
 pub use host_memory::HostMemory;
 pub use link::{MpiLink, allowed_cores};
-pub use peers::{Floats, Lane, Peers, Pending, thread_cpu_s};
-pub use shelf::ShelvedFloats;
+pub use peers::{Floats, Peers, Pending, Tag, thread_cpu_s};
+pub use shared_segment::SharedFloats;
 pub use signals::{STOP_SIGNALS, block_stop_signals, is_ignored, unblock_stop_signals};

@@ -7,8 +7,8 @@
 use crate::abi::NAME_BYTES;
 use crate::environment::LIBRARY_VARIABLE;
 use crate::library::{self, Mpi, State, Transfer};
-use crate::{Launch, Peers, shelf, signals};
-use echolith_farm::{Arrival, Channel, Link, Rank, Shelf};
+use crate::{Launch, Peers, shared_segment, signals};
+use echolith_farm::{Arrival, Channel, Link, Rank, SharedSegment};
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::c_int;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -28,7 +28,7 @@ pub struct MpiLink {
     rank: Rank,
     hosts: Vec<String>,
     sharing_cores: usize,
-    shelf: Option<Shelf>,
+    segment: Option<SharedSegment>,
     /// Ranks that were given up, or with which a transfer failed and left a gap.
     severed: Vec<bool>,
     outgoing: BTreeMap<(Rank, Channel), Outgoing>,
@@ -78,10 +78,10 @@ impl MpiLink {
         };
         let hosts: Vec<_> = cards.chunks(card.len()).map(host).collect::<Result<_, _>>()?;
         let first_here = hosts.iter().position(|host| *host == hosts[rank]).unwrap_or(rank);
-        let shelf = shelf::open(&*mpi, first_here);
+        let segment = shared_segment::open(&*mpi, first_here);
         let (outgoing, incoming) = Default::default();
         let severed = vec![false; ranks];
-        Ok(Self { mpi, rank, hosts, sharing_cores, shelf, severed, outgoing, incoming })
+        Ok(Self { mpi, rank, hosts, sharing_cores, segment, severed, outgoing, incoming })
     }
 
     /// How many ranks, this one included, may run on just the cores that this one may.
@@ -90,8 +90,8 @@ impl MpiLink {
     }
 
     /// None if this rank cannot share memory with the first of its host.
-    pub fn shelf(&self) -> Option<Shelf> {
-        self.shelf.clone()
+    pub fn shared_segment(&self) -> Option<SharedSegment> {
+        self.segment.clone()
     }
 
     /// For work in step with the other ranks, which `interrupt` ends.
@@ -163,7 +163,7 @@ impl Outgoing {
                 && let Some(bytes) = self.waiting.front().cloned()
             {
                 let part = self.offset..bytes.len().min(self.offset + FRAGMENT_BYTES);
-                let mut tag = if channel == Channel::Cargo { CARGO_TAG } else { 0 };
+                let mut tag = if channel == Channel::Payload { CARGO_TAG } else { 0 };
                 self.offset = part.end;
                 if part.end == bytes.len() {
                     (tag, self.offset) = (tag | LAST_TAG, 0);
@@ -225,7 +225,7 @@ impl Link for MpiLink {
         // A probe may look before it makes progress, so one miss proves nothing.
         let waiting = || self.mpi.receive_any().or_else(|| self.mpi.receive_any());
         for (from, tag, transfer) in std::iter::from_fn(waiting).take(MOST_RECEIVES_IN_A_POLL) {
-            let channel = if tag & CARGO_TAG != 0 { Channel::Cargo } else { Channel::Notes };
+            let channel = if tag & CARGO_TAG != 0 { Channel::Payload } else { Channel::Control };
             let incoming = self.incoming.entry((from, channel)).or_default();
             incoming.in_flight.push_back((transfer, tag & LAST_TAG != 0));
         }

@@ -20,7 +20,7 @@ pub type Floats = Rc<Vec<f32>>;
 
 /// Each keeps its own order between two ranks. The tags lie above those of the farm's link.
 #[derive(Clone, Copy)]
-pub enum Lane {
+pub enum Tag {
     Data = 8,
     Control = 9,
 }
@@ -38,13 +38,13 @@ pub struct Peers<'a> {
 
 impl Peers<'_> {
     /// Sends the first `count` of `buffer`.
-    pub fn send(&self, to: Rank, lane: Lane, buffer: Floats, count: usize) -> Pending {
-        Pending(self.mpi.send_floats(to, lane as c_int, buffer, count))
+    pub fn send(&self, to: Rank, tag: Tag, buffer: Floats, count: usize) -> Pending {
+        Pending(self.mpi.send_floats(to, tag as c_int, buffer, count))
     }
 
     /// Receives into the first `count` of `buffer`.
-    pub fn receive(&self, from: Rank, lane: Lane, buffer: Vec<f32>, count: usize) -> Pending {
-        Pending(self.mpi.receive_floats(from, lane as c_int, buffer, count))
+    pub fn receive(&self, from: Rank, tag: Tag, buffer: Vec<f32>, count: usize) -> Pending {
+        Pending(self.mpi.receive_floats(from, tag as c_int, buffer, count))
     }
 
     /// Hands the buffer back. It takes a core, unless another process wants it.

@@ -45,7 +45,7 @@ fn messages_of_any_size_arrive_whole_and_in_order() {
     let (own, ranks) = (link.rank(), link.hosts().len());
     for to in (0..ranks).filter(|&to| to != own) {
         for length in LENGTHS {
-            for channel in [Channel::Cargo, Channel::Notes] {
+            for channel in [Channel::Payload, Channel::Control] {
                 link.send(to, channel, message(own, channel, length));
             }
         }

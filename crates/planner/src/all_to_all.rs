@@ -1,6 +1,6 @@
 //! What it takes for each rank to send a block to each other.
 
-use crate::Seating;
+use crate::Placement;
 use echolith_farm::ROOT;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,7 +26,7 @@ impl Exchange {
     }
 }
 
-impl Seating {
+impl Placement {
     /// Every algorithm with its time, fastest first.
     pub fn exchanges(&self, block_bytes: usize) -> Vec<(Exchange, f64)> {
         let (ranks, block) = (self.ranks.len(), block_bytes as f64);

@@ -2,7 +2,7 @@
 
 use crate::trees::FARM_POLL_S;
 use crate::work::Simulated;
-use crate::{Results, Routes, Seating, Site, Stage, Work};
+use crate::{Placement, Results, Routes, Site, Stage, Work};
 use echolith_farm::simulator::{Host, Machine, Network, Overheads, Record, Scenario, simulate};
 use echolith_farm::{Collect, Input, ROOT, Round};
 
@@ -17,7 +17,7 @@ const TICKS: f64 = 1000.0;
 
 /// How one rank computes.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Lanes {
+pub struct Slots {
     /// None for a relay.
     pub count: usize,
     /// The cores that each keeps busy; none if a GPU does the work.
@@ -29,7 +29,7 @@ pub struct Lanes {
 #[derive(Clone, Debug)]
 pub struct Forecast {
     pub seconds: f64,
-    /// Parts of that: what rank 0 does alone, and the time that the average lane is busy.
+    /// Parts of that: what rank 0 does alone, and the time that the average slot is busy.
     pub alone_s: f64,
     pub computing_s: f64,
     /// Of the longest round.
@@ -63,34 +63,35 @@ pub enum Bottleneck {
     TooFewShots,
 }
 
-/// `lanes` has an entry for each rank, and at least one of them computes.
-pub fn forecast(seating: &Seating, work: &Work, lanes: &[Lanes]) -> Forecast {
+/// `slots` has an entry for each rank, and at least one of them computes.
+pub fn forecast(placement: &Placement, work: &Work, slots: &[Slots]) -> Forecast {
     let routes = match &work.results {
-        Results::Stacked(image) if work.picks_routes && lanes.len() > 1 => {
-            Some(seating.routes(image.bytes, image.most_pieces, work.input_bytes))
+        Results::Stacked(image) if work.picks_routes && slots.len() > 1 => {
+            Some(placement.routes(image.bytes, image.most_pieces, work.input_bytes))
         }
         _ => None,
     };
-    let all_lanes: usize = lanes.iter().map(|lanes| lanes.count).sum();
+    let all_slots: usize = slots.iter().map(|slots| slots.count).sum();
     let (mut rounds_s, mut computing_s, mut root_bytes, mut crossing_bytes) = (0.0, 0.0, 0.0, 0.0);
-    let links = seating.sites.iter().map(|site| Bottleneck::Link { host: site.host.name.clone() });
-    let uplinks = (0..seating.uplink_bytes_per_s.len()).map(|group| Bottleneck::Uplink { group });
+    let links =
+        placement.sites.iter().map(|site| Bottleneck::Link { host: site.host.name.clone() });
+    let uplinks = (0..placement.uplink_bytes_per_s.len()).map(|group| Bottleneck::Uplink { group });
     let carriers = links.chain(uplinks).chain([Bottleneck::Unpacking, Bottleneck::Storage]);
     let mut carriers: Vec<_> = carriers.map(|carrier| (carrier, 0.0)).collect();
     let mut round_s = 0.0_f64;
     for &Stage { rounds, effort } in &work.stages {
-        let paced = |it: &Lanes| Lanes { seconds_per_cost: effort * it.seconds_per_cost, ..*it };
-        let lanes: Vec<Lanes> = lanes.iter().map(paced).collect();
-        let (scenario, chunk_bytes) = scenario(seating, work, &lanes, routes.as_ref());
+        let paced = |it: &Slots| Slots { seconds_per_cost: effort * it.seconds_per_cost, ..*it };
+        let slots: Vec<Slots> = slots.iter().map(paced).collect();
+        let (scenario, chunk_bytes) = scenario(placement, work, &slots, routes.as_ref());
         let record = simulate(&scenario, &mut Simulated { work, chunk_bytes }, f64::INFINITY);
         let Record { seconds, reports, traffic, root_unpacking_s, reading_s, .. } = &record;
         round_s = round_s.max(*seconds);
         let rounds = rounds as f64;
         let is_saved = *seconds >= work.checkpoint_s.min(work.worth_saving_s);
         rounds_s += rounds * (seconds + if is_saved { work.saving_s } else { 0.0 });
-        let lane_s: f64 = reports.iter().map(|rank| rank.computing_s * rank.lanes as f64).sum();
+        let slot_s: f64 = reports.iter().map(|rank| rank.computing_s * rank.slots as f64).sum();
         // A repeated task may outlast the round.
-        computing_s += rounds * seconds.min(lane_s / all_lanes as f64);
+        computing_s += rounds * seconds.min(slot_s / all_slots as f64);
         root_bytes += rounds * record.root_bytes_received as f64;
         crossing_bytes += rounds * traffic.bytes_between_hosts as f64;
         let busy_s = traffic.link_busy_s.iter().chain(&traffic.uplink_busy_s);
@@ -103,20 +104,20 @@ pub fn forecast(seating: &Seating, work: &Work, lanes: &[Lanes]) -> Forecast {
     let rounds = work.rounds() as f64;
     let alone_s = work.before_s + (rounds - 1.0) * work.between_s + work.after_s;
     let seconds = alone_s + rounds_s;
-    let preparing_s = rounds * lanes.iter().map(|it| it.prepare_s).fold(0.0, f64::max);
+    let preparing_s = rounds * slots.iter().map(|it| it.prepare_s).fold(0.0, f64::max);
     let idle_s = seconds - computing_s - alone_s - preparing_s;
 
-    let mut threads = vec![0; seating.cores.len()];
-    for (rank, lanes) in lanes.iter().enumerate() {
-        threads[seating.site(rank).computer] += lanes.count * lanes.threads;
+    let mut threads = vec![0; placement.cores.len()];
+    for (rank, slots) in slots.iter().enumerate() {
+        threads[placement.site(rank).computer] += slots.count * slots.threads;
     }
-    let is_crowded = threads.iter().zip(&seating.cores).any(|(threads, cores)| threads > cores);
+    let is_crowded = threads.iter().zip(&placement.cores).any(|(threads, cores)| threads > cores);
     let (carrier, carrying_s) = longest(carriers);
     let (bottleneck, busy_s) = longest([
         (if is_crowded { Bottleneck::SharedCores } else { Bottleneck::Computing }, computing_s),
         (Bottleneck::StartAndEnd, alone_s),
         (Bottleneck::Preparing, preparing_s),
-        // Lanes that are idle while something is being carried are taken to wait for it.
+        // Slots that are idle while something is being carried are taken to wait for it.
         (Bottleneck::TooFewShots, if carrying_s < idle_s / 2.0 { idle_s } else { 0.0 }),
         (carrier, carrying_s),
     ]);
@@ -143,15 +144,15 @@ fn longest(times_s: impl IntoIterator<Item = (Bottleneck, f64)>) -> (Bottleneck,
 
 /// One round, and what each of its input's chunks stands for.
 fn scenario(
-    seating: &Seating,
+    placement: &Placement,
     work: &Work,
-    lanes: &[Lanes],
+    slots: &[Slots],
     routes: Option<&Routes>,
 ) -> (Scenario, usize) {
     let mut round = Round::new(Input::default(), work.costs.clone());
     (round.collect, round.checkpoint_s) = (work.collect, work.checkpoint_s);
-    round.look_s = work.first_look_s;
-    round.groups = seating.places().iter().map(|place| place.group).collect();
+    round.preview_s = work.first_preview_s;
+    round.groups = placement.locations().iter().map(|place| place.group).collect();
     let (mut real_pieces, mut piece_bytes) = (1, f64::MAX);
     if let Results::Stacked(image) = &work.results {
         real_pieces = image.pieces;
@@ -169,49 +170,49 @@ fn scenario(
 
     let is_straight = work.collect != Collect::Tree;
     let host = |(index, site): (usize, &Site)| {
-        let (senders, receivers) = match (is_straight, index == seating.ranks[ROOT]) {
-            (true, true) => (seating.sites.len() - 1, 0),
+        let (senders, receivers) = match (is_straight, index == placement.ranks[ROOT]) {
+            (true, true) => (placement.sites.len() - 1, 0),
             (false, false) => (1, 1),
             _ => (0, 0),
         };
         Host {
             link_bytes_per_s: site.link_bytes_per_s
-                * seating.link_share(senders, receivers, piece_bytes),
-            memory_bytes_per_s: seating.within_host().bytes_per_s,
+                * placement.link_share(senders, receivers, piece_bytes),
+            memory_bytes_per_s: placement.within_host().bytes_per_s,
             group: site.group,
         }
     };
-    let machine = |(rank, lanes): (usize, &Lanes)| Machine {
-        host: seating.ranks[rank],
-        lanes: lanes.count,
-        seconds_per_cost: lanes.seconds_per_cost,
-        computer: seating.site(rank).computer,
-        threads_per_lane: lanes.threads,
-        prepare_s: lanes.prepare_s,
+    let machine = |(rank, slots): (usize, &Slots)| Machine {
+        host: placement.ranks[rank],
+        slots: slots.count,
+        seconds_per_cost: slots.seconds_per_cost,
+        computer: placement.site(rank).computer,
+        threads_per_slot: slots.threads,
+        prepare_s: slots.prepare_s,
     };
     let network = Network {
-        hosts: seating.sites.iter().enumerate().map(host).collect(),
-        uplink_bytes_per_s: seating.uplink_bytes_per_s.clone(),
-        latency_s: seating.path(ROOT, lanes.len() - 1).0.seconds(0.0) + FARM_POLL_S,
+        hosts: placement.sites.iter().enumerate().map(host).collect(),
+        uplink_bytes_per_s: placement.uplink_bytes_per_s.clone(),
+        latency_s: placement.path(ROOT, slots.len() - 1).0.seconds(0.0) + FARM_POLL_S,
         longest_delay_s: 0.0,
     };
     // Ranks that wait for a core poll less often.
     let polling =
-        |crowd: usize| if lanes.len() > 1 { crowd as f64 * seating.polling_share } else { 0.0 };
+        |crowd: usize| if slots.len() > 1 { crowd as f64 * placement.polling_share } else { 0.0 };
     let left =
         |(&cores, crowd): (&usize, usize)| cores as f64 / (1.0 + polling(crowd) / cores as f64);
     let overheads = Overheads {
-        carry_s_per_byte: seating.within_group().cpu_bytes_per_s.map_or(0.0, f64::recip),
-        cores: seating.cores.iter().zip(seating.crowds()).map(left).collect(),
+        carry_s_per_byte: placement.within_group().cpu_bytes_per_s.map_or(0.0, f64::recip),
+        cores: placement.cores.iter().zip(placement.crowds()).map(left).collect(),
         checkpoint_s: work.saving_s,
         pack_s_per_byte: work.pack_s_per_byte,
         unpack_s_per_byte: work.unpack_s_per_byte,
-        reading_s: work.trace_bytes as f64 / seating.storage_bytes_per_s,
+        reading_s: work.trace_bytes as f64 / placement.storage_bytes_per_s,
         trailing_share: 1.0 - round.pieces as f64 / real_pieces as f64,
     };
     let scenario = Scenario {
-        ranks: lanes.iter().enumerate().map(machine).collect(),
-        tick_s: (longest_s(work, lanes, &network, &overheads) / TICKS).max(TICK_S),
+        ranks: slots.iter().enumerate().map(machine).collect(),
+        tick_s: (longest_s(work, slots, &network, &overheads) / TICKS).max(TICK_S),
         network,
         rounds: vec![round],
         // Nothing fails, so no heartbeat need be simulated.
@@ -224,9 +225,9 @@ fn scenario(
 }
 
 /// Roughly how long a round may take, if nothing overlapped.
-fn longest_s(work: &Work, lanes: &[Lanes], network: &Network, overheads: &Overheads) -> f64 {
+fn longest_s(work: &Work, slots: &[Slots], network: &Network, overheads: &Overheads) -> f64 {
     let tasks = work.costs.len() as f64;
-    let cost_per_s: f64 = lanes
+    let cost_per_s: f64 = slots
         .iter()
         .filter(|it| it.count > 0)
         .map(|it| it.count as f64 / it.seconds_per_cost)
@@ -239,14 +240,14 @@ fn longest_s(work: &Work, lanes: &[Lanes], network: &Network, overheads: &Overhe
     let traces_bytes = if work.traces_are_sent { tasks * work.trace_bytes as f64 } else { 0.0 };
     let links = network.hosts.iter().map(|host| &host.link_bytes_per_s);
     let slowest = links.chain(&network.uplink_bytes_per_s).copied().fold(f64::MAX, f64::min);
-    let bytes = results_bytes + traces_bytes + (work.input_bytes * lanes.len()) as f64;
+    let bytes = results_bytes + traces_bytes + (work.input_bytes * slots.len()) as f64;
     work.costs.iter().sum::<f64>() / cost_per_s.min(f64::MAX)
-        + lanes
+        + slots
             .iter()
             .map(|it| it.prepare_s + it.seconds_per_cost * work.costs[0])
             .fold(0.0, f64::max)
-        + tasks * (overheads.reading_s + network.latency_s / lanes.len() as f64)
-        + if lanes.len() > 1 { bytes * (slowest.recip() + work.unpack_s_per_byte) } else { 0.0 }
+        + tasks * (overheads.reading_s + network.latency_s / slots.len() as f64)
+        + if slots.len() > 1 { bytes * (slowest.recip() + work.unpack_s_per_byte) } else { 0.0 }
 }
 
 impl Routes {

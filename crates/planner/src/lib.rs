@@ -1,13 +1,13 @@
 //! Describes a cluster, and predicts what collectives and jobs take on it.
 //!
 //! Internal to echolith, with no stable interface. A [`Cluster`] is the cluster file, and a
-//! [`Seating`] puts ranks on it. Collectives are priced by formula, and jobs by running the farm's
+//! [`Placement`] puts ranks on it. Collectives are priced by formula, and jobs by running the farm's
 //! own scheduler in its simulator. Nothing here measures, or knows seismology or MPI.
 
 mod all_to_all;
 mod cluster;
 mod forecast;
-mod seating;
+mod placement;
 #[cfg(test)]
 mod tests;
 mod trees;
@@ -15,7 +15,7 @@ mod work;
 
 pub use all_to_all::Exchange;
 pub use cluster::{Cluster, Group, Host, Level, Network};
-pub use forecast::{Bottleneck, Forecast, Lanes, forecast};
-pub use seating::{Seating, Site};
+pub use forecast::{Bottleneck, Forecast, Slots, forecast};
+pub use placement::{Placement, Site};
 pub use trees::{Algorithm, Estimate, Operation, Routes, SEGMENTS_IN_FLIGHT};
 pub use work::{Footprint, Image, Results, Stage, Work};

@@ -3,7 +3,7 @@
 //! The first segment takes the tree's longest path. Each further one takes as long as the busiest
 //! link, rank or set of cores needs for one segment. A broadcast is a reduction run backwards.
 
-use crate::Seating;
+use crate::Placement;
 use echolith_farm::{Input, ROOT, Rank, Shape, Tree};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -79,12 +79,12 @@ struct Handling {
     work_s: f64,
 }
 
-impl Seating {
+impl Placement {
     pub fn tree(&self, shape: Shape, shares_memory: bool) -> Tree {
         let mut seen = BTreeSet::from([self.ranks[ROOT]]);
         let is_member = |&rank: &Rank| !shares_memory || seen.insert(self.ranks[rank]);
         let members: Vec<Rank> = (1..self.ranks.len()).filter(is_member).collect();
-        Tree::new(shape, &self.places(), &members, |_| false)
+        Tree::new(shape, &self.locations(), &members, |_| false)
     }
 
     /// Every distinct algorithm for a buffer of `bytes`, fastest first.
@@ -141,7 +141,7 @@ impl Seating {
                 continue;
             }
             for &segment_bytes in segments {
-                let pass = Pass { seating: self, operation, bytes, segment_bytes, handling };
+                let pass = Pass { placement: self, operation, bytes, segment_bytes, handling };
                 let (seconds, limit) = pass.seconds(&children);
                 estimates.push(Estimate {
                     algorithm: Algorithm { shape, segment_bytes, shares_memory },
@@ -176,7 +176,7 @@ impl Seating {
 }
 
 struct Pass<'a> {
-    seating: &'a Seating,
+    placement: &'a Placement,
     operation: Operation,
     bytes: usize,
     segment_bytes: usize,
@@ -188,46 +188,46 @@ type Crossings = Vec<[usize; 2]>;
 
 impl Pass<'_> {
     fn seconds(&self, children: &BTreeMap<Rank, Vec<Rank>>) -> (f64, &'static str) {
-        let (seating, segment) = (self.seating, self.segment_bytes as f64);
+        let (placement, segment) = (self.placement, self.segment_bytes as f64);
         let segments = self.bytes.div_ceil(self.segment_bytes.max(1)).max(1);
-        let crowds = seating.crowds();
+        let crowds = placement.crowds();
         // To add a segment or to copy it. Half of that is on the buffers in flight, which small
         // segments keep in the cache, and half on the rank's own, which vies with its neighbours'.
         let touch_s = |rank: Rank| {
             let sources = children.get(&rank).map_or(1, Vec::len);
             let in_flight = (segments.min(SEGMENTS_IN_FLIGHT) * sources) as f64 * segment;
-            let crowd = crowds[seating.site(rank).computer] as f64;
+            let crowd = crowds[placement.site(rank).computer] as f64;
             let working = [in_flight, crowd * (in_flight + self.bytes as f64)];
             working
-                .map(|bytes| segment / 2.0 * seating.site(rank).seconds_per_byte(bytes))
+                .map(|bytes| segment / 2.0 * placement.site(rank).seconds_per_byte(bytes))
                 .iter()
                 .sum::<f64>()
         };
 
         let mut order = vec![ROOT];
-        for next in 0..seating.ranks.len() {
+        for next in 0..placement.ranks.len() {
             let below = order.get(next).and_then(|rank| children.get(rank));
             order.extend(below.into_iter().flatten());
         }
-        let mut ready_s = vec![0.0; seating.ranks.len()];
+        let mut ready_s = vec![0.0; placement.ranks.len()];
         let mut work_s = ready_s.clone();
-        let mut links: Crossings = vec![[0; 2]; seating.sites.len()];
-        let mut uplinks: Crossings = vec![[0; 2]; seating.uplink_bytes_per_s.len()];
+        let mut links: Crossings = vec![[0; 2]; placement.sites.len()];
+        let mut uplinks: Crossings = vec![[0; 2]; placement.uplink_bytes_per_s.len()];
         let mut window_s = 0.0_f64;
         for &parent in order.iter().rev() {
-            let (here, touching_s) = (seating.site(parent), touch_s(parent));
+            let (here, touching_s) = (placement.site(parent), touch_s(parent));
             let mut below = children.get(&parent).cloned().unwrap_or_default();
             let is_summing = self.operation == Operation::Reduce && !below.is_empty();
             let (own_s, each_s) = if is_summing { (0.0, touching_s) } else { (touching_s, 0.0) };
             below.sort_by(|&a, &b| f64::total_cmp(&ready_s[a], &ready_s[b]));
             // A rank that shares a core must wait its turn to notice a message.
             let crowding =
-                (crowds[here.computer] as f64 / seating.cores[here.computer] as f64).max(1.0);
+                (crowds[here.computer] as f64 / placement.cores[here.computer] as f64).max(1.0);
             let mut done_s = 0.0_f64;
             for &child in &below {
-                let (level, bytes_per_s) = seating.path(child, parent);
+                let (level, bytes_per_s) = placement.path(child, parent);
                 let message_s = level.overhead_s + self.handling.work_s;
-                let (from, to) = (seating.ranks[child], seating.ranks[parent]);
+                let (from, to) = (placement.ranks[child], placement.ranks[parent]);
                 let copying = level.cpu_bytes_per_s.or((from == to).then_some(bytes_per_s));
                 let copying_s = copying.map_or(0.0, |rate| segment / rate);
                 let trips = if level.eager_bytes.is_some() && level.needs_handshake(segment) {
@@ -244,7 +244,7 @@ impl Pass<'_> {
                 let end_s = message_s.max(level.gap_s) + copying_s / 2.0;
                 work_s[child] += end_s;
                 work_s[parent] += end_s + each_s;
-                let groups = (seating.site(child).group, here.group);
+                let groups = (placement.site(child).group, here.group);
                 for (crossings, (from, to)) in [(&mut links, (from, to)), (&mut uplinks, groups)] {
                     if from != to {
                         crossings[from][0] += 1;
@@ -259,20 +259,20 @@ impl Pass<'_> {
         }
 
         // A burst is spread over all the segments.
-        let burst = seating.within_group().burst_bytes / segments as f64;
+        let burst = placement.within_group().burst_bytes / segments as f64;
         let carrying_s = |edges: usize, rate: f64| (edges as f64 * segment - burst).max(0.0) / rate;
-        let link_s = links.iter().zip(&seating.sites).map(|(&[up, down], site)| {
+        let link_s = links.iter().zip(&placement.sites).map(|(&[up, down], site)| {
             let (senders, receivers) =
                 if self.operation == Operation::Reduce { (down, up) } else { (up, down) };
-            let rate = site.link_bytes_per_s * seating.link_share(senders, receivers, segment);
+            let rate = site.link_bytes_per_s * placement.link_share(senders, receivers, segment);
             carrying_s(up.max(down), rate)
         });
-        let uplink_s = uplinks.iter().zip(&seating.uplink_bytes_per_s);
+        let uplink_s = uplinks.iter().zip(&placement.uplink_bytes_per_s);
         let uplink_s = uplink_s.map(|(&[up, down], &rate)| carrying_s(up.max(down), rate));
-        let mut cores_s = vec![0.0; seating.cores.len()];
+        let mut cores_s = vec![0.0; placement.cores.len()];
         for &rank in &order {
-            let computer = seating.site(rank).computer;
-            cores_s[computer] += work_s[rank] / seating.cores[computer] as f64;
+            let computer = placement.site(rank).computer;
+            cores_s[computer] += work_s[rank] / placement.cores[computer] as f64;
         }
         let (period_s, busiest) = [
             (link_s.fold(0.0, f64::max), "a host's link"),

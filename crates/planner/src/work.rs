@@ -25,7 +25,7 @@ pub struct Work {
     pub stages: Vec<Stage>,
     pub checkpoint_s: f64,
     /// When the sums are first collected for a preview.
-    pub first_look_s: f64,
+    pub first_preview_s: f64,
     /// A round that took this long is saved when it ends.
     pub worth_saving_s: f64,
     /// What rank 0 does alone: before the first round, between two, and after the last.
@@ -60,7 +60,7 @@ impl Work {
             traces_are_sent: false,
             stages: vec![Stage { rounds: 1, effort: 1.0 }],
             checkpoint_s: f64::INFINITY,
-            first_look_s: f64::INFINITY,
+            first_preview_s: f64::INFINITY,
             worth_saving_s: f64::INFINITY,
             before_s: 0.0,
             between_s: 0.0,
@@ -97,7 +97,7 @@ impl Work {
         // second stack, but few tasks end before the first is gone.
         let share = (self.checkpoint_s / forecast.round_s).min(1.0) / computing as f64;
         let own = of_share(share).min(tasks.div_ceil(computing) as u64 * one_task);
-        let is_repeated = forecast.round_s > self.checkpoint_s.min(self.first_look_s);
+        let is_repeated = forecast.round_s > self.checkpoint_s.min(self.first_preview_s);
         [of_share(1.0 / computing as f64) + narrow, own + if is_repeated { one_task } else { 0 }]
     }
 }
@@ -111,7 +111,7 @@ pub enum Results {
 
 #[derive(Clone, Debug)]
 pub struct Image {
-    /// Of all its channels, as 32-bit floats.
+    /// Of all its arrays, as 32-bit floats.
     pub bytes: usize,
     /// The share of that which crosses a link.
     pub packed_share: f64,
@@ -164,22 +164,21 @@ impl Image {
             *terms += step;
             Some((*terms as f64 * share).ceil() as usize)
         });
-        let widths: usize =
-            terms.filter(|&terms| terms > 0).map(|terms| Tiles::most_bytes([1; 3], 1, terms)).sum();
+        let widths: usize = terms.filter(|&terms| terms > 0).map(Tiles::cell_bytes).sum();
         (self.bytes as f64 * widths as f64 / (size_of::<f32>() * CELLS) as f64) as u64
     }
 }
 
 /// Stands in for a sum: the cells that are lit, or the bytes that are kept apart.
 #[derive(Clone, Default)]
-pub(crate) struct Lit {
+pub(crate) struct Coverage {
     cells: [u64; CELLS / 64],
     apart_bytes: usize,
     /// Of a lone task; those of a sum fill each other's.
     padding: f64,
 }
 
-impl Lit {
+impl Coverage {
     fn light(&mut self, run: Range<usize>) {
         for word in run.start / 64..run.end.div_ceil(64) {
             let below = |cell: usize| (1_u128 << cell.saturating_sub(64 * word).min(64)) - 1;
@@ -188,7 +187,7 @@ impl Lit {
     }
 }
 
-impl Sum for Lit {
+impl Sum for Coverage {
     fn add(&mut self, other: Self) {
         self.cells.iter_mut().zip(other.cells).for_each(|(own, other)| *own |= other);
         self.apart_bytes += other.apart_bytes;
@@ -209,10 +208,10 @@ pub(crate) struct Simulated<'a> {
 }
 
 impl Workload for Simulated<'_> {
-    type Sum = Lit;
+    type Sum = Coverage;
 
-    fn run(&mut self, _: usize, _: Rank, task: Task) -> Result<Lit, String> {
-        let mut lit = Lit::default();
+    fn run(&mut self, _: usize, _: Rank, task: Task) -> Result<Coverage, String> {
+        let mut lit = Coverage::default();
         match &self.work.results {
             Results::Apart(bytes) => lit.apart_bytes = bytes[task],
             Results::Stacked(image) => {
@@ -223,7 +222,7 @@ impl Workload for Simulated<'_> {
         Ok(lit)
     }
 
-    fn bytes(&self, sum: &Lit) -> usize {
+    fn bytes(&self, sum: &Coverage) -> usize {
         let Results::Stacked(image) = &self.work.results else { return sum.apart_bytes };
         let cells: u32 = sum.cells.iter().map(|word| word.count_ones()).sum();
         let share = (1.0 - sum.padding) * f64::from(cells) / CELLS as f64;

@@ -5,8 +5,8 @@ use crate::recursive::{Complex, add, add_all, transpose};
 use anyhow::Result;
 use bytemuck::{cast_slice, cast_slice_mut};
 use echolith_farm::{ROOT, Rank};
-use echolith_mpi::{Floats, HostMemory, Lane, Peers, Pending};
-use echolith_planner::{Algorithm, Exchange, SEGMENTS_IN_FLIGHT, Seating};
+use echolith_mpi::{Floats, HostMemory, Peers, Pending, Tag};
+use echolith_planner::{Algorithm, Exchange, Placement, SEGMENTS_IN_FLIGHT};
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::rc::Rc;
@@ -18,7 +18,7 @@ pub struct Collectives<'a> {
     peers: Peers<'a>,
     /// Holds what each operation works on.
     pub memory: HostMemory<'a>,
-    post: Post<'a>,
+    in_flight: InFlight<'a>,
 }
 
 /// One rank's part in an algorithm.
@@ -31,9 +31,9 @@ pub struct Route {
 }
 
 impl Route {
-    pub fn new(seating: &Seating, algorithm: Algorithm, rank: Rank) -> Self {
+    pub fn new(placement: &Placement, algorithm: Algorithm, rank: Rank) -> Self {
         let Algorithm { shape, segment_bytes, shares_memory } = algorithm;
-        let tree = seating.tree(shape, shares_memory);
+        let tree = placement.tree(shape, shares_memory);
         let mut all = tree.children();
         let mut children = all.remove(&rank).unwrap_or_default();
         children.sort_by_key(|child| all.get(child).map_or(0, Vec::len));
@@ -49,14 +49,14 @@ impl Route {
 }
 
 /// Transfers under way, and the buffers that they have finished with.
-struct Post<'a> {
+struct InFlight<'a> {
     peers: Peers<'a>,
     spare: Vec<Vec<f32>>,
     receiving: VecDeque<Pending>,
     sending: VecDeque<Pending>,
 }
 
-impl Post<'_> {
+impl InFlight<'_> {
     fn buffer(&mut self, floats: usize) -> Vec<f32> {
         let mut buffer = self.spare.pop().unwrap_or_default();
         buffer.resize(floats.max(buffer.len()), 0.0);
@@ -71,7 +71,7 @@ impl Post<'_> {
 
     fn expect(&mut self, from: Rank, floats: usize) {
         let buffer = self.buffer(floats);
-        self.receiving.push_back(self.peers.receive(from, Lane::Data, buffer, floats));
+        self.receiving.push_back(self.peers.receive(from, Tag::Data, buffer, floats));
     }
 
     /// The earliest that was expected.
@@ -92,7 +92,7 @@ impl Post<'_> {
     }
 
     fn send(&mut self, to: Rank, buffer: Floats, floats: usize) {
-        self.sending.push_back(self.peers.send(to, Lane::Data, buffer, floats));
+        self.sending.push_back(self.peers.send(to, Tag::Data, buffer, floats));
     }
 
     fn finish_sending(&mut self, all_but: usize) -> Result<()> {
@@ -106,13 +106,13 @@ impl Post<'_> {
 impl<'a> Collectives<'a> {
     pub fn open(peers: Peers<'a>, floats: usize) -> Result<Self> {
         let (spare, receiving, sending) = Default::default();
-        let post = Post { peers, spare, receiving, sending };
-        Ok(Self { peers, memory: HostMemory::open(peers, floats)?, post })
+        let in_flight = InFlight { peers, spare, receiving, sending };
+        Ok(Self { peers, memory: HostMemory::open(peers, floats)?, in_flight })
     }
 
     /// Lets go of the buffers of earlier operations.
     pub fn tidy(&mut self) {
-        self.post.spare.clear();
+        self.in_flight.spare.clear();
     }
 
     /// Leaves the sum of all ranks' first `floats` in the root's buffer.
@@ -120,7 +120,7 @@ impl<'a> Collectives<'a> {
         if route.shares_memory {
             self.memory.combine(floats, |sums, terms| add_all(sums, terms, 0))?;
         }
-        let (own, post) = (self.memory.own(), &mut self.post);
+        let (own, in_flight) = (self.memory.own(), &mut self.in_flight);
         let from_each = |part: Range<usize>| route.children.iter().map(move |&c| (c, part.len()));
         let mut arrivals = route.segments(floats).flat_map(from_each);
         let window = SEGMENTS_IN_FLIGHT * route.children.len();
@@ -128,7 +128,7 @@ impl<'a> Collectives<'a> {
         for part in route.segments(floats) {
             let (own, mut sums) = (&mut own[part], None::<Vec<f32>>);
             for _ in &route.children {
-                let mut terms = post.next_of(&mut arrivals, window)?;
+                let mut terms = in_flight.next_of(&mut arrivals, window)?;
                 match &mut sums {
                     Some(sums) => add(&mut sums[..own.len()], &terms),
                     None if route.parent.is_none() => add(own, &terms),
@@ -138,15 +138,15 @@ impl<'a> Collectives<'a> {
                         continue;
                     }
                 }
-                post.spare.push(terms);
+                in_flight.spare.push(terms);
             }
             if let Some(parent) = route.parent {
-                let sums = sums.unwrap_or_else(|| post.copy_of(own));
-                post.send(parent, Rc::new(sums), own.len());
-                post.finish_sending(SEGMENTS_IN_FLIGHT - 1)?;
+                let sums = sums.unwrap_or_else(|| in_flight.copy_of(own));
+                in_flight.send(parent, Rc::new(sums), own.len());
+                in_flight.finish_sending(SEGMENTS_IN_FLIGHT - 1)?;
             }
         }
-        post.finish_sending(0)
+        in_flight.finish_sending(0)
     }
 
     /// Shows every rank the root's first `floats`. With shared memory, a host holds one copy.
@@ -156,23 +156,27 @@ impl<'a> Collectives<'a> {
         floats: usize,
         read: impl FnOnce(&[f32]) -> T,
     ) -> Result<T> {
-        let (own, post) = (self.memory.own(), &mut self.post);
+        let (own, in_flight) = (self.memory.own(), &mut self.in_flight);
         let from = route.parent.unwrap_or(ROOT);
         let mut arrivals = route.segments(floats).map(|part| (from, part.len()));
         for part in route.segments(floats) {
             let own = &mut own[part];
             let values = Rc::new(match route.parent {
-                Some(_) => post.next_of(&mut arrivals, SEGMENTS_IN_FLIGHT)?,
-                None => post.copy_of(own),
+                Some(_) => in_flight.next_of(&mut arrivals, SEGMENTS_IN_FLIGHT)?,
+                None => in_flight.copy_of(own),
             });
-            route.children.iter().rev().for_each(|&to| post.send(to, values.clone(), own.len()));
+            route
+                .children
+                .iter()
+                .rev()
+                .for_each(|&to| in_flight.send(to, values.clone(), own.len()));
             if route.parent.is_some() {
                 own.copy_from_slice(&values[..own.len()]);
             }
-            post.spare.extend(Rc::into_inner(values));
-            post.finish_sending((SEGMENTS_IN_FLIGHT - 1) * route.children.len())?;
+            in_flight.spare.extend(Rc::into_inner(values));
+            in_flight.finish_sending((SEGMENTS_IN_FLIGHT - 1) * route.children.len())?;
         }
-        post.finish_sending(0)?;
+        in_flight.finish_sending(0)?;
         match route.shares_memory {
             true => self.memory.read_all(|buffers| read(&buffers[0][..floats])),
             false => Ok(read(&own[..floats])),
@@ -192,7 +196,7 @@ impl<'a> Collectives<'a> {
         let mut place = |from: Rank, values: &[f32], row: usize| {
             transpose((cast_slice(values), row), (&mut output[from * rows..], ranks * rows), block);
         };
-        let (neighbours, post) = (self.memory.ranks().to_vec(), &mut self.post);
+        let (neighbours, in_flight) = (self.memory.ranks().to_vec(), &mut self.in_flight);
         let own = &*self.memory.own();
         let pack = |to: Rank, packed: &mut [f32]| {
             let sources = cast_slice::<_, Complex>(&own[..ranks * floats])[to * columns..]
@@ -208,26 +212,26 @@ impl<'a> Collectives<'a> {
         }
         if exchange == Exchange::Bruck {
             // Slot n holds the block that is n ranks from its end at first, and from its start at last.
-            let mut slots = post.buffer(ranks * floats);
+            let mut slots = in_flight.buffer(ranks * floats);
             (1..ranks).for_each(|by| pack(ahead(by), &mut slots[by * floats..]));
             for digit in (0..).map(|power| 1 << power).take_while(|&digit| digit < ranks) {
                 let moving = || (1..ranks).filter(|by| by & digit != 0).map(|by| by * floats);
                 let total = moving().count() * floats;
-                let mut outgoing = post.buffer(total);
+                let mut outgoing = in_flight.buffer(total);
                 for (slot, part) in moving().zip(outgoing.chunks_mut(floats)) {
                     part.copy_from_slice(&slots[slot..][..floats]);
                 }
-                post.expect(behind(digit), total);
-                post.send(ahead(digit), Rc::new(outgoing), total);
-                let incoming = post.next()?;
+                in_flight.expect(behind(digit), total);
+                in_flight.send(ahead(digit), Rc::new(outgoing), total);
+                let incoming = in_flight.next()?;
                 for (slot, part) in moving().zip(incoming.chunks(floats)) {
                     slots[slot..][..floats].copy_from_slice(part);
                 }
-                post.spare.push(incoming);
-                post.finish_sending(0)?;
+                in_flight.spare.push(incoming);
+                in_flight.finish_sending(0)?;
             }
             (1..ranks).for_each(|by| place(behind(by), &slots[by * floats..][..floats], columns));
-            post.spare.push(slots);
+            in_flight.spare.push(slots);
             return Ok(());
         }
         let needs_message =
@@ -235,18 +239,18 @@ impl<'a> Collectives<'a> {
         let distances: Vec<usize> = (1..ranks).collect();
         for step in distances.chunks(if exchange == Exchange::Pairwise { 1 } else { ranks }) {
             let sources = || step.iter().map(|&by| behind(by)).filter(needs_message);
-            sources().for_each(|from| post.expect(from, floats));
+            sources().for_each(|from| in_flight.expect(from, floats));
             for to in step.iter().map(|&by| ahead(by)).filter(needs_message) {
-                let mut packed = post.buffer(floats);
+                let mut packed = in_flight.buffer(floats);
                 pack(to, &mut packed);
-                post.send(to, Rc::new(packed), floats);
+                in_flight.send(to, Rc::new(packed), floats);
             }
             for from in sources() {
-                let packed = post.next()?;
+                let packed = in_flight.next()?;
                 place(from, &packed[..floats], columns);
-                post.spare.push(packed);
+                in_flight.spare.push(packed);
             }
-            post.finish_sending(0)?;
+            in_flight.finish_sending(0)?;
         }
         if exchange == Exchange::SharedMemory {
             self.memory.read_all(|buffers| {

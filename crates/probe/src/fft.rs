@@ -7,7 +7,7 @@ use crate::collectives::Collectives;
 use crate::recursive::{Complex, transpose};
 use anyhow::{Result, ensure};
 use echolith_mpi::Peers;
-use echolith_planner::{Exchange, Seating};
+use echolith_planner::{Exchange, Placement};
 use rustfft::FftPlanner;
 use rustfft::num_complex::Complex32;
 use std::f64::consts::TAU;
@@ -33,14 +33,14 @@ pub struct Transform {
 }
 
 /// Fails if any algorithm gives a wrong result.
-pub fn check_transform(peers: Peers, seating: &Seating) -> Result<Option<Transform>> {
+pub fn check_transform(peers: Peers, placement: &Placement) -> Result<Option<Transform>> {
     let ranks = peers.hosts.len();
     if ranks > MOST_RANKS {
         return Ok(None);
     }
     let block_bytes = |side: usize| size_of::<Complex>() * side.pow(3) / ranks.pow(2);
     let sides = SIDES.map(|side| side.next_multiple_of(ranks));
-    let is_affordable = |&side: &usize| seating.exchanges(block_bytes(side))[0].1 < AFFORDABLE_S;
+    let is_affordable = |&side: &usize| placement.exchanges(block_bytes(side))[0].1 < AFFORDABLE_S;
     let side = sides.into_iter().find(is_affordable).unwrap_or(sides[SIDES.len() - 1]);
     let (planes, cells) = (side / ranks, side.pow(3) / ranks);
     let mut collectives = Collectives::open(peers, 2 * cells)?;
@@ -64,7 +64,7 @@ pub fn check_transform(peers: Peers, seating: &Seating) -> Result<Option<Transfo
 
     let mut transform = Transform { side, error: 0.0, runs: Vec::new() };
     let (mut plane, mut spectrum) = (vec![[0.0; 2]; side * side], vec![[0.0; 2]; cells]);
-    for (exchange, predicted_s) in seating.exchanges(block_bytes(side)) {
+    for (exchange, predicted_s) in placement.exchanges(block_bytes(side)) {
         // This opens the connections, which would otherwise be timed.
         collectives.transpose(exchange, [1, 1], &mut spectrum)?;
         spectrum.fill([f32::NAN; 2]);

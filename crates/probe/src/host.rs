@@ -81,7 +81,7 @@ pub fn measure_memory(threads: usize) -> Processor {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Card {
+struct HostReport {
     machine: Option<String>,
     /// Which cores the rank may use, and how many those are.
     cores: (u64, usize),
@@ -103,8 +103,10 @@ pub fn describe_hosts(
         peers.map(|peers| peers.share(&own)).unwrap_or_else(|| Ok(vec![own]))
     }
     let cores = (allowed_cores(), std::thread::available_parallelism().map_or(1, NonZero::get));
-    let cards =
-        share(peers, Card { machine: machine(), cores, cache_bytes: cache_bytes(), memory_bytes })?;
+    let reports = share(
+        peers,
+        HostReport { machine: machine(), cores, cache_bytes: cache_bytes(), memory_bytes },
+    )?;
     let mut by_name = BTreeMap::<_, Vec<usize>>::new();
     names.iter().enumerate().for_each(|(rank, name)| by_name.entry(name).or_default().push(rank));
     let mut ranks_of_hosts: Vec<Vec<usize>> = by_name.into_values().collect();
@@ -113,8 +115,8 @@ pub fn describe_hosts(
     // Each host, and the ranks that measure for it.
     let (mut hosts, mut machines) = (Vec::new(), BTreeMap::new());
     for ranks in &ranks_of_hosts {
-        let sets: BTreeMap<u64, usize> = ranks.iter().map(|&rank| cards[rank].cores).collect();
-        let (first, cores) = (&cards[ranks[0]], sets.values().sum::<usize>());
+        let sets: BTreeMap<u64, usize> = ranks.iter().map(|&rank| reports[rank].cores).collect();
+        let (first, cores) = (&reports[ranks[0]], sets.values().sum::<usize>());
         let system = first.machine.clone().unwrap_or_else(|| names[ranks[0]].clone());
         // Containers on one system may have been given different cores.
         let twins = machines.entry(system.clone()).or_insert_with(Vec::new);

@@ -1,7 +1,7 @@
 //! LogGP's parameters and the hot-spot tests, for one pair of ranks.
 
 use crate::median;
-use crate::trial::{MOST_BYTES, Partner, Trial, time_flows};
+use crate::transfers::{MOST_BYTES, Partner, Transfer, time_flows};
 use anyhow::Result;
 use echolith_farm::Rank;
 use echolith_mpi::Peers;
@@ -42,7 +42,7 @@ fn lead(partner: &mut Partner) -> Result<(Level, Curve)> {
     let (mut trips, mut last_s) = (Vec::new(), 2.0 * steady_s);
     for bytes in sizes.take_while(|&bytes| bytes >= SMALLEST_BYTES) {
         let rounds = ((SAMPLING_S / last_s) as usize).clamp(5, 101);
-        let timing = partner.time(Trial::of(bytes, rounds))?;
+        let timing = partner.time(Transfer::of(bytes, rounds))?;
         last_s = timing.seconds;
         trips.push((bytes as f64, timing));
     }
@@ -53,32 +53,32 @@ fn lead(partner: &mut Partner) -> Result<(Level, Curve)> {
         trips.iter().map(|(bytes, trip)| [*bytes, trip.seconds - answer_s]).collect();
     let mut level = fit(&curve, answer_s, smallest.posting_s);
 
-    let burst = Trial { messages: BURST_MESSAGES, ..Trial::of(SMALLEST_BYTES, 9) };
+    let burst = Transfer { messages: BURST_MESSAGES, ..Transfer::of(SMALLEST_BYTES, 9) };
     let burst_s = partner.time(burst)?.seconds - smallest.seconds;
     level.gap_s = (burst_s / (BURST_MESSAGES - 1) as f64).max(0.0);
 
     level.eager_bytes = Some(eager_bytes(partner, large_bytes)? as f64);
 
-    let large = Trial::of(large_bytes, 3);
+    let large = Transfer::of(large_bytes, 3);
     // On a faster link, no transfer is steady enough to show a burst.
     if large_s > 0.02 {
         level.burst_bytes = burst_bytes(partner, &level, large_bytes)?;
     }
-    let cpu_s = partner.time(Trial { naps: true, ..large })?.cpu_s;
+    let cpu_s = partner.time(Transfer { naps: true, ..large })?.cpu_s;
     // Neither end can be busy for longer than the transfer takes.
     level.cpu_bytes_per_s = Some(large_bytes as f64 / cpu_s.clamp(1e-9, 2.0 * large_s));
     // Whether a handshake gets stuck behind data is a race, which a stream of messages soon loses.
     level.both_ways =
-        Some(large_s / partner.time(Trial { both_ways: true, rounds: 9, ..large })?.slowest_s);
+        Some(large_s / partner.time(Transfer { both_ways: true, rounds: 9, ..large })?.slowest_s);
     let mut seconds = |trial| partner.time(trial).map(|timing| timing.seconds);
-    let several = Trial { bytes: large_bytes / 8, messages: 8, ..large };
+    let several = Transfer { bytes: large_bytes / 8, messages: 8, ..large };
     level.in_flight = Some(large_s / seconds(several)?);
     // A sleep overshoots by a tenth of a millisecond or so, which is taken off.
     let away_s = large_s.max(1e-3);
-    let idle_s = seconds(Trial { away_s, ..Trial::of(SMALLEST_BYTES, 3) })?;
+    let idle_s = seconds(Transfer { away_s, ..Transfer::of(SMALLEST_BYTES, 3) })?;
     let done_meanwhile = |whole_s: f64| (1.0 - (whole_s - idle_s) / large_s).clamp(0.0, 1.0);
-    level.late_receiver = Some(done_meanwhile(seconds(Trial { late_s: away_s, ..large })?));
-    level.while_computing = Some(done_meanwhile(seconds(Trial { away_s, ..large })?));
+    level.late_receiver = Some(done_meanwhile(seconds(Transfer { late_s: away_s, ..large })?));
+    level.while_computing = Some(done_meanwhile(seconds(Transfer { away_s, ..large })?));
     Ok((level, curve))
 }
 
@@ -88,7 +88,7 @@ fn burst_bytes(partner: &mut Partner, level: &Level, most_bytes: usize) -> Resul
     let mut bytes = 16 << 10;
     loop {
         let expected_s = level.seconds(bytes as f64) + level.seconds(0.0);
-        let rested = partner.time(Trial { rest_s: expected_s, ..Trial::of(bytes, 5) })?;
+        let rested = partner.time(Transfer { rest_s: expected_s, ..Transfer::of(bytes, 5) })?;
         let gain_bytes = (expected_s - rested.fastest_s) * level.bytes_per_s;
         // A message that copying holds back gains little, however large the burst.
         let is_long = bytes as f64 / level.bytes_per_s > BURST_TRIAL_S;
@@ -103,7 +103,7 @@ fn burst_bytes(partner: &mut Partner, level: &Level, most_bytes: usize) -> Resul
 fn eager_bytes(partner: &mut Partner, most_bytes: usize) -> Result<usize> {
     let mut bytes = 256;
     while bytes < most_bytes.min(1 << 20) {
-        let late = Trial { late_s: LATE_S, rest_s: LATE_S / 4.0, ..Trial::of(2 * bytes, 3) };
+        let late = Transfer { late_s: LATE_S, rest_s: LATE_S / 4.0, ..Transfer::of(2 * bytes, 3) };
         if partner.time(late)?.sent_s > LATE_S / 2.0 {
             break;
         }

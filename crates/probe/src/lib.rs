@@ -4,21 +4,21 @@
 //! calls, and learns every result, so all take the same decisions. Unlike the farm, nothing here
 //! survives the loss of a rank.
 
+mod benchmark;
 mod collectives;
-mod contest;
 mod fft;
 mod groups;
 mod host;
 mod levels;
 mod network;
 mod recursive;
-mod trial;
+mod transfers;
 
-pub use contest::{Collective, Contest, Entrant, hold_contests};
+pub use benchmark::{Benchmark, Candidate, Collective, hold_contests};
 pub use fft::{Transform, check_transform};
 pub use groups::Sample;
 pub use host::{Processor, describe_hosts, machine, measure_memory};
-pub use network::{Survey, survey_network};
+pub use network::{Measurements, measure_network};
 
 const FLOAT: usize = size_of::<f32>();
 

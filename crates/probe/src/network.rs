@@ -3,7 +3,7 @@
 use crate::groups::{Grouping, NEAR_RATE, Pair, Sample, infer};
 use crate::levels::{Curve, flow_bytes, measure_level};
 use crate::median;
-use crate::trial::{Partner, Trial, time_flows};
+use crate::transfers::{Partner, Transfer, time_flows};
 use anyhow::Result;
 use echolith_farm::Rank;
 use echolith_mpi::Peers;
@@ -16,16 +16,16 @@ const MOST_HOSTS_IN_TURN: usize = 8;
 const UNHINDERED: f64 = 0.8;
 
 #[derive(Default)]
-pub struct Survey {
+pub struct Measurements {
     pub cluster: Cluster,
     /// For each level that there is, in the order of [`echolith_planner::Network::levels`].
     pub curves: Vec<Curve>,
-    /// By the hosts' places in the cluster.
+    /// By the hosts' locations in the cluster.
     pub samples: BTreeMap<Pair, Sample>,
 }
 
 /// All ranks call this, with the hosts in the order of their first ranks.
-pub fn survey_network(peers: Peers, mut hosts: Vec<Host>) -> Result<Survey> {
+pub fn measure_network(peers: Peers, mut hosts: Vec<Host>) -> Result<Measurements> {
     let ranks_on = |host: &Host| -> Vec<Rank> {
         (0..peers.hosts.len()).filter(|&rank| peers.hosts[rank] == host.name).collect()
     };
@@ -105,11 +105,11 @@ pub fn survey_network(peers: Peers, mut hosts: Vec<Host>) -> Result<Survey> {
         let is_typical = (UNHINDERED..UNHINDERED.recip()).contains(&(link / level_rate));
         host.link_bytes_per_s = Some(if is_typical { level_rate } else { link });
     }
-    Ok(Survey { cluster: Cluster { hosts, ..cluster }, curves, samples })
+    Ok(Measurements { cluster: Cluster { hosts, ..cluster }, curves, samples })
 }
 
 fn sample(partner: &mut Partner) -> Result<Sample> {
-    let round_trip_s = partner.time(Trial::of(16, 30))?.fastest_s;
+    let round_trip_s = partner.time(Transfer::of(16, 30))?.fastest_s;
     let (bytes, seconds) = partner.steady_transfer()?;
     Ok(Sample { bytes_per_s: bytes as f64 / seconds, round_trip_s })
 }

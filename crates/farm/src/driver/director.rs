@@ -1,15 +1,15 @@
 //! The root's handle on the farm.
 
 use super::dispatcher::Inbound;
-use super::lanes::guarded;
+use super::slots::guarded;
 use crate::message::Ticket;
 use crate::scheduler::Event;
 use crate::sum::{Overlap, Partial};
-use crate::{Ending, Glance, Notice, Outcome, Progress, Rank, Round, Sum, Task, TaskSet};
+use crate::{Ending, Notice, Outcome, Progress, ProgressSnapshot, Rank, Round, Sum, Task, TaskSet};
 use std::sync::mpsc::{self, Receiver, Sender};
 
 /// Holds a round's total. It may take its time: heartbeats go on meanwhile.
-pub trait Keeper<S> {
+pub trait Accumulator<S> {
     /// Adds to the total. An error ends the round, and nothing is stored or saved after it.
     fn store(&mut self, sum: S) -> Result<(), String>;
 
@@ -21,7 +21,7 @@ pub trait Keeper<S> {
     fn notice(&mut self, notice: Notice);
 
     /// Comes every moment or so. The total covers exactly `done`.
-    fn glance(&mut self, _glance: Glance, _done: &TaskSet) {}
+    fn snapshot(&mut self, _snapshot: ProgressSnapshot, _done: &TaskSet) {}
 }
 
 pub(super) enum Request<S> {
@@ -29,7 +29,7 @@ pub(super) enum Request<S> {
     Checkpoint,
     Progress(Progress),
     Notice(Notice),
-    Glance(Glance),
+    ProgressSnapshot(ProgressSnapshot),
     RoundOver(Ending),
 }
 
@@ -46,12 +46,12 @@ impl<S: Sum> Farm<S> {
         Self { inbox, requests }
     }
 
-    /// Runs a round to its end. `read` gives what a lane needs for a task besides its number.
+    /// Runs a round to its end. `read` gives what a slot needs for a task besides its number.
     pub fn round(
         &mut self,
         round: Round,
         mut read: impl FnMut(Task) -> Result<Vec<u8>, String> + Send,
-        keeper: &mut dyn Keeper<S>,
+        accumulator: &mut dyn Accumulator<S>,
     ) -> Outcome {
         let mut done = round.done.clone();
         let (reads, to_read) = mpsc::channel::<Read>();
@@ -65,7 +65,7 @@ impl<S: Sum> Farm<S> {
                 }
             });
             // The reader ends only with the round, so a panic here must end the round too.
-            guarded(|| Ok(self.keep(keeper, &mut done))).unwrap_or_else(|reason| {
+            guarded(|| Ok(self.keep(accumulator, &mut done))).unwrap_or_else(|reason| {
                 let _ = self.inbox.send(Inbound::Broken(reason.clone()));
                 Ending::Broken(reason)
             })
@@ -73,26 +73,26 @@ impl<S: Sum> Farm<S> {
         Outcome { ending, done }
     }
 
-    fn keep(&self, keeper: &mut dyn Keeper<S>, done: &mut TaskSet) -> Ending {
+    fn keep(&self, accumulator: &mut dyn Accumulator<S>, done: &mut TaskSet) -> Ending {
         let mut health = Ok(());
         for request in &self.requests {
             match request {
                 Request::Store(Partial { tasks, sum }) => {
                     health = health.and_then(|()| match done.overlaps(&tasks) {
                         true => Err(Overlap.to_string()),
-                        false => keeper.store(sum).map(|()| done.include(&tasks)),
+                        false => accumulator.store(sum).map(|()| done.include(&tasks)),
                     });
                     let _ = self.inbox.send(Inbound::Event(Event::Stored(health.clone())));
                 }
                 Request::Checkpoint => {
                     if health.is_ok() {
-                        keeper.checkpoint(done);
+                        accumulator.checkpoint(done);
                     }
                     let _ = self.inbox.send(Inbound::Event(Event::Checkpointed));
                 }
-                Request::Progress(progress) => keeper.progress(progress),
-                Request::Notice(notice) => keeper.notice(notice),
-                Request::Glance(glance) => keeper.glance(glance, done),
+                Request::Progress(progress) => accumulator.progress(progress),
+                Request::Notice(notice) => accumulator.notice(notice),
+                Request::ProgressSnapshot(snapshot) => accumulator.snapshot(snapshot, done),
                 Request::RoundOver(ending) => {
                     return health.map_or_else(Ending::Broken, |()| ending);
                 }

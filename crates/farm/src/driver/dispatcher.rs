@@ -1,32 +1,33 @@
 //! The loop around the scheduler.
 
 use super::director::{Read, Request};
-use super::lanes::{self, Crew, Job, LaneHandle, Seat, guarded};
+use super::slots::{self, Assignment, SlotHandle, WorkerFactory, guarded};
 use super::wire::{self, Portable};
 use super::{Arrival, Link, Settings};
-use crate::message::{Cargo, Message, Note, Report};
+use crate::message::{Control, Message, Payload, Report};
 use crate::scheduler::{Action, Event, Exit, Node};
 use crate::{Channel, Rank, Round, Usage};
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 const TICK: Duration = Duration::from_millis(50);
-/// Between glances, and the more for each rank, since they queue while the director is busy.
-const GLANCE: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(5)];
+/// Between snapshots, and the more for each rank, since they queue while the director is busy.
+const SNAPSHOT_EVERY: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(5)];
 /// A link cannot wake this thread, so it is polled: often just after traffic, else seldom.
 const SHORTEST_POLL: Duration = Duration::from_micros(100);
 const LONGEST_POLL: Duration = Duration::from_millis(2);
 /// Time in which this process did not run, suspended or swapped out, is not held against others.
 const LONGEST_CLOCK_STEP: Duration = Duration::from_millis(250);
+/// At the end, how long cancelled tasks are given to stop and to free their memory.
+const PATIENCE_WITH_SLOTS: Duration = Duration::from_secs(1);
 
 /// What the other threads tell the dispatcher.
 pub(super) enum Inbound<S> {
     Event(Event<S>),
     Begin(Box<Round>, Sender<Read>),
-    Lanes { round: u64, lanes: Result<Vec<LaneHandle>, String> },
+    Slots { round: u64, slots: Result<Vec<SlotHandle>, String> },
     Packed(Rank, Vec<u8>),
     Broken(String),
 }
@@ -39,12 +40,12 @@ pub(super) struct Dispatcher<'a, S> {
     inbox: Sender<Inbound<S>>,
     requests: Sender<Request<S>>,
     reads: Option<Sender<Read>>,
-    packer: Sender<(Rank, Cargo<S>)>,
+    packer: Sender<(Rank, Payload<S>)>,
     unpacker: Sender<(Rank, Vec<u8>)>,
-    crew: (Crew<S>, Seat),
-    foreman: Option<JoinHandle<()>>,
+    factory: WorkerFactory<S>,
+    preparer: Option<JoinHandle<()>>,
     round: u64,
-    lanes: Vec<LaneHandle>,
+    slots: Vec<SlotHandle>,
     usage: Usage,
 }
 
@@ -71,7 +72,7 @@ impl<'a, S: Portable> Dispatcher<'a, S> {
     pub fn new(
         link: &'a mut dyn Link,
         settings: Settings,
-        crew: Crew<S>,
+        factory: WorkerFactory<S>,
         inbox: Sender<Inbound<S>>,
         requests: Sender<Request<S>>,
     ) -> Self {
@@ -79,52 +80,53 @@ impl<'a, S: Portable> Dispatcher<'a, S> {
         let hosts = link.hosts().iter().enumerate();
         let hosts: Vec<usize> =
             hosts.map(|(rank, h)| *first_rank.entry(h).or_insert(rank)).collect();
-        let shelf = settings.shelf.clone();
+        let segment = settings.segment.clone();
         Self {
             node: Node::new(link.rank(), &hosts, settings.silence_s),
-            crew: (crew, Seat::new(link.rank(), link.hosts())),
+            factory,
             link,
             settings,
             clock: (Instant::now(), Duration::ZERO),
-            packer: helper(&inbox, |(to, cargo)| {
-                Ok(Inbound::Packed(to, wire::encode_cargo(cargo)?))
+            packer: helper(&inbox, |(to, payload)| {
+                Ok(Inbound::Packed(to, wire::encode_payload(payload)?))
             }),
             unpacker: helper(&inbox, move |(from, bytes): (Rank, Vec<u8>)| {
-                let cargo = wire::decode_cargo(&bytes, shelf.as_ref())
+                let payload = wire::decode_payload(&bytes, segment.as_ref())
                     .map_err(|reason| damaged(from, reason))?;
-                Ok(Inbound::Event(Event::Message(from, cargo.into())))
+                Ok(Inbound::Event(Event::Message(from, payload.into())))
             }),
             inbox,
             requests,
             reads: None,
-            foreman: None,
+            preparer: None,
             round: 0,
-            lanes: Vec::new(),
+            slots: Vec::new(),
             usage: Usage::default(),
         }
     }
 
     pub fn run(mut self, inbound: Receiver<Inbound<S>>) -> Exit {
         let (mut next_tick, mut last_traffic) = (Instant::now(), Instant::now());
-        let (mut interrupted, mut next_glance) = (false, Instant::now());
+        let (mut interrupted, mut next_snapshot) = (false, Instant::now());
         let mut turn = || -> Result<(), Exit> {
             if self.poll_link()? {
                 last_traffic = Instant::now();
             }
             if Instant::now() >= next_tick {
                 next_tick = Instant::now() + TICK;
-                if !interrupted && self.settings.interrupt.load(Ordering::Relaxed) {
+                if !interrupted && (self.settings.is_interrupted)() {
                     interrupted = true;
                     self.handle(Event::Interrupt)?;
                 }
                 self.handle(Event::Tick)?;
-                if Instant::now() >= next_glance
-                    && let Some(mut glance) = self.node.glance(self.clock.1.as_secs_f64())
+                if Instant::now() >= next_snapshot
+                    && let Some(mut snapshot) = self.node.snapshot(self.clock.1.as_secs_f64())
                 {
-                    next_glance =
-                        Instant::now() + GLANCE[0] + GLANCE[1] * glance.ranks.len() as u32;
-                    glance.ranks[0].usage = Some(self.usage_so_far());
-                    self.ask(Request::Glance(glance));
+                    next_snapshot = Instant::now()
+                        + SNAPSHOT_EVERY[0]
+                        + SNAPSHOT_EVERY[1] * snapshot.ranks.len() as u32;
+                    snapshot.ranks[0].usage = Some(self.usage_so_far());
+                    self.ask(Request::ProgressSnapshot(snapshot));
                 }
             }
             let wait = match self.link.hosts().len() {
@@ -140,11 +142,21 @@ impl<'a, S: Portable> Dispatcher<'a, S> {
                 Ok(())
             })
         };
-        loop {
+        let exit = loop {
             if let Err(exit) = turn() {
-                return exit;
+                break exit;
             }
+        };
+        // A slot's handle may still be in the queue, and its thread ends only with that.
+        self.slots.drain(..).for_each(|slot| slot.cancel());
+        drop(inbound);
+        let deadline = Instant::now() + PATIENCE_WITH_SLOTS;
+        while self.preparer.as_ref().is_some_and(|thread| !thread.is_finished())
+            && Instant::now() < deadline
+        {
+            std::thread::sleep(LONGEST_POLL);
         }
+        exit
     }
 
     fn poll_link(&mut self) -> Result<bool, Exit> {
@@ -153,15 +165,15 @@ impl<'a, S: Portable> Dispatcher<'a, S> {
         for arrival in arrivals {
             let event = match arrival {
                 Arrival::Part(from) => Event::Heard(from),
-                Arrival::Whole(from, Channel::Notes, bytes) => {
+                Arrival::Whole(from, Channel::Control, bytes) => {
                     self.usage.bytes_received += bytes.len() as u64;
-                    let note = wire::decode_note(&bytes);
+                    let control = wire::decode_control(&bytes);
                     Event::Message(
                         from,
-                        note.map_err(|why| Exit::Failed(damaged(from, why)))?.into(),
+                        control.map_err(|why| Exit::Failed(damaged(from, why)))?.into(),
                     )
                 }
-                Arrival::Whole(from, Channel::Cargo, bytes) => {
+                Arrival::Whole(from, Channel::Payload, bytes) => {
                     self.usage.bytes_received += bytes.len() as u64;
                     let _ = self.unpacker.send((from, bytes));
                     Event::Heard(from)
@@ -179,14 +191,14 @@ impl<'a, S: Portable> Dispatcher<'a, S> {
                 self.reads = Some(reads);
                 self.handle(Event::Begin(round))
             }
-            Inbound::Lanes { round, lanes } if round == self.round => {
-                let count = lanes.as_ref().map(Vec::len).map_err(String::clone);
-                self.lanes = lanes.unwrap_or_default();
-                self.handle(Event::Prepared { round, lanes: count })
+            Inbound::Slots { round, slots } if round == self.round => {
+                let count = slots.as_ref().map(Vec::len).map_err(String::clone);
+                self.slots = slots.unwrap_or_default();
+                self.handle(Event::Prepared { round, slots: count })
             }
-            Inbound::Lanes { .. } => Ok(()),
+            Inbound::Slots { .. } => Ok(()),
             Inbound::Packed(to, bytes) => {
-                self.send(to, Channel::Cargo, bytes);
+                self.send(to, Channel::Payload, bytes);
                 Ok(())
             }
             Inbound::Broken(reason) => Err(Exit::Failed(reason)),
@@ -202,25 +214,25 @@ impl<'a, S: Portable> Dispatcher<'a, S> {
 
     fn perform(&mut self, action: Action<S>) -> Result<(), Exit> {
         match action {
-            Action::Send(to, Message::Note(mut note)) => {
-                if let Note::Report(Report::Bye(usage) | Report::Beat(usage)) = &mut note {
+            Action::Send(to, Message::Control(mut control)) => {
+                if let Control::Report(Report::Bye(usage) | Report::Beat(usage)) = &mut control {
                     *usage = self.usage_so_far();
                 }
-                self.send(to, Channel::Notes, wire::encode(&note));
+                self.send(to, Channel::Control, wire::encode(&control));
             }
-            Action::Send(to, Message::Cargo(cargo)) => drop(self.packer.send((to, cargo))),
+            Action::Send(to, Message::Payload(payload)) => drop(self.packer.send((to, payload))),
             Action::Forget(rank) => self.link.forget(rank),
             Action::Prepare { round, input } => {
                 self.round = round;
-                self.lanes.clear();
-                let (previous, inbox) = (self.foreman.take(), self.inbox.clone());
-                self.foreman =
-                    Some(lanes::prepare(self.crew.clone(), (round, input), previous, inbox));
+                self.slots.clear();
+                let (previous, inbox) = (self.preparer.take(), self.inbox.clone());
+                self.preparer =
+                    Some(slots::prepare(self.factory.clone(), (round, input), previous, inbox));
             }
-            Action::Run { lane, ticket, task, input } => {
-                self.lanes[lane].run(Job { ticket, task, input });
+            Action::Run { slot, ticket, task, input } => {
+                self.slots[slot].run(Assignment { ticket, task, input });
             }
-            Action::Cancel { lane } => self.lanes[lane].cancel(),
+            Action::Cancel { slot } => self.slots[slot].cancel(),
             Action::Read { rank, ticket, task } => {
                 let _ = self.reads.as_ref().map(|reads| reads.send((rank, ticket, task)));
             }
@@ -232,7 +244,7 @@ impl<'a, S: Portable> Dispatcher<'a, S> {
                 self.reads = None;
                 self.ask(Request::RoundOver(ending));
             }
-            Action::Dismiss => self.lanes.clear(),
+            Action::Dismiss => self.slots.clear(),
             Action::Exit(mut exit) => {
                 if let Exit::Dismissed { reports, .. } = &mut exit
                     && let Some(own) = reports.first_mut()

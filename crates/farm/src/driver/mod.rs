@@ -3,36 +3,35 @@
 //! | Thread | Does |
 //! | --- | --- |
 //! | The caller's | Polls the link and runs the scheduler; never waits for a task, a disk or a codec |
-//! | One for each lane | Runs tasks |
-//! | Packer, unpacker | Turn cargo into bytes and back |
+//! | One for each slot | Runs tasks |
+//! | Packer, unpacker | Turn payloads into bytes and back |
 //! | At the root, the director | The application's own logic; during a round, keeps the total |
 //! | At the root, the reader | Fetches each task's input |
 
 mod director;
 mod dispatcher;
-mod lanes;
 mod link;
+mod slots;
 mod wire;
 
-pub use director::{Farm, Keeper};
-pub use lanes::{Crew, Lane, Seat, Shift};
+pub use director::{Accumulator, Farm};
 pub use link::{Arrival, Link, ThreadLink};
+pub use slots::{RoundHandle, Slot, WorkerFactory};
 pub use wire::Portable;
 
 use crate::scheduler::Exit;
-use crate::{ROOT, RankReport, Shelf};
+use crate::{ROOT, RankReport, SharedSegment};
 use dispatcher::Dispatcher;
-use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 
 pub struct Settings {
     /// After how long a silent rank is given up. Workers adopt the root's.
     pub silence_s: f64,
-    /// Set it to end the job early with all finished work in the total.
-    pub interrupt: Arc<AtomicBool>,
+    /// Is asked often. If so, the job ends early with all finished work in the total.
+    pub is_interrupted: Box<dyn Fn() -> bool>,
     pub peak_memory_bytes: fn() -> u64,
-    /// Takes the lasting part of each round's input.
-    pub shelf: Option<Shelf>,
+    /// Takes the job's set-up.
+    pub segment: Option<SharedSegment>,
 }
 
 /// How the job ended for this rank.
@@ -47,12 +46,12 @@ pub struct Session<T> {
 
 /// Takes part in the job until the root's `director` has returned. Every rank calls this.
 ///
-/// Fails if this rank can no longer take part. A lane that is still busy with an unwanted task
-/// is not waited for.
+/// Fails if this rank can no longer take part. A slot that hangs in an unwanted task is not
+/// waited for.
 pub fn run<S: Portable, T: Send>(
     link: &mut dyn Link,
     settings: Settings,
-    crew: Crew<S>,
+    factory: WorkerFactory<S>,
     director: impl FnOnce(&mut Farm<S>) -> T + Send,
 ) -> Result<Session<T>, String> {
     let (inbox, inbound) = mpsc::channel();
@@ -62,7 +61,7 @@ pub fn run<S: Portable, T: Send>(
             let mut farm = Farm::new(inbox.clone(), requested);
             scope.spawn(move || director(&mut farm))
         });
-        let exit = Dispatcher::new(link, settings, crew, inbox, requests).run(inbound);
+        let exit = Dispatcher::new(link, settings, factory, inbox, requests).run(inbound);
         let result = director.map(|thread| thread.join()).transpose();
         let result = result.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         match exit {

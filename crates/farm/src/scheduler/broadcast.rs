@@ -2,7 +2,7 @@
 
 use super::Step;
 use super::merge::WINDOW;
-use crate::message::{Cargo, Note};
+use crate::message::{Control, Payload};
 use crate::{Chunk, Input, ROOT, Rank};
 use std::collections::BTreeMap;
 
@@ -14,10 +14,10 @@ pub(super) struct Broadcast {
     source: Rank,
     moved_s: f64,
     /// A child may ask before this rank has heard of the round.
-    wants: BTreeMap<Rank, Want>,
+    requests: BTreeMap<Rank, ChunkRequest>,
 }
 
-struct Want {
+struct ChunkRequest {
     round: u64,
     next: usize,
     until: usize,
@@ -27,7 +27,7 @@ impl Broadcast {
     /// At the root, `input` is already whole.
     pub fn begin<S>(&mut self, round: u64, chunks: usize, source: Rank, step: &mut Step<S>) {
         (self.round, self.chunks) = (round, chunks);
-        self.wants.retain(|_, want| want.round >= round);
+        self.requests.retain(|_, want| want.round >= round);
         self.fetch_from(source, step);
     }
 
@@ -39,7 +39,7 @@ impl Broadcast {
         (self.source, self.moved_s) = (source, step.now_s);
         let next = self.input.chunks.len();
         if !self.is_whole() {
-            step.send(source, Note::Fetch { round: self.round, next, until: next + WINDOW });
+            step.send(source, Control::Fetch { round: self.round, next, until: next + WINDOW });
         }
     }
 
@@ -79,16 +79,18 @@ impl Broadcast {
         until: usize,
         step: &mut Step<S>,
     ) {
-        let sent = self.wants.get(&child).filter(|want| want.round == round).map_or(0, |w| w.next);
-        self.wants.insert(child, Want { round, next: next.max(sent), until });
+        let sent =
+            self.requests.get(&child).filter(|want| want.round == round).map_or(0, |w| w.next);
+        self.requests.insert(child, ChunkRequest { round, next: next.max(sent), until });
         self.serve(step);
     }
 
     fn serve<S>(&mut self, step: &mut Step<S>) {
-        for (&child, want) in self.wants.iter_mut().filter(|(_, want)| want.round == self.round) {
+        for (&child, want) in self.requests.iter_mut().filter(|(_, want)| want.round == self.round)
+        {
             while want.next < want.until.min(self.input.chunks.len()) {
                 let chunk = self.input.chunks[want.next].clone();
-                step.send(child, Cargo::Chunk { round: self.round, index: want.next, chunk });
+                step.send(child, Payload::Chunk { round: self.round, index: want.next, chunk });
                 want.next += 1;
             }
         }

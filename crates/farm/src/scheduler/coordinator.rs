@@ -1,8 +1,8 @@
 //! The root's view of the whole job: who lives, which round is on, and how it all ends.
 
-use super::rounds::{Counters, Current, Glance};
+use super::rounds::{Counters, ProgressSnapshot, RoundState};
 use super::{Action, BEATS, Event, Exit, Step};
-use crate::message::{Message, Note, Order, Report};
+use crate::message::{Control, Message, Order, Report};
 use crate::{Ending, Notice, ROOT, Rank, RankReport, Round, Sum, Usage};
 
 pub(super) struct Coordinator<S> {
@@ -11,7 +11,7 @@ pub(super) struct Coordinator<S> {
     beat_s: f64,
     peers: Vec<Peer>,
     counters: Counters,
-    current: Option<Current<S>>,
+    current: Option<RoundState<S>>,
     interrupted: bool,
     ending: bool,
 }
@@ -56,13 +56,13 @@ impl<S: Sum> Coordinator<S> {
         self.peers[rank].lost
     }
 
-    pub fn glance(&self, now_s: f64) -> Option<Glance> {
-        Some(self.current.as_ref()?.glance(&self.peers, now_s))
+    pub fn snapshot(&self, now_s: f64) -> Option<ProgressSnapshot> {
+        Some(self.current.as_ref()?.snapshot(&self.peers, now_s))
     }
 
-    pub fn begin(&mut self, round: Round, chunks: usize, step: &mut Step<S>) {
+    pub fn begin(&mut self, round: Round, unchanged: usize, step: &mut Step<S>) {
         let mut current =
-            Current::begin(round, chunks, &self.hosts, &self.peers, self.counters, step);
+            RoundState::begin(round, unchanged, &self.hosts, &self.peers, self.counters, step);
         if self.interrupted {
             current.halt(Ending::Interrupted, step);
         }
@@ -82,13 +82,13 @@ impl<S: Sum> Coordinator<S> {
                 self.current = None;
                 self.living().for_each(|rank| step.send(rank, Order::End));
             }
-            Event::Message(from, Message::Note(Note::Report(Report::Bye(usage)))) => {
+            Event::Message(from, Message::Control(Control::Report(Report::Bye(usage)))) => {
                 self.peers[from].report.usage = Some(usage);
             }
-            Event::Message(from, Message::Note(Note::Report(Report::Beat(usage)))) => {
+            Event::Message(from, Message::Control(Control::Report(Report::Beat(usage)))) => {
                 self.peers[from].usage = usage;
             }
-            Event::Message(from, Message::Note(Note::Report(Report::Leaving))) => {
+            Event::Message(from, Message::Control(Control::Report(Report::Leaving))) => {
                 self.peers[from].leaving = true;
                 // When the whole job is told to stop, each rank says so. That is no news.
                 if !self.interrupted {

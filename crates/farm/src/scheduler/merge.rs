@@ -1,7 +1,7 @@
 //! Adds the children's sums a piece at a time, so that a relay holds only a few pieces of each.
 
 use super::Step;
-use crate::message::Note;
+use crate::message::Control;
 use crate::sum::{Overlap, Partial};
 use crate::{Rank, Sum};
 use std::collections::{BTreeMap, VecDeque};
@@ -56,7 +56,7 @@ impl<S: Sum> Merge<S> {
     fn give_credit(&self, step: &mut Step<S>) {
         for &child in self.waiting.keys() {
             let until = self.merged + WINDOW;
-            step.send(child, Note::Credit { collection: self.collection, until });
+            step.send(child, Control::Credit { collection: self.collection, until });
         }
     }
 }

@@ -11,18 +11,18 @@
 //!
 //! Each partial sum also lists its tasks, and every merge checks the lists.
 
-mod board;
 mod broadcast;
 mod collection;
 mod coordinator;
 mod merge;
+mod queue;
 mod rounds;
 mod stragglers;
 mod worker;
 
-pub use rounds::Glance;
+pub use rounds::ProgressSnapshot;
 
-use crate::message::{Cargo, Message, Note, Ticket};
+use crate::message::{Control, Message, Payload, Ticket};
 use crate::sum::Partial;
 use crate::{Ending, Input, Notice, Progress, ROOT, Rank, RankReport, Round, Sum, Task};
 use coordinator::Coordinator;
@@ -40,10 +40,10 @@ pub(crate) enum Event<S> {
     Heard(Rank),
     /// The process was asked to stop.
     Interrupt,
-    /// Answers [`Action::Prepare`] with the number of lanes.
+    /// Answers [`Action::Prepare`] with the number of slots.
     Prepared {
         round: u64,
-        lanes: Result<usize, String>,
+        slots: Result<usize, String>,
     },
     /// Answers [`Action::Run`].
     Ran {
@@ -71,22 +71,22 @@ pub(crate) enum Action<S> {
     Send(Rank, Message<S>),
     /// Drop what waits to go to this rank.
     Forget(Rank),
-    /// Build the lanes for a round.
+    /// Build the slots for a round.
     Prepare {
         round: u64,
         input: Input,
     },
     Run {
-        lane: usize,
+        slot: usize,
         ticket: Ticket,
         task: Task,
         input: Vec<u8>,
     },
-    /// The lane's result is no longer wanted.
+    /// The slot's result is no longer wanted.
     Cancel {
-        lane: usize,
+        slot: usize,
     },
-    /// The lanes have no more to do, and may free their memory.
+    /// The slots have no more to do, and may free their memory.
     Dismiss,
     /// Fetch what a rank needs to run a task.
     Read {
@@ -113,7 +113,7 @@ pub(crate) enum Exit {
     Failed(String),
 }
 
-/// The time of the event in hand, and the actions that it causes.
+/// The time of the event being handled, and the actions that it causes.
 pub(crate) struct Step<S> {
     now_s: f64,
     actions: VecDeque<Action<S>>,
@@ -161,8 +161,8 @@ impl<S: Sum> Node<S> {
     }
 
     /// At the root, during a round.
-    pub fn glance(&self, now_s: f64) -> Option<Glance> {
-        self.coordinator.as_ref()?.glance(now_s)
+    pub fn snapshot(&self, now_s: f64) -> Option<ProgressSnapshot> {
+        self.coordinator.as_ref()?.snapshot(now_s)
     }
 
     fn route(&mut self, event: Event<S>, step: &mut Step<S>) {
@@ -175,14 +175,14 @@ impl<S: Sum> Node<S> {
             return;
         }
         match event {
-            Event::Begin(mut round) => {
-                self.worker.seed(std::mem::take(&mut round.input));
-                coordinator.begin(*round, self.worker.seeded_chunks(), step);
+            Event::Begin(round) => {
+                let unchanged = self.worker.replace_input(round.input.clone());
+                coordinator.begin(*round, unchanged, step);
             }
             Event::Prepared { .. }
             | Event::Ran { .. }
-            | Event::Message(_, Message::Note(Note::Order(_) | Note::Fetch { .. }))
-            | Event::Message(_, Message::Cargo(Cargo::Assign { .. })) => {
+            | Event::Message(_, Message::Control(Control::Order(_) | Control::Fetch { .. }))
+            | Event::Message(_, Message::Payload(Payload::Assign { .. })) => {
                 self.worker.handle(event, step);
             }
             event => coordinator.handle(event, step),

@@ -1,23 +1,19 @@
 //! The coordinator's side of one round: where each result is, and how it reaches the total.
 
-mod glance;
+mod snapshot;
 
-pub use glance::Glance;
+pub use snapshot::ProgressSnapshot;
 
-use super::board::{Board, Failure};
 use super::collection::Collection;
 use super::coordinator::Peer;
+use super::queue::{Failure, TaskQueue};
 use super::{Action, Event, Step, stragglers};
-use crate::message::{Cargo, Message, Note, Order, Report, Ticket};
+use crate::message::{Control, Message, Order, Payload, Report, Ticket};
 use crate::sum::Partial;
-use crate::tree::{Place, Tree};
+use crate::tree::{Location, Tree};
 use crate::{Collect, Ending, Notice, Progress, ROOT, Rank, Round, Sum, Task, TaskSet};
 use std::collections::{BTreeMap, VecDeque};
 use std::mem::take;
-
-/// Results on their way straight to the root at once: enough to fill its link, and a bound on its
-/// memory however many ranks there are.
-const MOST_DELIVERIES: usize = 8;
 
 /// The numbers that go on from round to round.
 #[derive(Clone, Copy, Default)]
@@ -27,20 +23,24 @@ pub(super) struct Counters {
     collection: u64,
 }
 
-pub(super) struct Current<S> {
+pub(super) struct RoundState<S> {
     round: Round,
     counters: Counters,
     began_s: f64,
-    places: Vec<Place>,
+    locations: Vec<Location>,
     input_tree: Tree,
-    /// Each rank's lanes, once it has built them.
-    lanes: Vec<Option<usize>>,
+    /// Each rank's slots, once it has built them.
+    slots: Vec<Option<usize>>,
     busy_s: Vec<f64>,
-    board: Board,
+    queue: TaskQueue,
     /// What each rank's own sum covers. Ranks that hold nothing are left out.
     held: BTreeMap<Rank, Held>,
     collection: Option<Collection<S>>,
     tree_stalled: bool,
+    /// Tasks whose input waits its turn to be read, and those whose input is on its way.
+    awaiting_read: VecDeque<(Rank, Ticket)>,
+    sending: BTreeMap<Ticket, Rank>,
+    /// Results that wait their turn to come to the root, and those on their way.
     awaiting_turn: VecDeque<(Rank, Ticket, Task)>,
     delivering: BTreeMap<Ticket, (Rank, Task)>,
     /// Whose results are being stored; `None` is a collection.
@@ -67,10 +67,10 @@ enum Saving {
     Writing,
 }
 
-impl<S: Sum> Current<S> {
+impl<S: Sum> RoundState<S> {
     pub fn begin(
         mut round: Round,
-        chunks: usize,
+        unchanged: usize,
         hosts: &[usize],
         peers: &[Peer],
         mut counters: Counters,
@@ -78,35 +78,38 @@ impl<S: Sum> Current<S> {
     ) -> Self {
         counters.round += 1;
         let group = |rank: Rank| round.groups.get(rank).copied().unwrap_or(0);
-        let places: Vec<Place> = hosts
+        let locations: Vec<Location> = hosts
             .iter()
             .enumerate()
-            .map(|(rank, &host)| Place { host, group: group(rank) })
+            .map(|(rank, &host)| Location { host, group: group(rank) })
             .collect();
         let living: Vec<Rank> = (1..peers.len()).filter(|&rank| !peers[rank].lost).collect();
         let input_tree = match round.collect {
             Collect::Tree | Collect::Apart => {
-                Tree::new(round.input_shape, &places, &living, |_| false)
+                Tree::new(round.input_shape, &locations, &living, |_| false)
             }
             Collect::Flat => Tree::star(&living),
         };
+        let chunks = take(&mut round.input).chunks.len();
         for (rank, source) in [(ROOT, ROOT)].into_iter().chain(input_tree.edges()) {
-            step.send(rank, Order::Begin { round: counters.round, chunks, source });
+            step.send(rank, Order::Begin { round: counters.round, chunks, unchanged, source });
         }
-        let board = Board::new(&round, peers.len(), counters.ticket);
+        let queue = TaskQueue::new(&round, peers.len(), counters.ticket);
         round.costs = Vec::new();
         Self {
             round,
             counters,
             began_s: step.now_s,
-            places,
+            locations,
             input_tree,
-            lanes: vec![None; peers.len()],
+            slots: vec![None; peers.len()],
             busy_s: vec![0.0; peers.len()],
-            board,
+            queue,
             held: BTreeMap::new(),
             collection: None,
             tree_stalled: false,
+            awaiting_read: VecDeque::new(),
+            sending: BTreeMap::new(),
             awaiting_turn: VecDeque::new(),
             delivering: BTreeMap::new(),
             storing: VecDeque::new(),
@@ -120,24 +123,26 @@ impl<S: Sum> Current<S> {
 
     pub fn handle(&mut self, event: Event<S>, peers: &mut [Peer], step: &mut Step<S>) {
         match event {
-            Event::Message(from, Message::Note(Note::Report(report))) => {
+            Event::Message(from, Message::Control(Control::Report(report))) => {
                 self.hear(from, report, &mut peers[from], step);
                 self.feed(from, step);
             }
-            Event::Message(from, Message::Cargo(Cargo::Result { ticket, sum, .. })) => {
+            Event::Message(from, Message::Payload(Payload::Result { ticket, sum, .. })) => {
                 if let Some((_, task)) = self.delivering.remove(&ticket) {
                     self.store(Some(from), Partial::of(task, sum), step);
                 }
             }
-            Event::Message(from, Message::Cargo(Cargo::Piece { collection, partial, .. })) => {
+            Event::Message(from, Message::Payload(Payload::Piece { collection, partial, .. })) => {
                 self.receive_piece(from, collection, partial, step);
             }
             Event::Read { rank, ticket, input } => {
-                match (self.board.task_of(rank, ticket), input) {
+                self.sending.remove(&ticket);
+                match (self.queue.task_of(rank, ticket), input) {
                     (None, _) => {}
                     (Some(task), Ok(input)) => {
+                        self.sending.extend((!input.is_empty()).then_some((ticket, rank)));
                         let round = self.counters.round;
-                        step.send(rank, Cargo::Assign { round, ticket, task, input });
+                        step.send(rank, Payload::Assign { round, ticket, task, input });
                     }
                     (Some(_), Err(reason)) => {
                         self.fail(rank, ticket, reason, step);
@@ -150,7 +155,7 @@ impl<S: Sum> Current<S> {
                     self.halt(Ending::Broken(reason), step);
                 }
                 if let Some(Some(rank)) = self.storing.pop_front() {
-                    self.board.hands[rank].undelivered -= 1;
+                    self.queue.ranks[rank].undelivered -= 1;
                     self.feed(rank, step);
                 }
             }
@@ -163,20 +168,20 @@ impl<S: Sum> Current<S> {
         if let Report::Done { ticket, seconds }
         | Report::Failed { ticket, seconds, .. }
         | Report::Dropped { ticket, seconds } = report
-            && self.board.task_of(rank, ticket).is_some()
+            && self.queue.task_of(rank, ticket).is_some()
         {
             self.busy_s[rank] += f64::from(seconds);
         }
         match report {
-            Report::Ready { round, lanes } if round == self.counters.round => match lanes {
-                Ok(lanes) => {
-                    self.lanes[rank] = Some(lanes);
-                    self.board.hands[rank].lanes = if peer.leaving { 0 } else { lanes };
+            Report::Ready { round, slots } if round == self.counters.round => match slots {
+                Ok(slots) => {
+                    self.slots[rank] = Some(slots);
+                    self.queue.ranks[rank].slots = if peer.leaving { 0 } else { slots };
                 }
                 Err(reason) => self.halt(Ending::Unfit { rank, reason }, step),
             },
             Report::Done { ticket, seconds } => {
-                match self.board.succeed(rank, ticket, seconds.into(), step.now_s) {
+                match self.queue.succeed(rank, ticket, seconds.into(), step.now_s) {
                     Some(task) => {
                         peer.report.tasks += 1;
                         self.accept(rank, ticket, task, step);
@@ -184,25 +189,26 @@ impl<S: Sum> Current<S> {
                     None => step.send(rank, Order::Discard(ticket)),
                 }
             }
+            Report::Received(ticket) => drop(self.sending.remove(&ticket)),
             Report::Failed { ticket, reason, .. } => self.fail(rank, ticket, reason, step),
-            Report::Dropped { ticket, .. } => self.board.withdraw(rank, ticket, step.now_s),
+            Report::Dropped { ticket, .. } => self.queue.withdraw(rank, ticket, step.now_s),
             _ => {}
         }
     }
 
     fn accept(&mut self, rank: Rank, ticket: Ticket, task: Task, step: &mut Step<S>) {
-        for (other, ticket) in self.board.copies.remove(&task).unwrap_or_default() {
+        for (other, ticket) in self.queue.copies.remove(&task).unwrap_or_default() {
             step.send(other, Order::Cancel(ticket));
         }
-        for rank in self.board.blame(task) {
-            self.board.hands[rank].lanes = 0;
-            step.act(Action::Notice(Notice::Benched { rank }));
+        for rank in self.queue.blame(task) {
+            self.queue.ranks[rank].slots = 0;
+            step.act(Action::Notice(Notice::Excluded { rank }));
         }
         if rank != ROOT && self.round.collect == Collect::Tree {
             self.held.entry(rank).or_default().open.insert(task);
             return step.send(rank, Order::Keep(ticket));
         }
-        self.board.hands[rank].undelivered += 1;
+        self.queue.ranks[rank].undelivered += 1;
         if rank == ROOT {
             self.deliver(rank, ticket, task, step);
         } else {
@@ -222,7 +228,7 @@ impl<S: Sum> Current<S> {
     }
 
     fn fail(&mut self, rank: Rank, ticket: Ticket, reason: String, step: &mut Step<S>) {
-        match self.board.fail(rank, ticket, step.now_s) {
+        match self.queue.fail(rank, ticket, step.now_s) {
             Failure::Harmless => {}
             Failure::Retry(task) => {
                 step.act(Action::Notice(Notice::Retrying { task, rank, reason }))
@@ -241,22 +247,22 @@ impl<S: Sum> Current<S> {
 
     fn feed(&mut self, rank: Rank, step: &mut Step<S>) {
         while self.halt.is_none()
-            && let Some(task) = self.board.next_for(rank)
+            && let Some(task) = self.queue.next_for(rank)
         {
             self.hand_out(rank, task, step);
         }
     }
 
     fn hand_out(&mut self, rank: Rank, task: Task, step: &mut Step<S>) {
-        let ticket = self.board.hand_out(rank, task, step.now_s);
-        step.act(Action::Read { rank, ticket, task });
+        let ticket = self.queue.hand_out(rank, task, step.now_s);
+        self.awaiting_read.push_back((rank, ticket));
     }
 
     /// Takes back a rank's unfinished tasks, and gives it no more.
     fn recall(&mut self, rank: Rank, step: &mut Step<S>) {
-        self.board.hands[rank].lanes = 0;
-        while let Some(ticket) = self.board.hands[rank].jobs.last().map(|job| job.ticket) {
-            self.board.withdraw(rank, ticket, step.now_s);
+        self.queue.ranks[rank].slots = 0;
+        while let Some(ticket) = self.queue.ranks[rank].jobs.last().map(|job| job.ticket) {
+            self.queue.withdraw(rank, ticket, step.now_s);
             step.send(rank, Order::Cancel(ticket));
         }
     }
@@ -269,11 +275,11 @@ impl<S: Sum> Current<S> {
 
     /// Starts nothing more. The round ends when all finished work is in the total.
     pub fn halt(&mut self, ending: Ending, step: &mut Step<S>) {
-        if self.halt.is_some() || (ending == Ending::Interrupted && self.board.is_settled()) {
+        if self.halt.is_some() || (ending == Ending::Interrupted && self.queue.is_settled()) {
             return;
         }
         self.halt = Some(ending);
-        (0..self.lanes.len()).for_each(|rank| self.recall(rank, step));
+        (0..self.slots.len()).for_each(|rank| self.recall(rank, step));
         // A launcher may kill the job before the ranks' sums are in, so save what is here now.
         if !self.held.is_empty() && take(&mut self.unsaved) {
             step.act(Action::Checkpoint);
@@ -287,23 +293,24 @@ impl<S: Sum> Current<S> {
         gone.extend(self.awaiting_turn.iter().filter(|w| w.0 == rank).map(|waiting| waiting.2));
         gone.extend(self.delivering.values().filter(|d| d.0 == rank).map(|delivery| delivery.1));
         self.awaiting_turn.retain(|waiting| waiting.0 != rank);
+        self.sending.retain(|_, to| *to != rank);
         self.delivering.retain(|_, delivery| delivery.0 != rank);
-        gone.iter().for_each(|&task| self.board.unsettle(task));
+        gone.iter().for_each(|&task| self.queue.unsettle(task));
 
-        let hand = &mut self.board.hands[rank];
-        let running = take(&mut hand.lanes);
-        let tickets: Vec<Ticket> = hand.jobs.iter().map(|job| job.ticket).collect();
+        let own = &mut self.queue.ranks[rank];
+        let running = take(&mut own.slots);
+        let tickets: Vec<Ticket> = own.jobs.iter().map(|job| job.ticket).collect();
         let mut fatal = Vec::new();
         for (position, &ticket) in tickets.iter().enumerate() {
             // A task that kills its rank must not work its way through the whole cluster.
             if position >= running {
-                self.board.withdraw(rank, ticket, step.now_s);
-            } else if let Failure::Final(task) = self.board.fail(rank, ticket, step.now_s) {
+                self.queue.withdraw(rank, ticket, step.now_s);
+            } else if let Failure::Final(task) = self.queue.fail(rank, ticket, step.now_s) {
                 fatal.push(task);
             }
         }
         for (child, source) in self.input_tree.remove(rank) {
-            if self.lanes[child].is_none() {
+            if self.slots[child].is_none() {
                 step.send(child, Order::Source(source));
             }
         }
@@ -331,10 +338,10 @@ impl<S: Sum> Current<S> {
         let tree = if self.tree_stalled {
             Tree::star(&members)
         } else {
-            let is_relay = |rank: Rank| self.lanes[rank] == Some(0);
+            let is_relay = |rank: Rank| self.slots[rank] == Some(0);
             let present = |rank: Rank| !peers[rank].lost && !peers[rank].leaving;
             members.extend((1..peers.len()).filter(|&rank| is_relay(rank) && present(rank)));
-            Tree::new(self.round.sum_shape, &self.places, &members, is_relay)
+            Tree::new(self.round.sum_shape, &self.locations, &members, is_relay)
         };
         self.counters.collection += 1;
         let number = self.counters.collection;
@@ -380,24 +387,32 @@ impl<S: Sum> Current<S> {
         }
         (0..peers.len()).for_each(|rank| self.feed(rank, step));
         if self.halt.is_none() {
-            for (rank, task) in stragglers::copies_to_start(&self.board, step.now_s) {
+            for (rank, task) in stragglers::copies_to_start(&self.queue, step.now_s) {
                 self.hand_out(rank, task, step);
             }
         }
         let idle = |rank: Rank| {
-            peers[rank].lost || (self.lanes[rank].is_some() && self.board.hands[rank].lanes == 0)
+            peers[rank].lost || (self.slots[rank].is_some() && self.queue.ranks[rank].slots == 0)
         };
-        if !self.board.is_settled() && (0..peers.len()).all(idle) {
+        if !self.queue.is_settled() && (0..peers.len()).all(idle) {
             self.halt(Ending::NoLanes, step);
         }
-        if self.shown.replace(self.board.progress) != Some(self.board.progress) {
-            step.act(Action::Progress(self.board.progress));
+        if self.shown.replace(self.queue.progress) != Some(self.queue.progress) {
+            step.act(Action::Progress(self.queue.progress));
         }
     }
 
     /// Starts whatever transfer or checkpoint is due. Returns the ending once there is one.
     pub fn advance(&mut self, peers: &[Peer], step: &mut Step<S>) -> Option<Ending> {
-        while self.delivering.len() + self.storing.len() < MOST_DELIVERIES
+        while self.sending.len() < self.round.most_inputs_in_transit
+            && let Some((rank, ticket)) = self.awaiting_read.pop_front()
+        {
+            if let Some(task) = self.queue.task_of(rank, ticket) {
+                self.sending.insert(ticket, rank);
+                step.act(Action::Read { rank, ticket, task });
+            }
+        }
+        while self.delivering.len() + self.storing.len() < self.round.most_results_in_transit
             && let Some((rank, ticket, task)) = self.awaiting_turn.pop_front()
         {
             self.deliver(rank, ticket, task, step);
@@ -405,15 +420,15 @@ impl<S: Sum> Current<S> {
         if self.saving == Saving::Idle && step.now_s - self.saved_s >= self.round.checkpoint_s {
             (self.saving, self.saved_s) = (Saving::Collecting, step.now_s);
         }
-        let closing = self.halt.is_some() || self.board.is_settled();
+        let closing = self.halt.is_some() || self.queue.is_settled();
         if self.collection.is_some() {
             return None;
         }
         if !self.held.is_empty() {
             let age_s = step.now_s - self.began_s;
-            if closing || self.saving == Saving::Collecting || age_s >= self.round.look_s {
-                let is_early = self.round.look_s.max(3.0 * age_s) < self.round.checkpoint_s;
-                self.round.look_s = if is_early { 3.0 * age_s } else { f64::INFINITY };
+            if closing || self.saving == Saving::Collecting || age_s >= self.round.preview_s {
+                let is_early = self.round.preview_s.max(3.0 * age_s) < self.round.checkpoint_s;
+                self.round.preview_s = if is_early { 3.0 * age_s } else { f64::INFINITY };
                 self.start_collection(peers, step);
             }
             return None;
@@ -430,13 +445,13 @@ impl<S: Sum> Current<S> {
     /// Adds this round to the ranks' reports.
     pub fn close(&self, peers: &mut [Peer], step: &mut Step<S>) -> Counters {
         for (rank, peer) in peers.iter_mut().enumerate() {
-            let lanes = self.lanes[rank].unwrap_or(0);
-            let computing_s = self.busy_s[rank] / lanes.max(1) as f64;
-            peer.report.lanes = lanes;
+            let slots = self.slots[rank].unwrap_or(0);
+            let computing_s = self.busy_s[rank] / slots.max(1) as f64;
+            peer.report.slots = slots;
             peer.report.computing_s += computing_s;
             peer.report.waiting_s += (step.now_s - self.began_s - computing_s).max(0.0);
         }
-        step.act(Action::Progress(self.board.progress));
-        Counters { ticket: self.board.last_ticket, ..self.counters }
+        step.act(Action::Progress(self.queue.progress));
+        Counters { ticket: self.queue.last_ticket, ..self.counters }
     }
 }

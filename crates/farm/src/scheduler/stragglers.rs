@@ -1,6 +1,6 @@
 //! Near the end, repeats a slow rank's task on a rank that would finish it sooner.
 
-use super::board::Board;
+use super::queue::TaskQueue;
 use crate::{Rank, Task};
 use std::collections::BTreeMap;
 
@@ -9,34 +9,34 @@ const MOST_COPIES: usize = 3;
 const MARGIN: f64 = 1.25;
 
 /// The copies worth starting now.
-pub(super) fn copies_to_start(board: &Board, now_s: f64) -> Vec<(Rank, Task)> {
-    if board.has_queue() {
+pub(super) fn copies_to_start(queue: &TaskQueue, now_s: f64) -> Vec<(Rank, Task)> {
+    if queue.has_waiting() {
         return Vec::new();
     }
-    let hands = &board.hands;
+    let ranks = &queue.ranks;
     let all =
-        hands.iter().fold((0.0, 0.0), |all, hand| (all.0 + hand.record.0, all.1 + hand.record.1));
+        ranks.iter().fold((0.0, 0.0), |all, own| (all.0 + own.record.0, all.1 + own.record.1));
     if all.1 == 0.0 {
         return Vec::new();
     }
     let seconds_per_cost = |rank: Rank| {
-        let (seconds, cost) = if hands[rank].record.1 > 0.0 { hands[rank].record } else { all };
+        let (seconds, cost) = if ranks[rank].record.1 > 0.0 { ranks[rank].record } else { all };
         seconds / cost
     };
 
     let mut left_s = BTreeMap::<Task, f64>::new();
     let mut idle = Vec::new();
-    for (rank, hand) in hands.iter().enumerate() {
-        idle.extend(std::iter::repeat_n(rank, hand.lanes.saturating_sub(hand.jobs.len())));
-        for (position, job) in hand.jobs.iter().enumerate() {
-            let copies = board.copies.get(&job.task).map_or(&[][..], Vec::as_slice);
+    for (rank, own) in ranks.iter().enumerate() {
+        idle.extend(std::iter::repeat_n(rank, own.slots.saturating_sub(own.jobs.len())));
+        for (position, job) in own.jobs.iter().enumerate() {
+            let copies = queue.copies.get(&job.task).map_or(&[][..], Vec::as_slice);
             if copies.len() >= MOST_COPIES || !copies.contains(&(rank, job.ticket)) {
                 continue;
             }
-            let expected_s = board.costs[job.task] * seconds_per_cost(rank);
+            let expected_s = queue.costs[job.task] * seconds_per_cost(rank);
             // The longer a task is overdue, the longer it is taken to need still.
             let mut needs_s = (expected_s - (now_s - job.since_s)).abs();
-            if position >= hand.lanes {
+            if position >= own.slots {
                 needs_s += expected_s;
             }
             let soonest_s = left_s.entry(job.task).or_insert(needs_s);
@@ -49,9 +49,9 @@ pub(super) fn copies_to_start(board: &Board, now_s: f64) -> Vec<(Rank, Task)> {
 
     let mut chosen = Vec::new();
     for (task, left_s) in latest_first {
-        let sooner = |rank: &&Rank| MARGIN * board.costs[task] * seconds_per_cost(**rank) < left_s;
+        let sooner = |rank: &&Rank| MARGIN * queue.costs[task] * seconds_per_cost(**rank) < left_s;
         let fit = |&rank: &Rank| {
-            !board.is_suspect(rank, task) && board.copies[&task].iter().all(|copy| copy.0 != rank)
+            !queue.is_suspect(rank, task) && queue.copies[&task].iter().all(|copy| copy.0 != rank)
         };
         if let Some(position) = idle.iter().take_while(sooner).position(fit) {
             chosen.push((idle.remove(position), task));

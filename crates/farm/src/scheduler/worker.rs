@@ -3,7 +3,7 @@
 use super::broadcast::Broadcast;
 use super::merge::Merge;
 use super::{Action, BEATS, Event, Exit, Step};
-use crate::message::{Cargo, Message, Note, Order, Report, Route, Ticket};
+use crate::message::{Control, Message, Order, Payload, Report, Route, Ticket};
 use crate::sum::{Overlap, Partial};
 use crate::{Input, ROOT, Rank, Sum, Task, Usage};
 use std::collections::{BTreeMap, VecDeque};
@@ -26,7 +26,7 @@ pub(super) struct Worker<S> {
 /// All that belongs to one round.
 #[derive(Default)]
 struct Work<S> {
-    lanes: Vec<Option<Running>>,
+    slots: Vec<Option<Running>>,
     queued: VecDeque<(Ticket, Task, Vec<u8>)>,
     /// Results that await the coordinator's word.
     finished: BTreeMap<Ticket, Partial<S>>,
@@ -56,13 +56,9 @@ impl<S: Sum> Worker<S> {
         }
     }
 
-    /// Gives the root's worker the next round's input.
-    pub fn seed(&mut self, input: Input) {
-        self.broadcast.input = input;
-    }
-
-    pub fn seeded_chunks(&self) -> usize {
-        self.broadcast.input.chunks.len()
+    /// Gives the root's worker the next round's input. Returns how many leading chunks stay the same.
+    pub fn replace_input(&mut self, input: Input) -> usize {
+        std::mem::replace(&mut self.broadcast.input, input).common_chunks(&self.broadcast.input)
     }
 
     pub fn handle(&mut self, event: Event<S>, step: &mut Step<S>) {
@@ -79,24 +75,24 @@ impl<S: Sum> Worker<S> {
         match event {
             Event::Tick => self.tick(step),
             Event::Interrupt if !self.said_bye => step.send(ROOT, Report::Leaving),
-            Event::Prepared { round, lanes } if round == self.broadcast.round && !self.resting => {
-                self.work.lanes.resize_with(*lanes.as_ref().unwrap_or(&0), || None);
-                step.send(ROOT, Report::Ready { round, lanes });
+            Event::Prepared { round, slots } if round == self.broadcast.round && !self.resting => {
+                self.work.slots.resize_with(*slots.as_ref().unwrap_or(&0), || None);
+                step.send(ROOT, Report::Ready { round, slots });
             }
             Event::Ran { ticket, seconds, result } => {
                 self.work.finish(ticket, seconds as f32, result, step);
             }
-            Event::Message(from, Message::Note(note)) => match note {
-                Note::Order(order) => self.obey(order, step)?,
-                Note::Credit { collection, until } => {
+            Event::Message(from, Message::Control(control)) => match control {
+                Control::Order(order) => self.carry_out(order, step)?,
+                Control::Credit { collection, until } => {
                     self.credit = self.credit.max((collection, until));
                 }
-                Note::Fetch { round, next, until } => {
+                Control::Fetch { round, next, until } => {
                     self.broadcast.want(from, round, next, until, step);
                 }
-                Note::Report(_) => {}
+                Control::Report(_) => {}
             },
-            Event::Message(from, Message::Cargo(cargo)) => self.unload(from, cargo, step),
+            Event::Message(from, Message::Payload(payload)) => self.receive(from, payload, step),
             _ => {}
         }
         Ok(())
@@ -119,14 +115,14 @@ impl<S: Sum> Worker<S> {
         }
     }
 
-    fn obey(&mut self, order: Order, step: &mut Step<S>) -> Result<(), Overlap> {
+    fn carry_out(&mut self, order: Order, step: &mut Step<S>) -> Result<(), Overlap> {
         let work = &mut self.work;
         match order {
             Order::Beat { silence_s } => self.silence_s = silence_s,
-            Order::Begin { round, chunks, source } => {
+            Order::Begin { round, chunks, unchanged, source } => {
                 self.resting = false;
                 if self.rank != ROOT {
-                    self.broadcast.input = Input::default();
+                    self.broadcast.input.chunks.truncate(unchanged);
                 }
                 self.broadcast.begin(round, chunks, source, step);
                 if self.broadcast.is_whole() {
@@ -140,7 +136,7 @@ impl<S: Sum> Worker<S> {
             }
             Order::Deliver { ticket, snr_db } => {
                 if let Some(Partial { sum, .. }) = work.finished.remove(&ticket) {
-                    step.send(ROOT, Cargo::Result { ticket, snr_db, sum });
+                    step.send(ROOT, Payload::Result { ticket, snr_db, sum });
                 }
             }
             Order::Discard(ticket) => drop(work.finished.remove(&ticket)),
@@ -167,23 +163,26 @@ impl<S: Sum> Worker<S> {
         Ok(())
     }
 
-    fn unload(&mut self, from: Rank, cargo: Cargo<S>, step: &mut Step<S>) {
-        match cargo {
+    fn receive(&mut self, from: Rank, payload: Payload<S>, step: &mut Step<S>) {
+        match payload {
             _ if self.resting => {}
-            Cargo::Chunk { round, index, chunk } => {
+            Payload::Chunk { round, index, chunk } => {
                 if self.broadcast.receive(round, index, chunk, step) {
                     self.prepare(step);
                 }
             }
-            Cargo::Assign { round, ticket, task, input } if round == self.broadcast.round => {
+            Payload::Assign { round, ticket, task, input } if round == self.broadcast.round => {
+                if !input.is_empty() {
+                    step.send(ROOT, Report::Received(ticket));
+                }
                 self.work.queued.push_back((ticket, task, input));
             }
-            Cargo::Piece { collection, partial, .. } => {
+            Payload::Piece { collection, partial, .. } => {
                 if let Some((_, merge)) = &mut self.work.relay {
                     merge.receive(from, collection, partial);
                 }
             }
-            Cargo::Assign { .. } | Cargo::Result { .. } => {}
+            Payload::Assign { .. } | Payload::Result { .. } => {}
         }
     }
 
@@ -199,7 +198,7 @@ impl<S: Sum> Worker<S> {
         while self.credit.0 == collection && merge.merged < self.credit.1 && merge.is_ready() {
             let mut partial = self.work.sealed.piece(merge.merged, route.pieces);
             merge.take(&mut partial, step)?;
-            step.send(route.parent, Cargo::Piece { collection, snr_db, partial });
+            step.send(route.parent, Payload::Piece { collection, snr_db, partial });
         }
         Ok(())
     }
@@ -207,10 +206,11 @@ impl<S: Sum> Worker<S> {
 
 impl<S: Sum> Work<S> {
     fn start_tasks(&mut self, step: &mut Step<S>) {
-        for (lane, slot) in self.lanes.iter_mut().enumerate().filter(|(_, slot)| slot.is_none()) {
+        for (slot, state) in self.slots.iter_mut().enumerate().filter(|(_, state)| state.is_none())
+        {
             let Some((ticket, task, input)) = self.queued.pop_front() else { return };
-            *slot = Some(Running { ticket, task, cancelled: false });
-            step.act(Action::Run { lane, ticket, task, input });
+            *state = Some(Running { ticket, task, cancelled: false });
+            step.act(Action::Run { slot, ticket, task, input });
         }
     }
 
@@ -221,8 +221,9 @@ impl<S: Sum> Work<S> {
         result: Result<S, String>,
         step: &mut Step<S>,
     ) {
-        let mut slots = self.lanes.iter_mut();
-        let Some(running) = slots.find_map(|slot| slot.take_if(|run| run.ticket == ticket)) else {
+        let mut slots = self.slots.iter_mut();
+        let Some(running) = slots.find_map(|state| state.take_if(|run| run.ticket == ticket))
+        else {
             return;
         };
         let report = match result {
@@ -241,17 +242,17 @@ impl<S: Sum> Work<S> {
             self.queued.remove(position);
             step.send(ROOT, Report::Dropped { ticket, seconds: 0.0 });
         }
-        for (lane, slot) in self.lanes.iter_mut().enumerate() {
-            if let Some(running) = slot.as_mut().filter(|running| running.ticket == ticket) {
+        for (slot, state) in self.slots.iter_mut().enumerate() {
+            if let Some(running) = state.as_mut().filter(|running| running.ticket == ticket) {
                 running.cancelled = true;
-                step.act(Action::Cancel { lane });
+                step.act(Action::Cancel { slot });
             }
         }
     }
 
     fn abandon(&mut self, step: &mut Step<S>) {
-        let busy = take(self).lanes.into_iter().enumerate().filter(|(_, slot)| slot.is_some());
-        busy.for_each(|(lane, _)| step.act(Action::Cancel { lane }));
+        let busy = take(self).slots.into_iter().enumerate().filter(|(_, state)| state.is_some());
+        busy.for_each(|(slot, _)| step.act(Action::Cancel { slot }));
         step.act(Action::Dismiss);
     }
 }

@@ -5,7 +5,7 @@ mod network;
 
 pub use network::{Host, Network, Traffic};
 
-use crate::message::{Cargo, Message, Note, Order, Report};
+use crate::message::{Control, Message, Order, Payload, Report};
 use crate::scheduler::{Action, BEATS, Event, Exit, Node};
 use crate::sum::Partial;
 use crate::{Chunk, Ending, Notice, ROOT, Rank, RankReport, Round, Sum, Task, TaskSet};
@@ -13,7 +13,7 @@ use cores::Cores;
 use network::{Load, Queue, Wires};
 use std::collections::BTreeMap;
 
-/// What a note weighs on a link.
+/// What a control message weighs on a link.
 const NOTE_BYTES: usize = 16;
 
 pub struct Scenario {
@@ -55,13 +55,13 @@ pub struct Overheads {
 #[derive(Clone, Copy)]
 pub struct Machine {
     pub host: usize,
-    pub lanes: usize,
-    /// Of a lane with its cores to itself.
+    pub slots: usize,
+    /// Of a slot with its cores to itself.
     pub seconds_per_cost: f64,
     /// Several hosts may be one computer.
     pub computer: usize,
-    pub threads_per_lane: usize,
-    /// To build the lanes for a round.
+    pub threads_per_slot: usize,
+    /// To build the slots for a round.
     pub prepare_s: f64,
 }
 
@@ -186,7 +186,7 @@ struct World<'a, W: Workload> {
     workload: &'a mut W,
     nodes: Vec<Option<Node<W::Sum>>>,
     paused_until_s: Vec<f64>,
-    /// The round for which each rank last built its lanes.
+    /// The round for which each rank last built its slots.
     rounds: Vec<usize>,
     wires: Wires<'a>,
     cores: Vec<Cores<(Rank, Event<W::Sum>)>>,
@@ -240,7 +240,7 @@ impl<W: Workload> World<'_, W> {
         self.deliver(rank, event);
     }
 
-    /// Has a thread beside the rank's lanes use a core.
+    /// Has a thread beside the rank's slots use a core.
     fn take_core(&mut self, rank: Rank, seconds: f64) {
         let computer = self.scenario.ranks[rank].computer;
         if let Some(cores) = self.cores.get_mut(computer).filter(|_| seconds > 0.0) {
@@ -285,12 +285,12 @@ impl<W: Workload> World<'_, W> {
     }
 
     fn deliver(&mut self, rank: Rank, event: Event<W::Sum>) {
-        let is_beat = |note: &Note| {
-            matches!(note, Note::Order(Order::Beat { .. }) | Note::Report(Report::Beat(_)))
+        let is_beat = |control: &Control| {
+            matches!(control, Control::Order(Order::Beat { .. }) | Control::Report(Report::Beat(_)))
         };
         match &event {
             Event::Tick => {}
-            Event::Message(_, Message::Note(note)) if is_beat(note) => {}
+            Event::Message(_, Message::Control(control)) if is_beat(control) => {}
             _ => {
                 self.strike();
                 self.record.steps += 1;
@@ -318,11 +318,11 @@ impl<W: Workload> World<'_, W> {
             Action::Send(to, message) => self.send(rank, to, message),
             Action::Prepare { round, .. } => {
                 self.rounds[rank] = round as usize - 1;
-                let prepared = Event::Prepared { round, lanes: Ok(machine.lanes) };
+                let prepared = Event::Prepared { round, slots: Ok(machine.slots) };
                 self.compute(
                     rank,
                     machine.prepare_s,
-                    machine.lanes * machine.threads_per_lane,
+                    machine.slots * machine.threads_per_slot,
                     prepared,
                 );
             }
@@ -332,7 +332,7 @@ impl<W: Workload> World<'_, W> {
                 let work_s = self.scenario.rounds[round].costs[task] * machine.seconds_per_cost;
                 let seconds = if result.is_ok() { work_s } else { 0.0 };
                 let ran = Event::Ran { ticket, seconds, result };
-                self.compute(rank, seconds, machine.threads_per_lane, ran);
+                self.compute(rank, seconds, machine.threads_per_slot, ran);
             }
             Action::Read { rank, ticket, .. } => {
                 let read_s = self.storage.serve(self.now_s, self.scenario.overheads.reading_s);
@@ -370,12 +370,14 @@ impl<W: Workload> World<'_, W> {
             self.scenario.overheads;
         let workload = &*self.workload;
         let (body, is_sum, trailing_share) = match &message {
-            Message::Note(_) => (0, false, 0.0),
-            Message::Cargo(cargo) => match cargo {
-                Cargo::Chunk { chunk, .. } => (workload.chunk_bytes(chunk), false, trailing_share),
-                Cargo::Assign { task, .. } => (workload.input_bytes(*task), false, 0.0),
-                Cargo::Result { sum, .. } => (workload.bytes(sum), true, 0.0),
-                Cargo::Piece { partial, .. } => {
+            Message::Control(_) => (0, false, 0.0),
+            Message::Payload(payload) => match payload {
+                Payload::Chunk { chunk, .. } => {
+                    (workload.chunk_bytes(chunk), false, trailing_share)
+                }
+                Payload::Assign { task, .. } => (workload.input_bytes(*task), false, 0.0),
+                Payload::Result { sum, .. } => (workload.bytes(sum), true, 0.0),
+                Payload::Piece { partial, .. } => {
                     (workload.bytes(&partial.sum), true, trailing_share)
                 }
             },

@@ -43,15 +43,15 @@ impl<F: FnMut(Rank, Task) -> bool> Workload for Counting<F> {
     }
 }
 
-/// Ranks of one lane, each on a host of its own, and tasks of a second each.
+/// Ranks of one slot, each on a host of its own, and tasks of a second each.
 pub fn cluster(ranks: usize, tasks: usize) -> Scenario {
     let host = Host { link_bytes_per_s: 1e9, memory_bytes_per_s: 1e10, group: 0 };
     let machine = |host| Machine {
         host,
-        lanes: 1,
+        slots: 1,
         seconds_per_cost: 1.0,
         computer: host,
-        threads_per_lane: 1,
+        threads_per_slot: 1,
         prepare_s: 0.0,
     };
     Scenario {

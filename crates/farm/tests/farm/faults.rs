@@ -8,7 +8,7 @@ use fastrand::Rng;
 /// Five ranks on three hosts, one a pure relay, with a checkpoint midway.
 fn small(collect: Collect) -> Scenario {
     let mut scenario = cluster(5, 14);
-    scenario.ranks[3].lanes = 0;
+    scenario.ranks[3].slots = 0;
     (scenario.ranks[2].host, scenario.ranks[4].host) = (1, 3);
     (scenario.rounds[0].collect, scenario.rounds[0].checkpoint_s) = (collect, 1.5);
     scenario
@@ -100,7 +100,7 @@ fn random_scenario(seed: u64, ranks: usize, rounds: usize) -> Scenario {
     let (hosts, groups) = (random.usize(1..=ranks), random.usize(1..4));
     for (rank, machine) in scenario.ranks.iter_mut().enumerate() {
         machine.host = random.usize(..hosts);
-        machine.lanes = random.usize(usize::from(rank == 0)..3);
+        machine.slots = random.usize(usize::from(rank == 0)..3);
         machine.seconds_per_cost = 0.5 + 2.0 * random.f64().powi(4);
     }
     let long_lived = ranks < 50;

@@ -64,22 +64,22 @@ fn broken_hosts_are_benched_and_fail_no_task() {
     let scenario = cluster(8, 200);
     let record = simulate(&scenario, &mut Counting(|rank, _| rank > 3), 1000.0);
     assert!(is_exactly_once(&scenario, &record));
-    assert!((4..8).all(|rank| record.notices.contains(&Notice::Benched { rank })));
+    assert!((4..8).all(|rank| record.notices.contains(&Notice::Excluded { rank })));
 }
 
 #[test]
-fn a_round_ends_when_no_lane_is_left() {
+fn a_round_ends_when_no_slot_is_left() {
     let mut scenario = cluster(2, 10);
-    scenario.ranks[0].lanes = 0;
+    scenario.ranks[0].slots = 0;
     scenario.faults = vec![(30, Fault::Kill(1))];
     assert_eq!(run(&scenario).rounds[0].0, Ending::NoLanes);
 }
 
 /// Which quarters of a 64 MB image are lit, as sixteenths of each.
 #[derive(Clone, Default)]
-struct Lit(u64);
+struct Coverage(u64);
 
-impl Sum for Lit {
+impl Sum for Coverage {
     fn add(&mut self, other: Self) {
         self.0 |= other.0;
     }
@@ -92,13 +92,13 @@ impl Sum for Lit {
 struct Quarters;
 
 impl Workload for Quarters {
-    type Sum = Lit;
+    type Sum = Coverage;
 
-    fn run(&mut self, _: usize, _: Rank, task: Task) -> Result<Lit, String> {
-        Ok(Lit(0xffff << (task % 49)))
+    fn run(&mut self, _: usize, _: Rank, task: Task) -> Result<Coverage, String> {
+        Ok(Coverage(0xffff << (task % 49)))
     }
 
-    fn bytes(&self, sum: &Lit) -> usize {
+    fn bytes(&self, sum: &Coverage) -> usize {
         (sum.0.count_ones() as usize) << 20
     }
 }

@@ -1,22 +1,23 @@
 //! The thread driver, with ranks that are threads.
 
-use crate::sums::{channel, plain_sum, random_patch, relative_error};
+use crate::sums::{plain_sum, random_patch, relative_error, stack_of};
 use echolith_farm::{
-    Collect, Crew, Ending, Input, Keeper, Lane, Notice, Outcome, Progress, Round, Session,
-    Settings, Sum, TaskSet, ThreadLink, Tiles,
+    Accumulator, Array, Collect, Ending, Input, Link, Notice, Outcome, Progress, Round, Session,
+    Settings, Slot, Stack, Sum, TaskSet, ThreadLink, WorkerFactory,
 };
 use std::sync::Arc;
 
 const SHAPE: [usize; 3] = [300, 1, 130];
+const IMAGE: Array = Array { name: "image", shape: SHAPE, is_weight: false };
 
 #[derive(Default)]
 struct Total {
-    sum: Tiles,
+    sum: Stack,
     notices: Vec<Notice>,
 }
 
-impl Keeper<Tiles> for Total {
-    fn store(&mut self, sum: Tiles) -> Result<(), String> {
+impl Accumulator<Stack> for Total {
+    fn store(&mut self, sum: Stack) -> Result<(), String> {
         self.sum.add(sum);
         Ok(())
     }
@@ -31,17 +32,21 @@ impl Keeper<Tiles> for Total {
 }
 
 /// A task's patch is seeded by its own input and the last byte of the round's. Seed 255 panics.
-fn crew() -> Crew<Tiles> {
-    Arc::new(|input, seat, shift| {
-        let first_seed = *input.to_vec().last().ok_or("no input")?;
-        let lane = move |_, input: &[u8], _: &_| {
+fn factory(slots: usize) -> WorkerFactory<Stack> {
+    Arc::new(move |input, handle| {
+        let first_seed = *input.request().last().ok_or("no input")?;
+        let mut setup = vec![0; input.setup_bytes()];
+        input.copy_setup(0, &mut setup).unwrap();
+        assert!(setup.iter().enumerate().all(|(at, &byte)| byte == (at % 251) as u8));
+        let run = move |_, input: Vec<u8>| {
             let seed = first_seed + input[0];
             assert!(seed != 255, "this panic is part of the test");
             std::thread::sleep(std::time::Duration::from_millis(3));
             let (window, values) = random_patch(seed.into(), SHAPE);
-            Ok(Tiles::from_patch(SHAPE, &window, &[&values]))
+            Ok(stack_of(IMAGE, &window, &values))
         };
-        shift.serve((0..1 + seat.index_on_host).map(|_| Box::new(lane) as Lane<Tiles>).collect());
+        let slot = |_| Slot { run: Box::new(run), cancelled: Arc::default() };
+        handle.serve((0..slots).map(slot).collect());
         Ok(())
     })
 }
@@ -56,11 +61,12 @@ fn run(hosts: &[&str], rounds: &[Round]) -> Session<Vec<(Outcome, Total)>> {
     let rank = |mut link: ThreadLink| {
         let settings = Settings {
             silence_s: 20.0,
-            interrupt: Arc::default(),
+            is_interrupted: Box::new(|| false),
             peak_memory_bytes: || 1,
-            shelf: None,
+            segment: None,
         };
-        echolith_farm::run(&mut link, settings, crew(), |farm| {
+        let factory = factory(1 + link.rank() % 2);
+        echolith_farm::run(&mut link, settings, factory, |farm| {
             let one = |round: &Round| {
                 let mut total = Total::default();
                 (farm.round(round.clone(), |task| Ok(vec![task as u8]), &mut total), total)
@@ -85,12 +91,29 @@ fn several_rounds_give_the_plain_sums_on_any_number_of_ranks() {
         let session = run(hosts, &[round(0, Collect::Tree), round(100, Collect::Flat)]);
         assert!(session.all_present);
         assert_eq!(session.reports.iter().map(|report| report.tasks).sum::<usize>(), 200);
-        for ((outcome, total), first) in session.result.unwrap().into_iter().zip([0, 100]) {
+        for ((outcome, mut total), first) in session.result.unwrap().into_iter().zip([0, 100]) {
             assert_eq!((outcome.ending, outcome.done.len()), (Ending::Complete, 100));
             let expected = plain_sum(first..first + 100, SHAPE);
-            assert!(relative_error(&channel(&total.sum, SHAPE, 0), &expected) < 1e-6);
+            assert!(relative_error(&total.sum.take(IMAGE), &expected) < 1e-6);
         }
     }
+}
+
+#[test]
+fn the_setup_and_what_a_request_repeats_are_sent_once() {
+    let setup: Vec<u8> = (0..2_000_000).map(|at| (at % 251) as u8).collect();
+    let setup = Input::setup(&[&setup[..77], &setup[77..]], None);
+    let with_seed = |seed: u8| Round {
+        input: setup.with_request(&[vec![7; 1_000_000], vec![seed]].concat()),
+        most_inputs_in_transit: 1,
+        ..round(0, Collect::Flat)
+    };
+    let session = run(&["a", "b", "c"], &[0, 50, 100].map(with_seed));
+    for report in &session.reports[1..] {
+        assert!((3_000_000..3_100_000).contains(&report.usage.unwrap().bytes_received));
+    }
+    let (_, mut last) = session.result.unwrap().remove(2);
+    assert!(relative_error(&last.sum.take(IMAGE), &plain_sum(100..200, SHAPE)) < 1e-6);
 }
 
 #[test]
@@ -107,8 +130,8 @@ fn a_lossy_total_keeps_its_ratio_over_a_long_chain() {
     let hosts = ["a", "b", "c", "d", "e", "f", "g", "h", "i"];
     for collect in [Collect::Tree, Collect::Flat] {
         let round = Round { snr_db: Some(40.0), checkpoint_s: 1e9, ..round(0, collect) };
-        let (_, total) = run(&hosts, &[round]).result.unwrap().remove(0);
-        let error = relative_error(&channel(&total.sum, SHAPE, 0), &plain_sum(0..100, SHAPE));
+        let (_, mut total) = run(&hosts, &[round]).result.unwrap().remove(0);
+        let error = relative_error(&total.sum.take(IMAGE), &plain_sum(0..100, SHAPE));
         println!("{collect:?}: {:.1} dB", -20.0 * error.log10());
         assert!(1e-5 < error && error < 0.01, "{collect:?}: {error}");
     }

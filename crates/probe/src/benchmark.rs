@@ -7,7 +7,7 @@ use crate::{FLOAT, median};
 use anyhow::{Result, ensure};
 use echolith_farm::ROOT;
 use echolith_mpi::Peers;
-use echolith_planner::{Exchange, Operation, Seating};
+use echolith_planner::{Exchange, Operation, Placement};
 use serde::Serialize;
 use std::time::{Duration, SystemTime};
 
@@ -31,12 +31,12 @@ pub enum Collective {
 }
 
 #[derive(Serialize)]
-pub struct Contest {
+pub struct Benchmark {
     pub operation: Collective,
     /// Of each rank's buffer.
     pub bytes: usize,
     /// In the model's order, so the first is its choice.
-    pub algorithms: Vec<Entrant>,
+    pub algorithms: Vec<Candidate>,
     /// The choice's time over that of the fastest. The least of many timings is partly luck, so
     /// the two are timed afresh for this, in turns.
     pub chosen_over_best: Option<f64>,
@@ -44,19 +44,19 @@ pub struct Contest {
 }
 
 #[derive(Serialize)]
-pub struct Entrant {
+pub struct Candidate {
     pub name: String,
     pub predicted_s: f64,
     pub seconds: f64,
 }
 
-enum Method {
+enum Implementation {
     Tree(Route),
     Exchange(Exchange),
     Library,
 }
 
-struct Arena<'a> {
+struct Buffers<'a> {
     peers: Peers<'a>,
     collectives: Collectives<'a>,
     output: Vec<f32>,
@@ -70,18 +70,18 @@ struct Arena<'a> {
 
 /// All ranks call this. Fails if any algorithm gives a wrong result.
 pub fn hold_contests(
-    (peers, seating): (Peers, &Seating),
+    (peers, placement): (Peers, &Placement),
     operations: &[Collective],
     sizes_bytes: &[usize],
     library_only: bool,
-) -> Result<Vec<Contest>> {
+) -> Result<Vec<Benchmark>> {
     let ranks = peers.hosts.len();
     let most = sizes_bytes.iter().fold(2 * ranks, |most, bytes| most.max(bytes / FLOAT));
     let (collectives, output) = (Collectives::open(peers, most)?, vec![0.0; most]);
-    let pause = Duration::from_secs_f64(seating.recovery_s().min(LONG_S));
-    let mut arena = Arena {
+    let pause = Duration::from_secs_f64(placement.recovery_s().min(LONG_S));
+    let mut buffers = Buffers {
         pause,
-        shares_clock: seating.cores.len() == 1,
+        shares_clock: placement.cores.len() == 1,
         peers,
         collectives,
         output,
@@ -94,20 +94,25 @@ pub fn hold_contests(
     {
         let is_rooted = operation != Collective::AllToAll;
         let unit = if is_rooted { 1 } else { 2 * ranks };
-        (arena.operation, arena.floats) = (operation, (bytes / FLOAT / unit).max(1) * unit);
-        let bytes = FLOAT * arena.floats;
+        (buffers.operation, buffers.floats) = (operation, (bytes / FLOAT / unit).max(1) * unit);
+        let bytes = FLOAT * buffers.floats;
         let field =
-            if library_only { Vec::new() } else { entrants(peers, seating, operation, bytes) };
+            if library_only { Vec::new() } else { candidates(peers, placement, operation, bytes) };
         let (mut algorithms, mut methods) = (Vec::new(), Vec::new());
         for (name, predicted_s, method) in field {
-            algorithms.push(Entrant { seconds: arena.time(&name, &method)?, name, predicted_s });
+            algorithms.push(Candidate {
+                seconds: buffers.time(&name, &method)?,
+                name,
+                predicted_s,
+            });
             methods.push(method);
         }
         let by_time =
             |&a: &usize, &b: &usize| algorithms[a].seconds.total_cmp(&algorithms[b].seconds);
         let rematch = |best: usize| -> Result<f64> {
             let mut ratio = || {
-                let mut time = |index: usize| arena.time(&algorithms[index].name, &methods[index]);
+                let mut time =
+                    |index: usize| buffers.time(&algorithms[index].name, &methods[index]);
                 Ok(time(0)? / time(best)?)
             };
             let rematches = match best {
@@ -118,40 +123,45 @@ pub fn hold_contests(
             Ok(median((0..rematches).map(|_| ratio()).collect::<Result<Vec<_>>>()?).max(1.0))
         };
         let chosen_over_best = (0..algorithms.len()).min_by(by_time).map(rematch).transpose()?;
-        let library_s = is_rooted.then(|| arena.time("MPI's own", &Method::Library)).transpose()?;
-        contests.push(Contest { operation, bytes, algorithms, chosen_over_best, library_s });
+        let library_s =
+            is_rooted.then(|| buffers.time("MPI's own", &Implementation::Library)).transpose()?;
+        contests.push(Benchmark { operation, bytes, algorithms, chosen_over_best, library_s });
     }
     Ok(contests)
 }
 
-fn entrants(
+fn candidates(
     peers: Peers,
-    seating: &Seating,
+    placement: &Placement,
     operation: Collective,
     bytes: usize,
-) -> Vec<(String, f64, Method)> {
+) -> Vec<(String, f64, Implementation)> {
     let operation = match operation {
         Collective::Reduce => Operation::Reduce,
         Collective::Broadcast => Operation::Broadcast,
         Collective::AllToAll => {
-            let all = seating.exchanges(bytes / peers.hosts.len()).into_iter();
+            let all = placement.exchanges(bytes / peers.hosts.len()).into_iter();
             return all
-                .map(|(it, seconds)| (it.name().into(), seconds, Method::Exchange(it)))
+                .map(|(it, seconds)| (it.name().into(), seconds, Implementation::Exchange(it)))
                 .collect();
         }
     };
-    let estimates = seating.estimates(operation, bytes);
+    let estimates = placement.estimates(operation, bytes);
     let family =
         |index: usize| (estimates[index].algorithm.shape, estimates[index].algorithm.shares_memory);
     let enters = |&index: &usize| {
         estimates[index].seconds < SLOW_S.max(CLOSE * estimates[0].seconds)
             || (0..index).all(|better| family(better) != family(index))
     };
-    let entrants = (0..estimates.len()).filter(enters).map(|index| {
+    let candidates = (0..estimates.len()).filter(enters).map(|index| {
         let (algorithm, seconds) = (estimates[index].algorithm, estimates[index].seconds);
-        (algorithm.to_string(), seconds, Method::Tree(Route::new(seating, algorithm, peers.rank)))
+        (
+            algorithm.to_string(),
+            seconds,
+            Implementation::Tree(Route::new(placement, algorithm, peers.rank)),
+        )
     });
-    entrants.collect()
+    candidates.collect()
 }
 
 /// What a rank starts with. Whole numbers add up exactly in any order.
@@ -159,9 +169,9 @@ fn term(rank: usize, index: usize) -> f32 {
     (index % 101 + rank % 89) as f32
 }
 
-impl Arena<'_> {
+impl Buffers<'_> {
     /// The slowest rank's time, as the median of several runs.
-    fn time(&mut self, name: &str, method: &Method) -> Result<f64> {
+    fn time(&mut self, name: &str, method: &Implementation) -> Result<f64> {
         let (rank, floats) = (self.peers.rank, self.floats);
         self.collectives.tidy();
         let own = self.collectives.memory.own()[..floats].iter_mut();
@@ -191,7 +201,7 @@ impl Arena<'_> {
     }
 
     /// This rank's start and end, and whether its result is right, or not to be checked.
-    fn run(&mut self, method: &Method, checks: bool) -> Result<([f64; 2], bool)> {
+    fn run(&mut self, method: &Implementation, checks: bool) -> Result<([f64; 2], bool)> {
         let Self { peers, ref mut collectives, ref mut output, operation, floats, pause, .. } =
             *self;
         let (rank, ranks) = (peers.rank, peers.hosts.len());
@@ -219,21 +229,21 @@ impl Arena<'_> {
             )
         };
         match (method, operation) {
-            (Method::Tree(route), Collective::Reduce) => {
+            (Implementation::Tree(route), Collective::Reduce) => {
                 collectives.reduce(route, floats)?;
                 Ok(judge(collectives.memory.own()))
             }
-            (Method::Tree(route), _) => collectives.broadcast(route, floats, judge),
-            (Method::Exchange(exchange), _) => {
+            (Implementation::Tree(route), _) => collectives.broadcast(route, floats, judge),
+            (Implementation::Exchange(exchange), _) => {
                 let rows: &mut [Complex] = bytemuck::cast_slice_mut(&mut output[..floats]);
                 collectives.transpose(*exchange, [1, columns], rows)?;
                 Ok(judge(output))
             }
-            (Method::Library, Collective::Reduce) => {
+            (Implementation::Library, Collective::Reduce) => {
                 peers.library_reduce(&collectives.memory.own()[..floats], output)?;
                 Ok(judge(output))
             }
-            (Method::Library, _) => {
+            (Implementation::Library, _) => {
                 peers.library_broadcast(&mut collectives.memory.own()[..floats])?;
                 Ok(judge(collectives.memory.own()))
             }

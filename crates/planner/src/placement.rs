@@ -3,7 +3,7 @@
 use crate::cluster::MOST_HOSTS;
 use crate::{Cluster, Host, Level};
 use anyhow::{Result, ensure};
-use echolith_farm::{Place, Rank};
+use echolith_farm::{Location, Rank};
 use std::collections::BTreeMap;
 
 /// Assumed of a level that the file does not describe: shared memory, and TCP on 10 GbE.
@@ -13,7 +13,7 @@ const BETWEEN_HOSTS: (f64, f64) = (30e-6, 1.17e9);
 const THROTTLED: f64 = 0.8;
 
 #[derive(Clone, Debug)]
-pub struct Seating {
+pub struct Placement {
     /// Each rank's index in `sites`.
     pub ranks: Vec<usize>,
     pub sites: Vec<Site>,
@@ -37,18 +37,18 @@ pub struct Site {
     pub link_bytes_per_s: f64,
 }
 
-impl Seating {
+impl Placement {
     /// A job that runs, given each rank's host.
     pub fn of_names(cluster: &Cluster, names: &[String]) -> Result<Self> {
         let (mut numbers, mut hosts) = (BTreeMap::new(), Vec::new());
-        let seat = |name| {
+        let rank_info = |name| {
             *numbers.entry(name).or_insert_with(|| {
                 let known = cluster.host_named(name).cloned().unwrap_or_default();
                 hosts.push(Host { name: name.into(), ..known });
                 hosts.len() - 1
             })
         };
-        let ranks = names.iter().map(String::as_str).map(seat).collect();
+        let ranks = names.iter().map(String::as_str).map(rank_info).collect();
         let names: Vec<String> = hosts.iter().map(|host| host.name.clone()).collect();
         Ok(Self::new(cluster, hosts, &cluster.groups_of(&names)?, ranks))
     }
@@ -83,10 +83,10 @@ impl Seating {
             Some(ranks) => (0..ranks).map(|rank| rank % nodes).collect(),
             None => (0..nodes).flat_map(|site| std::iter::repeat_n(site, each(site))).collect(),
         };
-        let mut seating = Self::new(cluster, hosts, &groups, ranks);
-        let like_the_last = seating.uplink_bytes_per_s[last_group];
-        seating.uplink_bytes_per_s[cluster.groups.len() + 1..].fill(like_the_last);
-        Ok(seating)
+        let mut placement = Self::new(cluster, hosts, &groups, ranks);
+        let like_the_last = placement.uplink_bytes_per_s[last_group];
+        placement.uplink_bytes_per_s[cluster.groups.len() + 1..].fill(like_the_last);
+        Ok(placement)
     }
 
     fn new(cluster: &Cluster, hosts: Vec<Host>, groups: &[usize], ranks: Vec<usize>) -> Self {
@@ -139,8 +139,8 @@ impl Seating {
         &self.sites[self.ranks[rank]]
     }
 
-    pub fn places(&self) -> Vec<Place> {
-        self.ranks.iter().map(|&host| Place { host, group: self.sites[host].group }).collect()
+    pub fn locations(&self) -> Vec<Location> {
+        self.ranks.iter().map(|&host| Location { host, group: self.sites[host].group }).collect()
     }
 
     /// Each computer's ranks.

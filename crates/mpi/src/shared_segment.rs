@@ -1,9 +1,9 @@
-//! The farm's shelf: a file in memory that the ranks of a host have open.
+//! The farm's shared segment: a file in memory that the ranks of a host have open.
 //!
 //! It is in no file system, so nothing is left behind however the ranks end.
 
 use crate::library::Mpi;
-use echolith_farm::{Rank, Shelf};
+use echolith_farm::{Rank, SharedSegment};
 use memmap2::{Mmap, MmapOptions};
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
@@ -13,19 +13,19 @@ use std::os::fd::AsRawFd;
 
 const CARD_BYTES: usize = 128;
 
-/// The floats at the start of a shelf.
-pub struct ShelvedFloats(Mmap);
+/// The floats at the start of a segment.
+pub struct SharedFloats(Mmap);
 
-impl ShelvedFloats {
+impl SharedFloats {
     /// The caller has written all of them.
-    pub fn map(shelf: &Shelf, floats: usize) -> io::Result<Self> {
+    pub fn map(segment: &SharedSegment, floats: usize) -> io::Result<Self> {
         // SAFETY: only the host's ranks have the file. None shortens it, and whatever one writes
         // to this part is already there.
-        unsafe { MmapOptions::new().len(floats * size_of::<f32>()).map(&**shelf) }.map(Self)
+        unsafe { MmapOptions::new().len(floats * size_of::<f32>()).map(&**segment) }.map(Self)
     }
 }
 
-impl Deref for ShelvedFloats {
+impl Deref for SharedFloats {
     type Target = [f32];
 
     fn deref(&self) -> &[f32] {
@@ -52,8 +52,8 @@ fn attach(card: &[u8]) -> Option<File> {
     is_right.then(|| File::options().read(true).write(true).open(path).ok())?
 }
 
-/// All ranks call this. Gives the shelf of the host's `first` rank, if it can be had.
-pub(crate) fn open(mpi: &dyn Mpi, first: Rank) -> Option<Shelf> {
+/// All ranks call this. Gives the segment of the host's `first` rank, if it can be had.
+pub(crate) fn open(mpi: &dyn Mpi, first: Rank) -> Option<SharedSegment> {
     let name = format!("echolith-model-{:016x}", RandomState::new().hash_one(first));
     let own = (mpi.world().0 == first).then(|| create(&name).ok()).flatten();
     let card =
@@ -61,5 +61,5 @@ pub(crate) fn open(mpi: &dyn Mpi, first: Rank) -> Option<Shelf> {
     let mut card = own.as_ref().map(card).unwrap_or_default().into_bytes();
     card.resize(CARD_BYTES, 0);
     let cards = mpi.allgather(&card)?;
-    own.or_else(|| attach(cards.chunks(CARD_BYTES).nth(first)?)).map(Shelf::new)
+    own.or_else(|| attach(cards.chunks(CARD_BYTES).nth(first)?)).map(SharedSegment::new)
 }

@@ -3,7 +3,7 @@
 use crate::{FLOAT, median};
 use anyhow::Result;
 use echolith_farm::Rank;
-use echolith_mpi::{Floats, Lane, Peers, Pending, thread_cpu_s};
+use echolith_mpi::{Floats, Peers, Pending, Tag, thread_cpu_s};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -16,7 +16,7 @@ const NAP: Duration = Duration::from_micros(300);
 
 /// In each round the leader sends, and the follower answers when it has everything.
 #[derive(Clone, Copy, Default)]
-pub struct Trial {
+pub struct Transfer {
     pub bytes: usize,
     /// In flight at once.
     pub messages: usize,
@@ -46,7 +46,7 @@ pub struct Timing {
     pub cpu_s: f64,
 }
 
-impl Trial {
+impl Transfer {
     pub fn of(bytes: usize, rounds: usize) -> Self {
         Self { bytes, messages: 1, rounds, ..Self::default() }
     }
@@ -105,7 +105,7 @@ impl<'a> Partner<'a> {
         if let Some(&(_, follower)) = pairs.iter().find(|pair| pair.0 == peers.rank) {
             let mut partner = Self::new(peers, follower);
             result = Some(lead(&mut partner)?);
-            partner.tell(Trial::default().to_floats())?;
+            partner.tell(Transfer::default().to_floats())?;
         } else if let Some(&(leader, _)) = pairs.iter().find(|pair| pair.1 == peers.rank) {
             Self::new(peers, leader).follow()?;
         }
@@ -115,16 +115,14 @@ impl<'a> Partner<'a> {
 
     fn tell(&self, floats: Vec<f32>) -> Result<()> {
         let count = floats.len();
-        self.peers
-            .wait(self.peers.send(self.other, Lane::Control, Rc::new(floats), count))
-            .map(drop)
+        self.peers.wait(self.peers.send(self.other, Tag::Control, Rc::new(floats), count)).map(drop)
     }
 
     fn listen(&self, count: usize) -> Pending {
-        self.peers.receive(self.other, Lane::Control, vec![0.0; count], count)
+        self.peers.receive(self.other, Tag::Control, vec![0.0; count], count)
     }
 
-    fn make_room(&mut self, trial: &Trial, sends: bool, receives: bool) {
+    fn make_room(&mut self, trial: &Transfer, sends: bool, receives: bool) {
         let floats = trial.floats();
         if sends && self.outgoing.len() < floats {
             self.outgoing = Rc::new(vec![1.0; floats]);
@@ -133,22 +131,27 @@ impl<'a> Partner<'a> {
         self.incoming.iter_mut().for_each(|buffer| buffer.resize(floats, 1.0));
     }
 
-    fn send(&self, trial: &Trial) -> Vec<Pending> {
+    fn send(&self, trial: &Transfer) -> Vec<Pending> {
         let send =
-            |_| self.peers.send(self.other, Lane::Data, self.outgoing.clone(), trial.floats());
+            |_| self.peers.send(self.other, Tag::Data, self.outgoing.clone(), trial.floats());
         (0..trial.messages).map(send).collect()
     }
 
-    fn receive(&mut self, trial: &Trial) -> Vec<Pending> {
-        let receive = |buffer| self.peers.receive(self.other, Lane::Data, buffer, trial.floats());
+    fn receive(&mut self, trial: &Transfer) -> Vec<Pending> {
+        let receive = |buffer| self.peers.receive(self.other, Tag::Data, buffer, trial.floats());
         self.incoming.drain(..).map(receive).collect()
     }
 
-    fn wait(&self, trial: &Trial, pending: Pending) -> Result<Floats> {
+    fn wait(&self, trial: &Transfer, pending: Pending) -> Result<Floats> {
         self.peers.wait_napping(pending, if trial.naps { NAP } else { Duration::ZERO })
     }
 
-    fn finish(&mut self, trial: &Trial, sends: Vec<Pending>, receives: Vec<Pending>) -> Result<()> {
+    fn finish(
+        &mut self,
+        trial: &Transfer,
+        sends: Vec<Pending>,
+        receives: Vec<Pending>,
+    ) -> Result<()> {
         sleep(trial.away_s);
         for pending in receives {
             self.incoming.push(Rc::unwrap_or_clone(self.wait(trial, pending)?));
@@ -158,8 +161,8 @@ impl<'a> Partner<'a> {
 
     fn follow(mut self) -> Result<()> {
         loop {
-            let order = self.peers.wait(self.listen(Trial::default().to_floats().len()))?;
-            let trial = Trial::from_floats(&order);
+            let order = self.peers.wait(self.listen(Transfer::default().to_floats().len()))?;
+            let trial = Transfer::from_floats(&order);
             if trial.rounds == 0 {
                 return Ok(());
             }
@@ -177,7 +180,7 @@ impl<'a> Partner<'a> {
         }
     }
 
-    pub fn time(&mut self, trial: Trial) -> Result<Timing> {
+    pub fn time(&mut self, trial: Transfer) -> Result<Timing> {
         self.make_room(&trial, true, trial.both_ways);
         self.tell(trial.to_floats())?;
         let mut answer = self.peers.wait(self.listen(1))?;
@@ -207,9 +210,9 @@ impl<'a> Partner<'a> {
         let mut bytes = 16 << 10;
         loop {
             let is_last = bytes >= MOST_BYTES;
-            if self.time(Trial::of(bytes, 1))?.seconds >= STEADY_S || is_last {
+            if self.time(Transfer::of(bytes, 1))?.seconds >= STEADY_S || is_last {
                 // Unless that was a hiccup.
-                let seconds = self.time(Trial::of(bytes, 3))?.seconds;
+                let seconds = self.time(Transfer::of(bytes, 3))?.seconds;
                 if seconds >= STEADY_S / 2.0 || is_last {
                     return Ok((bytes, seconds));
                 }
@@ -237,13 +240,13 @@ pub fn time_flows(peers: Peers, flows: &[(Rank, Rank)], bytes: usize) -> Result<
             started = Instant::now();
         }
         if let Some(target) = target {
-            peers.wait(peers.receive(target, Lane::Control, Vec::new(), 0))?;
-            peers.wait(peers.send(target, Lane::Data, outgoing.clone(), floats))?;
+            peers.wait(peers.receive(target, Tag::Control, Vec::new(), 0))?;
+            peers.wait(peers.send(target, Tag::Data, outgoing.clone(), floats))?;
         }
         let mut pending = Vec::new();
         for (&source, buffer) in sources.iter().zip(incoming.drain(..)) {
-            pending.push(peers.receive(source, Lane::Data, buffer, floats));
-            peers.wait(peers.send(source, Lane::Control, Rc::default(), 0))?;
+            pending.push(peers.receive(source, Tag::Data, buffer, floats));
+            peers.wait(peers.send(source, Tag::Control, Rc::default(), 0))?;
         }
         for pending in pending {
             incoming.push(Rc::unwrap_or_clone(peers.wait(pending)?));

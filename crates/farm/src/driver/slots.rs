@@ -1,0 +1,97 @@
+//! The threads that run tasks.
+
+use super::dispatcher::Inbound;
+use crate::message::Ticket;
+use crate::scheduler::Event;
+use crate::{Input, Sum, Task};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::Instant;
+
+/// Runs one task at a time.
+pub struct Slot<'a, S> {
+    /// Is given a task and its input.
+    pub run: Box<dyn FnMut(Task, Vec<u8>) -> Result<S, String> + Send + 'a>,
+    /// Is set once the running task's result is no longer wanted. `run` may then return anything.
+    pub cancelled: Arc<AtomicBool>,
+}
+
+/// Builds a rank's slots for a round and hands them to [`RoundHandle::serve`], or else fails.
+pub type WorkerFactory<S> = Arc<dyn Fn(Input, RoundHandle<S>) -> Result<(), String> + Send + Sync>;
+
+pub(super) struct Assignment {
+    pub ticket: Ticket,
+    pub task: Task,
+    pub input: Vec<u8>,
+}
+
+/// A slot's thread, which ends when this is dropped.
+pub(super) struct SlotHandle {
+    jobs: Sender<Assignment>,
+    cancelled: Arc<AtomicBool>,
+}
+
+impl SlotHandle {
+    pub fn run(&self, job: Assignment) {
+        self.cancelled.store(false, Ordering::Relaxed);
+        let _ = self.jobs.send(job);
+    }
+
+    pub fn cancel(&self) {
+        self.cancelled.store(true, Ordering::Relaxed);
+    }
+}
+
+/// Lets a rank take tasks in one round.
+pub struct RoundHandle<S> {
+    round: u64,
+    inbox: Sender<Inbound<S>>,
+}
+
+impl<S: Sum> RoundHandle<S> {
+    /// Gives each slot a thread, and returns when the round is over. With no slots, the rank is a
+    /// pure relay.
+    pub fn serve(self, slots: Vec<Slot<'_, S>>) {
+        let Self { round, inbox } = &self;
+        thread::scope(|scope| {
+            let mut handles = Vec::new();
+            for Slot { mut run, cancelled } in slots {
+                let (jobs, queue) = mpsc::channel();
+                scope.spawn(move || {
+                    for Assignment { ticket, task, input } in queue {
+                        let started = Instant::now();
+                        let result = guarded(|| run(task, input));
+                        let seconds = started.elapsed().as_secs_f64();
+                        let _ = inbox.send(Inbound::Event(Event::Ran { ticket, seconds, result }));
+                    }
+                });
+                handles.push(SlotHandle { jobs, cancelled });
+            }
+            let _ = inbox.send(Inbound::Slots { round: *round, slots: Ok(handles) });
+        });
+    }
+}
+
+/// Calls the factory once the `previous` round's has returned and freed its memory.
+pub(super) fn prepare<S: Sum>(
+    factory: WorkerFactory<S>,
+    (round, input): (u64, Input),
+    previous: Option<JoinHandle<()>>,
+    inbox: Sender<Inbound<S>>,
+) -> JoinHandle<()> {
+    thread::spawn(move || {
+        let _ = previous.map(JoinHandle::join);
+        if let Err(reason) = guarded(|| factory(input, RoundHandle { round, inbox: inbox.clone() }))
+        {
+            let _ = inbox.send(Inbound::Slots { round, slots: Err(reason) });
+        }
+    })
+}
+
+/// Turns a panic into an error, since a thread that died in silence would hang the job.
+pub(super) fn guarded<T>(work: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err("an internal error".into()))
+}

@@ -1,0 +1,207 @@
+//! A sum of patches on one grid, held as only the tiles that they lit.
+
+use echolith_grid::Window;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// A tile is summed in f32 up to this many terms, and in f64 from then on. So a hundred thousand
+/// terms give the same total in any order, while a patch in transit takes no more than its size.
+const MOST_NARROW_TERMS: u32 = 16;
+
+/// One array of a stack; zero where there is no tile.
+#[derive(Clone, Default)]
+pub struct Tiles {
+    pub(super) shape: [usize; 3],
+    pub(super) is_weight: bool,
+    /// Each is in C order. They are shared, so that cutting a piece copies nothing.
+    tiles: BTreeMap<usize, Arc<Tile>>,
+}
+
+#[derive(Clone)]
+enum Tile {
+    Narrow { terms: u32, values: Vec<f32> },
+    Wide(Vec<f64>),
+}
+
+fn cells(window: &Window) -> usize {
+    window.iter().map(ExactSizeIterator::len).product()
+}
+
+/// Calls `copy(offset in a, offset in b, length)` for each run of cells that both windows hold.
+fn shared_runs(a: &Window, b: &Window, mut copy: impl FnMut(usize, usize, usize)) {
+    let [xs, ys, zs] = [0, 1, 2].map(|i| a[i].start.max(b[i].start)..a[i].end.min(b[i].end));
+    let offset = |w: &Window, x: usize, y: usize| {
+        ((x - w[0].start) * w[1].len() + y - w[1].start) * w[2].len() + zs.start - w[2].start
+    };
+    for x in xs {
+        ys.clone().for_each(|y| copy(offset(a, x, y), offset(b, x, y), zs.len()));
+    }
+}
+
+impl Tiles {
+    /// Of the tiles on a grid of `shape`.
+    pub(super) fn tile_shape(shape: [usize; 3]) -> [usize; 3] {
+        if shape[1] > 1 { [32; 3] } else { [64, 1, 64] }
+    }
+
+    /// The bytes that a cell takes in a sum of `terms` patches.
+    pub fn cell_bytes(terms: usize) -> usize {
+        if terms > MOST_NARROW_TERMS as usize { size_of::<f64>() } else { size_of::<f32>() }
+    }
+
+    fn counts(shape: [usize; 3]) -> [usize; 3] {
+        [0, 1, 2].map(|axis| shape[axis].div_ceil(Self::tile_shape(shape)[axis]))
+    }
+
+    pub(super) fn count(shape: [usize; 3]) -> usize {
+        Self::counts(shape).iter().product()
+    }
+
+    /// Tiles at the far edges are cut to the grid.
+    fn window(&self, tile: usize) -> Window {
+        let ([_, ny, nz], size) = (Self::counts(self.shape), Self::tile_shape(self.shape));
+        let position = [tile / (ny * nz), tile / nz % ny, tile % nz];
+        [0, 1, 2].map(|axis| {
+            let start = position[axis] * size[axis];
+            start..(start + size[axis]).min(self.shape[axis])
+        })
+    }
+
+    /// None if the grid has no such tile.
+    pub(super) fn cells_of(&self, tile: usize) -> Option<usize> {
+        (tile < Self::count(self.shape)).then(|| cells(&self.window(tile)))
+    }
+
+    pub(super) fn zeros(shape: [usize; 3], is_weight: bool) -> Self {
+        Self { shape, is_weight, tiles: BTreeMap::new() }
+    }
+
+    pub(super) fn insert(&mut self, tile: usize, values: Vec<f32>) {
+        self.tiles.insert(tile, Arc::new(Tile::Narrow { terms: 1, values }));
+    }
+
+    pub(super) fn from_patch(
+        shape: [usize; 3],
+        is_weight: bool,
+        window: &Window,
+        patch: &[f32],
+    ) -> Self {
+        assert!((0..3).all(|axis| window[axis].end <= shape[axis]), "the patch leaves the grid");
+        assert_eq!(patch.len(), cells(window));
+        let mut array = Self::zeros(shape, is_weight);
+        for index in 0..Self::count(shape) {
+            let tile = array.window(index);
+            if (0..3).any(|i| tile[i].start.max(window[i].start) >= tile[i].end.min(window[i].end))
+            {
+                continue;
+            }
+            let mut values = vec![0.0; cells(&tile)];
+            shared_runs(&tile, window, |to, from, length| {
+                values[to..][..length].copy_from_slice(&patch[from..][..length]);
+            });
+            if values.iter().any(|&value| value != 0.0) {
+                array.insert(index, values);
+            }
+        }
+        array
+    }
+
+    /// The index, shape and values of each tile.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (usize, [usize; 3], Vec<f32>)> {
+        self.tiles.iter().map(|(&index, tile)| {
+            let window = self.window(index);
+            (index, window.each_ref().map(ExactSizeIterator::len), tile.rounded(0, cells(&window)))
+        })
+    }
+
+    /// The whole grid, which has `shape`. Each tile is freed once copied.
+    pub(super) fn into_values(mut self, shape: [usize; 3]) -> Vec<f32> {
+        assert!(self.tiles.is_empty() || self.shape == shape);
+        let whole = shape.map(|length| 0..length);
+        let mut values = vec![0.0; cells(&whole)];
+        while let Some((index, tile)) = self.tiles.pop_first() {
+            let window = self.window(index);
+            let source = tile.rounded(0, cells(&window));
+            shared_runs(&whole, &window, |to, from, length| {
+                values[to..][..length].copy_from_slice(&source[from..][..length]);
+            });
+        }
+        values
+    }
+
+    /// The values under each of `columns`, which hold `depths` each.
+    pub(super) fn columns(&self, columns: &[[usize; 2]], depths: usize) -> Vec<f32> {
+        let mut values = vec![0.0; columns.len() * depths];
+        let (size, [_, rows, layers]) = (Self::tile_shape(self.shape), Self::counts(self.shape));
+        for (&[x, y], column) in columns.iter().zip(values.chunks_mut(depths)) {
+            let top = (x / size[0] * rows + y / size[1]) * layers;
+            for (&index, tile) in self.tiles.range(top..top + layers) {
+                let window = self.window(index);
+                shared_runs(&[x..x + 1, y..y + 1, 0..depths], &window, |to, from, length| {
+                    column[to..][..length].copy_from_slice(&tile.rounded(from, length));
+                });
+            }
+        }
+        values
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.tiles.keys().map(|&tile| cells(&self.window(tile)) * size_of::<f32>()).sum()
+    }
+
+    pub(super) fn held_bytes(&self) -> usize {
+        let bytes = self.tiles.values().map(|tile| match &**tile {
+            Tile::Narrow { values, .. } => size_of_val(&values[..]),
+            Tile::Wide(values) => size_of_val(&values[..]),
+        });
+        bytes.sum()
+    }
+
+    pub(super) fn add(&mut self, other: Self) {
+        assert!(self.tiles.is_empty() || self.shape == other.shape, "sums on different grids");
+        (self.shape, self.is_weight) = (other.shape, other.is_weight);
+        for (index, tile) in other.tiles {
+            let own = self.tiles.entry(index);
+            own.and_modify(|own| Arc::make_mut(own).add(&tile)).or_insert(tile);
+        }
+    }
+
+    pub(super) fn piece(&self, index: usize, pieces: usize) -> Self {
+        let bound = |index: usize| Self::count(self.shape) * index / pieces;
+        let tiles = self.tiles.range(bound(index)..bound(index + 1));
+        Self { tiles: tiles.map(|(&at, tile)| (at, tile.clone())).collect(), ..*self }
+    }
+}
+
+impl Tile {
+    fn add(&mut self, other: &Tile) {
+        match (&mut *self, other) {
+            (Tile::Narrow { terms, values }, Tile::Narrow { terms: more, values: others })
+                if *terms + more <= MOST_NARROW_TERMS =>
+            {
+                *terms += more;
+                values.iter_mut().zip(others).for_each(|(value, other)| *value += other);
+            }
+            (Tile::Narrow { values, .. }, _) => {
+                *self = Tile::Wide(values.iter().map(|&value| value.into()).collect());
+                self.add(other);
+            }
+            (Tile::Wide(values), Tile::Narrow { values: others, .. }) => {
+                values
+                    .iter_mut()
+                    .zip(others)
+                    .for_each(|(value, &other)| *value += f64::from(other));
+            }
+            (Tile::Wide(values), Tile::Wide(others)) => {
+                values.iter_mut().zip(others).for_each(|(value, other)| *value += other);
+            }
+        }
+    }
+
+    fn rounded(&self, start: usize, length: usize) -> Vec<f32> {
+        match self {
+            Tile::Narrow { values, .. } => values[start..][..length].to_vec(),
+            Tile::Wide(values) => values[start..][..length].iter().map(|&v| v as f32).collect(),
+        }
+    }
+}
