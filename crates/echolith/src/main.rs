@@ -4,18 +4,10 @@
 #[macro_use]
 mod printing;
 
-mod cluster;
 mod commands;
-mod compute;
-mod failure;
-mod inputs;
-mod inversion;
-mod job;
-mod kirchhoff;
-mod outputs;
-mod replacing;
-mod run;
-mod units;
+mod flags;
+mod launch;
+mod terminal;
 
 use clap::Parser;
 use std::process::ExitCode;
@@ -36,10 +28,10 @@ enum Action {
     SupportFiles { share: std::path::PathBuf },
     /// For --ranks alone; no stable interface
     #[command(hide = true)]
-    StartRank(cluster::RankStart),
+    StartRank(launch::RankStart),
     /// For --ranks alone; no stable interface
     #[command(hide = true)]
-    StartDaemon(cluster::DaemonStart),
+    StartDaemon(launch::DaemonStart),
 }
 
 fn main() -> ExitCode {
@@ -52,8 +44,9 @@ fn main() -> ExitCode {
     match result.and_then(|()| printing::check_output()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::from(failure::exit_status(&error))
+            let error = echolith_engine::Error::from(error);
+            eprintln!("error: {error}");
+            ExitCode::from(launch::exit_status(&error))
         }
     }
 }

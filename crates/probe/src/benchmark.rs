@@ -69,7 +69,7 @@ struct Buffers<'a> {
 }
 
 /// All ranks call this. Fails if any algorithm gives a wrong result.
-pub fn hold_contests(
+pub fn run_benchmarks(
     (peers, placement): (Peers, &Placement),
     operations: &[Collective],
     sizes_bytes: &[usize],
@@ -88,7 +88,7 @@ pub fn hold_contests(
         operation: Collective::Reduce,
         floats: 0,
     };
-    let mut contests = Vec::new();
+    let mut benchmarks = Vec::new();
     for (&operation, &bytes) in
         operations.iter().flat_map(|o| sizes_bytes.iter().map(move |b| (o, b)))
     {
@@ -125,9 +125,9 @@ pub fn hold_contests(
         let chosen_over_best = (0..algorithms.len()).min_by(by_time).map(rematch).transpose()?;
         let library_s =
             is_rooted.then(|| buffers.time("MPI's own", &Implementation::Library)).transpose()?;
-        contests.push(Benchmark { operation, bytes, algorithms, chosen_over_best, library_s });
+        benchmarks.push(Benchmark { operation, bytes, algorithms, chosen_over_best, library_s });
     }
-    Ok(contests)
+    Ok(benchmarks)
 }
 
 fn candidates(

@@ -14,7 +14,7 @@ mod network;
 mod recursive;
 mod transfers;
 
-pub use benchmark::{Benchmark, Candidate, Collective, hold_contests};
+pub use benchmark::{Benchmark, Candidate, Collective, run_benchmarks};
 pub use fft::{Transform, check_transform};
 pub use groups::Sample;
 pub use host::{Processor, describe_hosts, machine, measure_memory};

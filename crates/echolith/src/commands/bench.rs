@@ -1,20 +1,21 @@
 //! `echolith bench`: times parts of the engine.
 
-use crate::compute::{DeviceChoice, Flags, Tenancy};
-use crate::failure::bad_input;
+use crate::flags::ComputeFlags;
+use crate::terminal::Terminal;
 use anyhow::{Result, anyhow};
-use bytesize::ByteSize;
-use echolith_grid::Grid;
-use echolith_wave::conformance::random_medium;
-use echolith_wave::cpu::{Instructions, Needs, Options};
-use echolith_wave::{Medium, Size};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use echolith_engine::DeviceChoice;
+use echolith_engine::front_end::{HostShare, KernelBenchmark, bad_input};
+use echolith_wave::cpu::Instructions;
+use echolith_wave::{Equation, Medium, equation};
+use std::sync::Arc;
 
 #[derive(clap::Subcommand)]
 pub enum Benchmark {
     /// Time the production propagator on a random field and velocity
     Kernel(Arguments),
     /// Under MPI: time each algorithm of each collective, and the library's own
-    Collectives(super::probe::contest::Arguments),
+    Collectives(super::probe::collectives::Arguments),
     /// What `plan` starts, to learn what MPI costs on this machine
     #[command(hide = true)]
     MpiCosts,
@@ -28,6 +29,9 @@ pub struct Arguments {
     /// Time steps
     #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
     steps: u32,
+    /// The wave equation
+    #[arg(long, default_value = "acoustic", value_parser = equation_parser())]
+    equation: &'static Equation,
     /// Time the CPU with this instruction set: avx512, avx2, neon or portable [default: the fastest]
     #[arg(long, value_name = "SET", value_parser = parse_instructions)]
     instructions: Option<Instructions>,
@@ -35,7 +39,12 @@ pub struct Arguments {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    compute: Flags,
+    compute: ComputeFlags,
+}
+
+fn equation_parser() -> impl TypedValueParser<Value = &'static Equation> {
+    let names = PossibleValuesParser::new(equation::ALL.iter().map(|it| it.name));
+    names.try_map(|name| equation::named(&name).ok_or("unknown"))
 }
 
 fn parse_instructions(name: &str) -> Result<Instructions, String> {
@@ -49,50 +58,31 @@ fn parse_instructions(name: &str) -> Result<Instructions, String> {
 pub fn run(benchmark: Benchmark) -> Result<()> {
     match benchmark {
         Benchmark::Kernel(arguments) => time_kernel(arguments),
-        Benchmark::Collectives(arguments) => super::probe::contest::run(arguments),
-        Benchmark::MpiCosts => crate::cluster::tell_mpi_costs(),
+        Benchmark::Collectives(arguments) => super::probe::collectives::run(arguments),
+        Benchmark::MpiCosts => crate::launch::tell_mpi_costs(),
     }
 }
 
 fn time_kernel(arguments: Arguments) -> Result<()> {
-    let Arguments { shape: given, steps, instructions, json, mut compute } = arguments;
+    let Arguments { shape: given, steps, equation, instructions, json, compute } = arguments;
+    let mut resources = compute.resources();
     if instructions.is_some() {
-        compute.device = DeviceChoice::Cpu;
+        resources.device = DeviceChoice::Cpu;
     }
     let shape = match given[..] {
         [x, z] => [x, 1, z],
         [x, y, z] => [x, y, z],
         _ => return Err(bad_input(anyhow!("--shape takes two or three numbers, as in 2400,800"))),
     };
-    let grid =
-        Grid { origin_m: [0.0; 3], spacing_m: [1.0; 3], shape: shape.map(|cells| cells as usize) };
-    let size = Size { grid, free_surface: false, receivers: 0, levels: 1, snapshot_every: 1 };
-    let needed_bytes = Needs::at_most(&size).to_record() + (grid.cells() * size_of::<f32>()) as u64;
-    let budget_bytes = compute.memory_bytes(Tenancy::ALONE);
-    if needed_bytes > budget_bytes {
-        let [needed, budget] =
-            [needed_bytes, budget_bytes].map(|bytes| ByteSize(bytes).display().si());
-        return Err(bad_input(anyhow!(
-            "this shape needs {needed} of memory, and there are {budget}"
-        )));
-    }
-
-    let options = Options {
-        instructions: instructions.unwrap_or_else(Instructions::fastest),
-        ..Options::default()
-    };
-    let mut device = compute.open_device(Tenancy::ALONE, options)?;
-    let threads = compute.threads(Tenancy::ALONE);
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build()?;
-    let seconds = pool
-        .install(|| device.time_steps(&random_medium(grid.shape, false), steps as usize))?
-        .as_secs_f64();
-    let (gpts_per_s, device) =
-        (grid.cells() as f64 * f64::from(steps) / seconds / 1e9, device.describe());
+    let (instructions, terminal) = (instructions.unwrap_or_else(Instructions::fastest), Arc::new(Terminal::new()));
+    let mut kernel = KernelBenchmark::open(resources, HostShare::ALONE, instructions, terminal)?;
+    let seconds = kernel.time(equation, shape.map(|cells| cells as usize), steps as usize)?;
+    let updates = shape.into_iter().chain([steps]).map(f64::from).product::<f64>();
+    let (gpts_per_s, device, threads) = (updates / seconds / 1e9, kernel.describe(), resources.threads(HostShare::ALONE));
     if json {
         let figures = serde_json::json!({
             "gpts_per_s": gpts_per_s, "seconds": seconds, "shape": given, "steps": steps,
-            "threads": threads, "device": device,
+            "threads": threads, "device": device, "equation": equation.name,
         });
         println!("{figures}");
     } else {

@@ -1,7 +1,7 @@
 //! `echolith compress` and `echolith decompress`.
 
-use crate::failure::bad_input;
-use crate::replacing::Force;
+use crate::flags::Force;
+use echolith_engine::front_end::{self, bad_input};
 use anyhow::{Context, Result, anyhow};
 use echolith_archive::{Archive, Error, Original};
 use echolith_codec::{Contract, Method};
@@ -161,7 +161,7 @@ fn check_replaceable(
     if identity(output).is_some_and(|output| Some(output) == identity(input)) {
         return Err(bad_input(anyhow!("{} is the input; {WAY_OUT}", output.display())));
     }
-    force.check(output, WAY_OUT, objection)
+    front_end::check_replaceable(output, WAY_OUT, force.force, objection)
 }
 
 /// Fails at the first byte that differs from what it reads.

@@ -7,8 +7,11 @@ mod demo;
 mod info;
 mod plan;
 mod probe;
+mod run;
 pub mod support_files;
 mod view;
+
+use echolith_engine as engine;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -19,11 +22,11 @@ pub enum Command {
     /// Check a job and its inputs without computing
     Check(check::Arguments),
     /// Model a survey; writes shots.sgy
-    Model(crate::run::Arguments),
+    Model(run::Arguments),
     /// Migrate a survey; writes image.sgy and image.png
-    Migrate(crate::run::Arguments),
+    Migrate(run::Arguments),
     /// Improve the velocity by full-waveform inversion; writes velocity.sgy and velocity.png
-    Invert(crate::run::Arguments),
+    Invert(run::Arguments),
     /// Serve a page that shows a job as it runs, or any volume
     View(view::Arguments),
     /// Predict a job's time, memory and traffic, and name its bottleneck
@@ -43,9 +46,9 @@ impl Command {
     pub fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Demo(arguments) => demo::run(arguments),
-            Self::Model(arguments) => crate::run::model(&arguments),
-            Self::Migrate(arguments) => crate::run::migrate(&arguments),
-            Self::Invert(arguments) => crate::run::invert(&arguments),
+            Self::Model(arguments) => run::run(engine::Command::Model, &arguments),
+            Self::Migrate(arguments) => run::run(engine::Command::Migrate, &arguments),
+            Self::Invert(arguments) => run::run(engine::Command::Invert, &arguments),
             Self::View(arguments) => view::run(arguments),
             Self::Plan(arguments) => plan::run(arguments),
             Self::Probe(arguments) => probe::run(arguments),

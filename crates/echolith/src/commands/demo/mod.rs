@@ -2,10 +2,10 @@
 
 mod earth;
 
-use crate::cluster::Member;
-use crate::failure::bad_input;
-use crate::outputs::write_whole;
-use crate::run;
+use super::run;
+use crate::launch::Member;
+use echolith_engine::front_end::{bad_input, write_whole};
+use echolith_engine::{Command, Error};
 use anyhow::{Context, Result, anyhow};
 use earth::Earth;
 use echolith_grid::Grid;
@@ -110,18 +110,18 @@ pub fn run(Arguments { dir, three_d }: Arguments) -> Result<()> {
     }
 
     eprintln!("Modelling a survey over a salt dome");
-    take_step("model", run::model, modelling)?;
+    take_step(Command::Model, modelling)?;
     eprintln!("Migrating it");
-    take_step("migrate", run::migrate, migration)?;
+    take_step(Command::Migrate, migration)?;
     eprintln!("Look at {}", dir.join("out").join("image.png").display());
     Ok(())
 }
 
-fn take_step(name: &str, command: fn(&run::Arguments) -> Result<()>, job: PathBuf) -> Result<()> {
+fn take_step(command: Command, job: PathBuf) -> Result<()> {
     let arguments = run::Arguments::afresh(job);
-    command(&arguments).inspect_err(|error| {
-        if error.is::<run::Interrupted>() {
-            let job = arguments.job.display();
+    run::run(command, &arguments).inspect_err(|error| {
+        if matches!(error.downcast_ref(), Some(Error::Cancelled)) {
+            let (name, job) = (command.name(), arguments.job.display());
             eprintln!("The command was `echolith {name} {job}`; the demo itself begins afresh");
         }
     })

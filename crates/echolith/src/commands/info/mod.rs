@@ -2,9 +2,8 @@
 
 mod picture;
 
-use crate::failure::bad_input;
-use crate::outputs;
-use crate::replacing::{Force, foreign_picture};
+use crate::flags::Force;
+use echolith_engine::front_end::{bad_input, check_replaceable, foreign_picture, write_whole};
 use anyhow::{Result, anyhow, ensure};
 use echolith_archive::Archive;
 use echolith_formats::{
@@ -99,11 +98,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
         return Err(bad_input(anyhow!("--picture takes the name of the .png file to write")));
     }
     if let Some(path) = picture {
-        force.check(path, "give the picture another name", || foreign_picture(path))?;
+        check_replaceable(path, "give the picture another name", force.force, || foreign_picture(path))?;
     }
     let (description, png) = examine(file, *stats, picture.is_some()).map_err(bad_input)?;
     if let Some((path, png)) = picture.as_ref().zip(png) {
-        outputs::write_whole(path, &png)?;
+        write_whole(path, &png)?;
     }
     let text = match json {
         true => serde_json::to_string_pretty(&description)? + "\n",

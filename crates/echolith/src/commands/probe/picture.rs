@@ -1,11 +1,11 @@
 //! The probe's plots: each level's messages beside their fit, and each host.
 
-use crate::units::{duration, rate};
+use echolith_engine::units::{duration, rate};
 use echolith_picture::{Marker, Panel, draw_figure};
 use echolith_planner::Host;
-use echolith_probe::Survey;
+use echolith_probe::Measurements;
 
-pub fn draw(Survey { cluster, curves, samples }: &Survey) -> Vec<u8> {
+pub fn draw(Measurements { cluster, curves, samples }: &Measurements) -> Vec<u8> {
     let levels = cluster.network.levels().zip(curves).map(|((name, level), curve)| {
         let fit = curve.iter().map(|&[bytes, _]| [bytes, 1e6 * level.seconds(bytes)]);
         let measured = curve.iter().map(|&[bytes, seconds]| [bytes, 1e6 * seconds]);

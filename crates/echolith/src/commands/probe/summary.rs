@@ -1,6 +1,6 @@
 //! The probe's findings as tables, and the hosts and links that lag.
 
-use crate::units::{bytes, duration, rate, table};
+use echolith_engine::units::{bytes, duration, rate, table};
 use echolith_planner::{Cluster, Host, Level};
 use echolith_probe::{Transform, median};
 

@@ -1,0 +1,171 @@
+//! Jobs of many rounds, in which each sum decides what the next round computes.
+//!
+//! Such a job has two checkpoints. Its state is saved after every round. The partial sum of the round
+//! in progress carries that round's number and a digest of its request, so that it can never be
+//! resumed into another.
+
+use super::accumulator::StackTotal;
+use super::checkpoint::{Bytes, cannot_resume};
+use super::{Driver, HOW_TO_RESUME, finished};
+use crate::batches::Batches;
+use crate::observer::Event;
+use anyhow::{Result, ensure};
+use echolith_farm::checkpoint::Error;
+use echolith_farm::{Array, Stack, TaskSet};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
+use std::path::Path;
+
+/// Of what a state file holds.
+const VERSION: u32 = 1;
+/// The fingerprint's entry for a round.
+const ROUND: &str = "the round";
+/// The allocator gives so large a block back to the system, and only its used part takes memory. It
+/// would keep smaller ones, and could not reuse them for a state that grows with every round.
+const UNPOOLED_BYTES: usize = 64 << 20;
+
+/// How far a job of many rounds has come.
+#[derive(Serialize, Deserialize)]
+pub struct Progression<T> {
+    pub rounds: u32,
+    /// The shots that have not been given up.
+    pub usable: Vec<usize>,
+    pub state: T,
+}
+
+impl<T: DeserializeOwned> Progression<T> {
+    fn decode(bytes: &[u8]) -> Result<Self> {
+        let (version, rest): (u32, _) = postcard::take_from_bytes(bytes)?;
+        ensure!(version == VERSION, "it has version {version}, and this program reads {VERSION}");
+        Ok(postcard::from_bytes(rest)?)
+    }
+}
+
+impl Driver<'_> {
+    /// What an unfinished run saved; or a finished one's state, if `go_on` finds more to do with it;
+    /// or else the `first` state with every shot.
+    pub fn resume_rounds<T: DeserializeOwned>(
+        &mut self,
+        first: impl FnOnce() -> T,
+        go_on: impl FnOnce(&mut T) -> bool,
+    ) -> Result<Progression<T>> {
+        let path = self.checkpoint.state_path();
+        let load = |path: &Path| -> Result<_> {
+            let bytes = Bytes::load(path, &self.checkpoint.fingerprint)?;
+            bytes.map(|bytes| Progression::<T>::decode(&bytes)).transpose()
+        };
+        let mut loaded = load(&path).map_err(|error| cannot_resume(&path, error))?;
+        if loaded.is_none() {
+            let path = finished::path(&self.setup.job, self.start.results.command.name(), "state");
+            loaded = load(&path).ok().flatten();
+            loaded.take_if(|finished| !go_on(&mut finished.state));
+            if loaded.is_some() {
+                self.setup.observer.info("going on from the finished run; --restart begins again");
+            }
+        }
+        self.resumed = loaded.as_ref().map_or(0, |loaded| loaded.usable.len());
+        let usable = (0..self.setup.inputs.survey.shot_count()).collect();
+        Ok(loaded.unwrap_or_else(|| Progression { rounds: 0, usable, state: first() }))
+    }
+
+    /// Says what the next round is, and the `span` of the job's work that it takes.
+    pub fn announce_round(&mut self, text: &str, span: [f64; 2]) {
+        self.span = span;
+        self.live.show_stage(text, span[0]);
+    }
+
+    /// The job goes on after a failure, as there may be room again by the next time.
+    pub fn save_rounds(&self, progression: &Progression<impl Serialize>) {
+        let (path, observer) = (self.checkpoint.state_path(), &self.setup.observer);
+        let save = || -> Result<()> {
+            self.folder.ensure_held()?;
+            let room = Vec::with_capacity(UNPOOLED_BYTES);
+            let bytes = Bytes(postcard::to_extend(&(VERSION, progression), room)?);
+            bytes.save(&path, &self.checkpoint.fingerprint)
+        };
+        match save() {
+            Ok(()) => observer.notify(Event::Saved),
+            Err(error) => observer.warn(format!("cannot write {}: {error:#}", path.display())),
+        }
+    }
+
+    /// Has every rank carry out `request` on `shots`, and sums what they add to `arrays`. Also says
+    /// whether any shot was given up; it is then no longer usable.
+    pub fn sum<T>(
+        &mut self,
+        progression: &mut Progression<T>,
+        shots: Vec<usize>,
+        request: impl Serialize,
+        arrays: &[Array],
+    ) -> Result<(Stack, bool)> {
+        let bytes = postcard::to_stdvec(&(request, Some(&shots)))?;
+        let digest = u64::from(progression.rounds) << 32 | u64::from(crc32fast::hash(&bytes));
+        let costs = shots.iter().map(|&shot| self.workload.costs[shot]).collect();
+        (self.batches, self.done) = (Cow::Owned(Batches::of_shots(shots)), TaskSet::default());
+        let (stack, pieces) = (Stack::default(), Stack::pieces(arrays));
+        let mut total = StackTotal { stack, pieces, preview: None };
+        self.checkpoint.fingerprint.insert(ROUND.into(), digest);
+        let ran = (self.resume_round(&mut total.stack))
+            .and_then(|()| self.run(bytes, costs, arrays, &mut total));
+        self.checkpoint.fingerprint.remove(ROUND);
+        let has_progress = progression.rounds > 0 || !self.done.is_empty();
+        if ran.is_err() && has_progress && !self.setup.job.is_temporary() {
+            self.setup.observer.info(format!("every finished iteration is saved; {HOW_TO_RESUME}"));
+        }
+        ran?;
+        progression.rounds += 1;
+        let failed = (0..self.batches.count()).filter(|&task| !self.done.contains(task));
+        let failed: Vec<_> = failed.map(|task| self.batches.shots(task)[0]).collect();
+        progression.usable.retain(|shot| failed.binary_search(shot).is_err());
+        ensure!(!progression.usable.is_empty(), "every shot failed");
+        Ok((total.stack, !failed.is_empty()))
+    }
+
+    /// Only this process's first round can have been begun before.
+    fn resume_round(&mut self, stack: &mut Stack) -> Result<()> {
+        match if self.has_run { Ok(None) } else { self.checkpoint.load() } {
+            Ok(None) => {}
+            Ok(Some(partial)) => (self.done, *stack) = partial,
+            Err(Error::Changed(names)) if names == [ROUND] => {}
+            Err(error) => return Err(self.cannot_resume(error)),
+        }
+        self.resumed = self.resumed.max(self.done.len());
+        Ok(())
+    }
+
+    /// Makes the report count the shots of the whole job, rather than those of its last round.
+    pub fn end_rounds(&mut self, usable: &[usize]) {
+        self.batches = Cow::Borrowed(&self.workload.batches);
+        self.done = usable.iter().copied().collect();
+        self.live.round_over(&self.done, &self.batches);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use echolith_inversion::{ConjugateGradients, FwiState};
+
+    /// What a state file holds after its header. It must also be written back the same.
+    fn stored<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Progression<T> {
+        let progression = Progression::decode(bytes).unwrap();
+        assert!(postcard::to_stdvec(&(VERSION, &progression)).unwrap() == bytes);
+        assert!(Progression::<T>::decode(&[&[2], &bytes[1..]].concat()).is_err());
+        progression
+    }
+
+    #[test]
+    fn stored_states_still_read() {
+        let Progression { usable, state, .. } =
+            stored::<FwiState>(include_bytes!("../../tests/samples/invert-state-v1.bin"));
+        assert_eq!((usable, state.stage, state.iterations()), (vec![0, 1], 0, 2));
+        let velocity = state.velocity();
+        assert_eq!(velocity.grid.shape, [16, 1, 6]);
+        assert!(velocity.values.iter().all(|value| (1800.0..2400.0).contains(value)));
+
+        let bytes = include_bytes!("../../tests/samples/lsrtm-state-v1.bin");
+        let solver = stored::<Option<ConjugateGradients>>(bytes).state.unwrap();
+        assert_eq!((solver.residuals().len(), solver.direction().len()), (3, 16 * 6));
+    }
+}

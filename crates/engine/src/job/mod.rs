@@ -1,0 +1,180 @@
+//! The job file. docs/job-file.md describes every key.
+
+mod cluster;
+mod command;
+mod conditioning;
+mod in_memory;
+mod invert;
+mod kirchhoff;
+mod medium;
+mod overrides;
+mod sections;
+mod unknown_key;
+
+pub use cluster::{ClusterSection, Collect, TraceSource};
+pub use command::Command;
+pub use kirchhoff::Along;
+pub use medium::NumberOrFile;
+pub use sections::check_range;
+
+use crate::error::{Error, bad_input};
+use anyhow::{Context, Result, ensure};
+use conditioning::ConditioningSection;
+use echolith_survey::{RegularSpec, ShotsSpec, TrialSpec, VelocityKind, VelocitySpec, path_from};
+use sections::{MigrateSection, OutputSection, PropagationSection, WaveletSection};
+use serde::Deserialize;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+const VERSION: i64 = 1;
+/// Far above any job file, and far below a data file that was named by mistake.
+const MAX_BYTES: u64 = 16 << 20;
+
+/// A job whose values are in range and whose paths lead from the current folder.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Job {
+    #[serde(skip)]
+    pub path: PathBuf,
+    /// The keys as given, overrides included.
+    #[serde(skip)]
+    pub table: toml::Table,
+    /// What takes the place of the velocity's and the shots' files.
+    #[serde(skip)]
+    pub(crate) arrays: Option<Arc<in_memory::Arrays>>,
+    #[serde(default, rename = "version")]
+    _version: i64,
+    pub velocity: VelocitySpec,
+    #[serde(default)]
+    pub medium: BTreeMap<medium::ParameterName, NumberOrFile>,
+    /// Exactly one of `shots` and `survey` is present.
+    pub shots: Option<ShotsSpec>,
+    pub survey: Option<RegularSpec>,
+    #[serde(default)]
+    pub wavelet: WaveletSection,
+    #[serde(default)]
+    pub conditioning: ConditioningSection,
+    #[serde(default)]
+    pub propagation: PropagationSection,
+    #[serde(default)]
+    pub migrate: MigrateSection,
+    #[serde(default)]
+    pub kirchhoff: kirchhoff::KirchhoffSection,
+    #[serde(default)]
+    pub invert: invert::InvertSection,
+    #[serde(default)]
+    pub cluster: ClusterSection,
+    #[serde(default)]
+    pub output: OutputSection,
+    #[serde(default)]
+    pub trial: TrialSpec,
+}
+
+impl Job {
+    /// Reads a job file. `overrides` are assignments such as `migrate.raw=true`. Every error is bad input.
+    pub fn load(path: &Path, overrides: &[String]) -> Result<Self, Error> {
+        Self::from_keys(Self::read(path, overrides)?, path)
+    }
+
+    /// Checks the keys of a job whose paths lead from the folder of `path`.
+    pub fn from_keys(table: toml::Table, path: &Path) -> Result<Self, Error> {
+        let job = Self::from_table(table, path).with_context(|| path.display().to_string());
+        Ok(job.map_err(bad_input)?)
+    }
+
+    /// A job file's keys, which are not yet checked.
+    pub fn read(path: &Path, overrides: &[String]) -> Result<toml::Table, Error> {
+        let read = || {
+            let metadata = path.metadata().context("cannot be opened")?;
+            ensure!(!metadata.is_dir(), "is a folder; name the job file, such as job.toml");
+            ensure!(metadata.len() <= MAX_BYTES, "is too large to be a job file");
+            let text = std::fs::read_to_string(path)
+                .context("cannot be read as a job file, which is TOML in UTF-8")?;
+            Self::keys(&text, overrides)
+        };
+        Ok(read().with_context(|| path.display().to_string()).map_err(bad_input)?)
+    }
+
+    /// The command that its sections are for.
+    pub fn command(&self) -> Command {
+        let has = |section| self.table.contains_key(section);
+        match self.shots {
+            None => Command::Model,
+            _ if has("invert") && !has("migrate") => Command::Invert,
+            _ => Command::Migrate,
+        }
+    }
+
+    fn keys(text: &str, overrides: &[String]) -> Result<toml::Table> {
+        let mut table: toml::Table = text.parse()?;
+        for assignment in overrides {
+            overrides::apply(&mut table, assignment)?;
+        }
+        Ok(table)
+    }
+
+    /// Reads no file, so that a rank which sees none can do it.
+    pub(crate) fn from_table(table: toml::Table, path: &Path) -> Result<Self> {
+        if let Some(version) = table.get("version") {
+            ensure!(
+                version.as_integer() == Some(VERSION),
+                "has version = {version}, and this echolith reads version {VERSION}"
+            );
+        }
+        let mut job: Self = table.clone().try_into().map_err(unknown_key::explain)?;
+        job.validate()?;
+
+        // A piped job has no folder of its own.
+        let is_piped = ["/dev/stdin", "/dev/fd", "/proc"].iter().any(|it| path.starts_with(it));
+        let folder = path.parent().filter(|_| !is_piped).unwrap_or(Path::new(""));
+        (job.path, job.table) = (path.to_owned(), table);
+        job.cluster.file = job.cluster.file.map(|file| path_from(folder, file));
+        job.velocity.file = path_from(folder, &job.velocity.file);
+        for parameter in job.medium.values_mut() {
+            if let NumberOrFile::File(file) = parameter {
+                *file = path_from(folder, &*file);
+            }
+        }
+        job.wavelet.file = job.wavelet.file.map(|file| path_from(folder, file));
+        job.invert.mask = job.invert.mask.map(|file| path_from(folder, file));
+        job.output.like = job.output.like.map(|file| path_from(folder, file));
+        job.output.dir = path_from(folder, &job.output.dir).components().collect();
+        job.migrate.scratch_dir = job.migrate.scratch_dir.map(|dir| path_from(folder, dir));
+        if let Some(shots) = &mut job.shots {
+            shots.folder = folder.to_owned();
+            shots.index = shots.index.as_ref().map(|index| path_from(folder, index));
+            shots.output_dir = Some(job.output.dir.clone());
+            shots.default_index = Some(job.output.dir.join("shots.index"));
+        }
+        Ok(job)
+    }
+
+    /// What depends on the files as well is checked when they are loaded.
+    fn validate(&self) -> Result<()> {
+        ensure!(
+            self.shots.is_some() || self.survey.is_some(),
+            "needs a [shots] section with files = [...] or, for modelling, a [survey] section"
+        );
+        ensure!(
+            self.shots.is_none() || self.survey.is_none(),
+            "has both [shots] and [survey]; keep one"
+        );
+        sections::check_range("velocity.smooth_m", self.velocity.smooth_m, 0.0..=1e6)?;
+        ensure!(
+            self.velocity.kind == VelocityKind::Rms || self.velocity.datum_m.is_none(),
+            "velocity.datum_m is for velocity.kind = \"rms\"; in a model in depth, time starts at the top"
+        );
+        self.migrate.validate()?;
+        self.kirchhoff.validate()?;
+        self.invert.validate()?;
+        self.wavelet.validate()?;
+        self.conditioning.validate(self.migrate.raw)?;
+        self.propagation.validate()?;
+        self.cluster.validate()?;
+        self.output.validate()
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,185 @@
+//! An inversion's loop at rank 0: asks for each gradient, takes each step, and reports on it.
+
+use super::loading::AsRead;
+use super::request::{self, Request, Wanted};
+use super::{divergence, outputs};
+use crate::driver::{Driver, Progression};
+use crate::error::bad_input;
+use crate::outputs::draw_misfits;
+use crate::setup::Setup;
+use crate::waves::image_arrays;
+use anyhow::{Result, anyhow};
+use echolith_grid::Volume;
+use echolith_inversion::{Evaluation, FwiConfig, FwiState, Score, StepOutcome};
+use serde_json::json;
+use std::time::Instant;
+
+/// With more than this share of its traces half a period out, a model looks cycle-skipped.
+const MOST_SKIPPED: f64 = 0.2;
+
+/// `works` has the cell updates of a gradient in each stage. Returns the velocity as it is written.
+pub fn invert(driver: &mut Driver, config: &FwiConfig, as_read: &AsRead, works: Vec<f64>) -> Result<Volume> {
+    let setup @ Setup { job, inputs, observer } = driver.setup;
+    let Volume { grid, ref values } = inputs.model.velocity;
+    let first = || Volume { grid, values: values.to_vec() };
+    let mut progression =
+        driver.resume_rounds(|| FwiState::new(first(), config), |state| state.resume(config))?;
+    let resumed: usize = progression.state.misfits.iter().map(|stage| stage.len() - 1).sum();
+    if progression.rounds > 0 {
+        observer.info(format!("resuming: {resumed} iteration(s) are done"));
+    }
+    let mut inversion =
+        Inversion { driver, config, as_read, works, seconds: Vec::new() };
+    while !progression.state.is_over(config) {
+        inversion.evaluate(&mut progression)?;
+        inversion.driver.save_rounds(&progression);
+    }
+
+    let path = outputs::velocity_path(job, None);
+    let velocity = outputs::write_velocity(setup, config, as_read, &progression.state, &path)?;
+    let usable = progression.usable.clone();
+    inversion.draw_a_shot(&mut progression)?;
+    let stages = config.bands_hz.iter().zip(&progression.state.misfits);
+    let stages: Vec<_> =
+        stages.map(|(hz, misfits)| json!({ "band_hz": hz, "misfits": misfits })).collect();
+    let signs =
+        divergence::signs(values, &progression.state.velocity().values, grid.shape[2], config);
+    if !signs.is_empty() {
+        let text = format!(
+            "the velocity looks diverged, whatever its misfit: {}; begin with a lower \
+             invert.bands_hz, shorter shots.offset_m or a better velocity",
+            signs.join("; ")
+        );
+        inversion.driver.live.warn(&text);
+    }
+    let findings = [
+        ("diverged", json!(!signs.is_empty())),
+        ("signs_of_divergence", json!(signs)),
+        ("stages", json!(stages)),
+        ("iterations_resumed", json!(resumed)),
+        ("gradients", json!(progression.state.evaluations)),
+        ("gradient_seconds", json!(inversion.seconds)),
+    ];
+    driver.findings.extend(findings.map(|(key, value)| (key.into(), value)));
+    driver.end_rounds(&usable);
+    Ok(velocity)
+}
+
+struct Inversion<'a, 'h> {
+    driver: &'a mut Driver<'h>,
+    config: &'a FwiConfig,
+    as_read: &'a AsRead,
+    /// Of a gradient in each stage, in cell updates.
+    works: Vec<f64>,
+    /// Of each gradient of this run.
+    seconds: Vec<f64>,
+}
+
+impl Inversion<'_, '_> {
+    fn request(&self, state: &FwiState, stage: usize, velocity: Vec<f32>, wanted: Wanted) -> Request {
+        let corner_hz = self.config.bands_hz[stage];
+        Request { stage_start: state.stage_start.values.clone(), velocity, corner_hz, wanted }
+    }
+
+    /// Runs one round, and moves the state on.
+    fn evaluate(&mut self, progression: &mut Progression<FwiState>) -> Result<()> {
+        let (state, config, started) = (&progression.state, self.config, Instant::now());
+        let (stage, arrays @ [gradient, illumination]) = (state.stage, image_arrays(&state.stage_start.grid));
+        self.show(state);
+        let with_illumination = state.wants_illumination();
+        let wanted = Wanted::Gradient { with_illumination, warns: progression.rounds == 0 };
+        let request = self.request(state, stage, state.next_velocity(config), wanted);
+        let shots = state.shots(config, &progression.usable);
+        let arrays = &arrays[..1 + usize::from(with_illumination)];
+        let (mut stack, has_lost_shots) = self.driver.sum(progression, shots, request, arrays)?;
+        let state = &mut progression.state;
+        if has_lost_shots {
+            state.restart_line_search();
+            return Ok(());
+        }
+        let score = request::score(&stack);
+        if score.unfitted == 0.0 && config.batch_shots.is_none() {
+            return Err(bad_input(anyhow!(
+                "the stage of {} Hz has nothing to fit: the traces are empty, muted away, or all \
+                 within half a wavelength of their source",
+                config.bands_hz[stage]
+            )));
+        }
+        let gradient = stack.take(gradient);
+        let illumination = with_illumination.then(|| stack.take(illumination));
+        let outcome = state.update(config, Evaluation { score, gradient, illumination });
+        self.seconds.push(started.elapsed().as_secs_f64());
+        self.report(state, stage, outcome, score)
+    }
+
+    fn curves<'c>(&self, state: &'c FwiState) -> Vec<(String, &'c [f64])> {
+        let stages = self.config.bands_hz.iter().zip(&state.misfits);
+        stages.map(|(hz, misfits)| (format!("{hz} Hz"), &misfits[..])).collect()
+    }
+
+    fn show(&mut self, state: &FwiState) {
+        let FwiConfig { bands_hz, iterations, .. } = self.config;
+        let (hz, done) = (bands_hz[state.stage], state.iterations());
+        // A job may be resumed with fewer iterations than its stage has had.
+        let iterations = (*iterations).max(done + 1);
+        let before: f64 = self.works[..state.stage].iter().sum();
+        let whole: f64 = self.works.iter().sum();
+        let each = self.works[state.stage] / iterations as f64;
+        let share = |done: usize| (before + each * done as f64) / whole;
+        let text = format!("{hz} Hz, iteration {} of {iterations}", done + 1);
+        self.driver.announce_round(&text, [done, done + 1].map(share));
+        self.driver.live.show_model(&state.velocity());
+        self.driver.live.show_misfits(self.curves(state));
+    }
+
+    /// Tells the user of a `outcome` in `stage`, and at its end writes what there is.
+    fn report(&self, state: &FwiState, stage: usize, outcome: StepOutcome, score: Score) -> Result<()> {
+        if outcome == StepOutcome::Searching {
+            return Ok(());
+        }
+        let (setup @ Setup { job, inputs, observer }, config, misfits) =
+            (self.driver.setup, self.config, &state.misfits[stage]);
+        let (done, misfit) = (misfits.len() - 1, misfits[misfits.len() - 1]);
+        let (hz, percent) =
+            (config.bands_hz[stage], 100.0 * misfit / misfits[0].max(f64::MIN_POSITIVE));
+        let place = format!("{hz} Hz, iteration {done} of {}", config.iterations.max(done));
+        self.driver.live.show_misfits(self.curves(state));
+        observer.info(match outcome {
+            StepOutcome::Ended if done < config.iterations => {
+                format!("{place}: the misfit falls no further")
+            }
+            _ => format!("{place}: misfit {misfit:.3e}, {percent:.1}% of the stage's first"),
+        });
+        if outcome == StepOutcome::Began && score.skipped > MOST_SKIPPED * score.traces {
+            let text = format!(
+                "the velocity looks cycle-skipped at {hz} Hz: {:.0}% of the traces are more than half \
+                 a period early or late, so the result may be wrong though the misfit falls; begin \
+                 with a lower invert.bands_hz or shorter shots.offset_m, and check wavelet.delay_s",
+                100.0 * score.skipped / score.traces
+            );
+            self.driver.live.warn(&text);
+        }
+        if outcome == StepOutcome::Ended {
+            let path = outputs::velocity_path(job, Some(state.stage));
+            outputs::write_velocity(setup, config, self.as_read, state, &path)?;
+            outputs::draw_update(job, inputs, state.velocity())?;
+            draw_misfits(
+                job,
+                "Misfit, as a share of that of no wave",
+                self.curves(state),
+            )?;
+        }
+        Ok(())
+    }
+
+    /// The middle shot, in the last stage's band and the final velocity.
+    fn draw_a_shot(&mut self, progression: &mut Progression<FwiState>) -> Result<()> {
+        let (state, Setup { job, inputs, .. }) = (&progression.state, self.driver.setup);
+        let shot = progression.usable[progression.usable.len() / 2];
+        let request = self.request(state, state.stage - 1, state.velocity().values, Wanted::Traces);
+        let title = format!("Shot {}, up to {} Hz", inputs.survey.summary(shot).number, request.corner_hz);
+        let (stack, _) = self.driver.sum(progression, vec![shot], request, &[])?;
+        let Ok([(_, recorded), (_, modelled)]) = <[_; 2]>::try_from(stack.gathers) else { return Ok(()) };
+        outputs::draw_shot(job, &title, recorded, modelled.traces)
+    }
+}

@@ -1,0 +1,196 @@
+//! Full-waveform inversion: each misfit and its gradient is one round, and rank 0 steps between them.
+
+mod config;
+mod divergence;
+mod iterations;
+mod loading;
+mod outputs;
+mod request;
+mod update_mask;
+
+use crate::details::{Details, Sampling, range};
+use crate::driver::{Driver, Product};
+use crate::inputs::Inputs;
+use crate::job::Job;
+use crate::method::{Method, Schedule};
+use crate::resources::{Budget, ResourcePlan};
+use crate::results::{OutputFiles, files_in};
+use crate::setup::Setup;
+use crate::solver::{Compute, affordable, layers, timed};
+use crate::units::{bytes, float_bytes};
+use crate::waves::{Passes, WaveSolver, add_patch, each_shot, image_arrays};
+use crate::workload::Workload;
+use anyhow::Result;
+use echolith_grid::{Gather, Volume};
+use echolith_imaging::Model;
+use echolith_inversion::{MisfitConfig, Evaluation, FwiConfig, FwiObjective, FwiState, Score, Stage};
+use echolith_survey::Notes;
+use loading::AsRead;
+use request::{Request, Wanted};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+/// Of a thinned gather while it is compared: without an estimate of its source, and with one.
+const GATHER_COPIES: [usize; 2] = [12, 36];
+/// An iteration now and then tries a second step; this is how seldom a plan takes it to.
+const ITERATIONS_PER_RETRY: usize = 8;
+
+#[derive(Serialize, Deserialize)]
+pub struct Fwi {
+    bands_hz: Vec<f64>,
+    misfit_config: MisfitConfig,
+    /// At rank 0 only.
+    #[serde(skip)]
+    root: Option<(FwiConfig, AsRead)>,
+}
+
+impl Fwi {
+    fn root(&self) -> &(FwiConfig, AsRead) {
+        self.root.as_ref().expect("only rank 0 directs")
+    }
+
+    /// Of one evaluation in the stage up to `corner_hz`, at the job's own velocity.
+    fn stage_workload(&self, setup: &Setup, corner_hz: f64) -> Result<(Workload, WaveSolver)> {
+        let stage = Stage::new(&setup.inputs.physics()?, corner_hz);
+        let gather_copies = GATHER_COPIES[usize::from(self.misfit_config.estimates_source)];
+        let passes = Passes::Fitting { with_born: false, gather_copies };
+        WaveSolver::new(setup, &stage.physics, passes, image_arrays(&setup.inputs.output_grid).into())
+    }
+}
+
+impl Method for Fwi {
+    const TITLE: &str = "Waveform inversion";
+    type Solver = WaveSolver;
+    type Request = Request;
+
+    fn load(job: &Job, budget: &mut Budget, notes: &mut Notes) -> Result<(Inputs, Self)> {
+        let (inputs, update_mask, as_read) = loading::load(job, budget, notes)?;
+        let config = config::config(job, &inputs, update_mask, notes)?;
+        let (bands_hz, misfit_config) = (config.bands_hz.clone(), config.misfit_config.clone());
+        Ok((inputs, Self { bands_hz, misfit_config, root: Some((config, as_read)) }))
+    }
+
+    fn outputs(&self, Setup { job, .. }: &Setup) -> OutputFiles {
+        let stages = [None].into_iter().chain((1..=self.bands_hz.len()).map(Some));
+        let is_of_stage = |name: &str| {
+            let number = name.strip_prefix("velocity-stage-").and_then(|it| it.strip_suffix(".sgy"));
+            number.is_some_and(|it| it.parse::<u32>().is_ok())
+        };
+        OutputFiles {
+            volumes: stages.map(|stages| outputs::velocity_path(job, stages)).collect(),
+            are_drawn: true,
+            pictures: &["update.png", "misfit.png", "shot.png"],
+            leftovers: files_in(&job.output.dir, is_of_stage),
+            replaces_inputs: false,
+        }
+    }
+
+    fn workload(&self, setup: &Setup) -> Result<(Workload, WaveSolver)> {
+        let highest_hz = self.bands_hz.iter().copied().fold(0.0, f64::max);
+        let (mut workload, solver) = self.stage_workload(setup, highest_hz)?;
+        let (needs, volume_bytes) = (&mut workload.needs, float_bytes(setup.inputs.output_grid.cells()));
+        // Two velocities, and a third that each rank makes of them.
+        needs.request = 2 * volume_bytes + volume_bytes / 3;
+        // With the update mask, and the velocity as it was read.
+        needs.optimiser = (FwiState::VOLUMES as u64 + 2) * volume_bytes;
+        needs.finishing = setup.inputs.writing_bytes();
+        Ok((workload, solver))
+    }
+
+    fn direct(&self, driver: &mut Driver) -> Result<Product> {
+        let work_of = |&hz| Ok(self.stage_workload(driver.setup, hz)?.0.costs.iter().sum::<f64>());
+        let works = self.bands_hz.iter().map(work_of).collect::<Result<_>>()?;
+        let (config, as_read) = self.root();
+        iterations::invert(driver, config, as_read, works).map(Product::from)
+    }
+
+    fn compute(&self, setup: &Setup, request: Request, serve: &mut dyn FnMut(&Compute<WaveSolver>)) -> Result<()> {
+        let Request { stage_start, velocity, corner_hz, wanted } = request;
+        let stage = Stage::new(&setup.inputs.physics()?, corner_hz);
+        let stage_start = Volume { grid: setup.inputs.model.velocity.grid, values: stage_start };
+        let medium = Model { velocity: &stage_start, ..setup.inputs.medium() };
+        let objective = FwiObjective::new(&stage, &medium, &velocity, &self.misfit_config)?;
+        drop(velocity);
+        serve(&each_shot(|propagator, shot, gather, stack| {
+            let tells = matches!(wanted, Wanted::Gradient { warns: true, .. });
+            let (gather, _) = setup.process(shot, gather, tells);
+            if let Wanted::Gradient { with_illumination, .. } = wanted {
+                if let Some((score, patch)) = objective.gradient(propagator, gather, with_illumination)? {
+                    request::add_score(stack, score);
+                    add_patch(stack, patch, &stage_start.grid);
+                }
+            } else if let Some((_, recorded, traces)) = objective.inspect(propagator, gather)? {
+                let modelled = Gather { traces, ..recorded.clone() };
+                stack.gathers.extend([(shot, recorded), (shot, modelled)]);
+            }
+            Ok(())
+        }));
+        Ok(())
+    }
+
+    fn schedule(&self, Setup { inputs, .. }: &Setup) -> Result<Schedule<Request>> {
+        let (config @ &FwiConfig { iterations, batch_shots, .. }, _) = self.root();
+        // Each new batch is measured before a step is tried on it.
+        let count = if batch_shots.is_some() { 2 * iterations } else { iterations + 1 };
+        let count = count + iterations.div_ceil(ITERATIONS_PER_RETRY);
+        let mut bands_hz = self.bands_hz.clone();
+        bands_hz.sort_by(|a, b| b.total_cmp(a));
+        let round = |corner_hz| {
+            let (stage_start, wanted) = (inputs.model.velocity.values.to_vec(), Wanted::Gradient { with_illumination: false, warns: false });
+            (Request { velocity: stage_start.clone(), stage_start, corner_hz, wanted }, count)
+        };
+
+        // One update is timed, on a made-up gradient.
+        let grid = affordable(inputs.output_grid);
+        let config = &FwiConfig {
+            bands_hz: config.bands_hz.clone(),
+            misfit_config: config.misfit_config.clone(),
+            update_mask: vec![1.0; grid.cells()],
+            ..*config
+        };
+        let values = vec![config.bounds_m_s[0].midpoint(config.bounds_m_s[1]); grid.cells()];
+        let mut state = FwiState::new(Volume { grid, values }, config);
+        let evaluation = Evaluation {
+            score: Score { misfit: 1.0, unfitted: 1.0, ..Score::default() },
+            gradient: layers(grid).values,
+            illumination: Some(vec![1.0; grid.cells()]),
+        };
+        let (seconds, _) = timed(|| (state.update(config, evaluation), state.next_velocity(config)));
+        Ok(Schedule {
+            // A volume and two more pictures follow each stage, and the last one a shot's picture.
+            volumes_written: 2 * bands_hz.len() + 2,
+            rounds: bands_hz.into_iter().map(round).collect(),
+            tasks: batch_shots,
+            update_s: seconds * inputs.output_grid.cells() as f64 / grid.cells() as f64,
+        })
+    }
+
+    fn details(&self, setup: &Setup, plan: &ResourcePlan) -> Result<Details> {
+        let (FwiConfig { iterations, batch_shots, bounds_m_s, update_mask, .. }, _) = self.root();
+        let shots = batch_shots.unwrap_or(setup.inputs.survey.shot_count());
+        let free = update_mask.iter().filter(|&&free| free > 0.0).count();
+        let (free_share, bounds) = (free as f64 / update_mask.len() as f64, bounds_m_s.map(f64::from));
+        let mut rows = vec![
+            ("inversion", format!("{iterations} iterations a stage, of {shots} shots each")),
+            ("  free samples", format!("{:.0}%, within {} m/s", 100.0 * free_share, range(bounds))),
+            ("  memory", format!("at most {}", bytes(plan.memory_bytes as f64))),
+        ];
+        let mut stages = Vec::new();
+        for &hz in &self.bands_hz {
+            // Of the costliest shot, at the job's own velocity.
+            let size = self.stage_workload(setup, hz)?.1.size();
+            let (grid, steps) = (Sampling::of(&size.grid), size.levels - 1);
+            rows.push(("  stage", format!("{hz} Hz: {}, {steps} steps", grid.to_text())));
+            stages.push(json!({ "band_hz": hz, "computing_grid": grid, "time_steps": steps }));
+        }
+        let inversion = json!({
+            "stages": stages,
+            "iterations": iterations,
+            "shots_an_iteration": shots,
+            "bounds_m_per_s": bounds,
+            "free_share": free_share,
+            "peak_memory_bytes": plan.memory_bytes,
+        });
+        Ok(Details::new(json!({ "inversion": inversion }), rows))
+    }
+}

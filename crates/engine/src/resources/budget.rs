@@ -1,0 +1,109 @@
+//! A process's memory limit, from which every large buffer is taken before it is allocated.
+//!
+//! Whatever owns a buffer says how large it is. What is left goes to the slots' devices, which choose
+//! their storage to fit and are held to it.
+
+use super::share::Share;
+use crate::error::Error;
+use crate::units::bytes;
+use anyhow::Result;
+
+/// The program itself, its threads' stacks, its small buffers and a picture.
+const PROGRAM_BYTES: u64 = 28_000_000;
+/// An MPI library and the small messages in flight.
+const MPI_BYTES: u64 = 40_000_000;
+
+#[derive(Clone)]
+pub struct Budget {
+    pub limit_bytes: u64,
+    /// What is held until the job ends.
+    taken: Vec<(&'static str, u64)>,
+    /// What each slot holds besides its device's arrays.
+    slot_bytes: u64,
+    /// The most that was held while the inputs were loaded.
+    loading_bytes: u64,
+    /// What is taken once the devices are closed.
+    afterwards_bytes: u64,
+}
+
+impl Budget {
+    pub fn new(share: &Share) -> Result<Self> {
+        let own_bytes = PROGRAM_BYTES + if share.ranks > 1 { MPI_BYTES } else { 0 };
+        Ok(Self {
+            limit_bytes: share.resources.limit_bytes(share.host)?,
+            taken: vec![("the program", own_bytes)],
+            slot_bytes: 0,
+            loading_bytes: 0,
+            afterwards_bytes: 0,
+        })
+    }
+
+    pub fn take(&mut self, what: &'static str, bytes: u64) {
+        self.taken.push((what, bytes));
+    }
+
+    pub fn take_for_each_slot(&mut self, bytes: u64) {
+        self.slot_bytes += bytes;
+    }
+
+    /// For a buffer that is allocated only after the devices have freed theirs.
+    pub fn take_afterwards(&mut self, bytes: u64) {
+        self.afterwards_bytes += bytes;
+    }
+
+    /// Says that the devices hold their memory to the end after all.
+    pub fn keep_devices_open(&mut self) {
+        self.taken.push(("writing the outputs", std::mem::take(&mut self.afterwards_bytes)));
+    }
+
+    /// For a step of loading, which holds so many `bytes` for a while. A large one that does not fit
+    /// is refused at once. A small one goes on, so that the refusal can give the job's whole need.
+    pub fn take_while_loading(&mut self, what: &str, bytes: u64, advice: &str) -> Result<()> {
+        let needed_bytes = self.taken_bytes() + bytes;
+        self.loading_bytes = self.loading_bytes.max(needed_bytes);
+        match needed_bytes > self.limit_bytes && bytes > 4 * PROGRAM_BYTES {
+            true => Err(self.refusal(&format!("{what} alone"), needed_bytes, advice)),
+            false => Ok(()),
+        }
+    }
+
+    fn taken_bytes(&self) -> u64 {
+        self.taken.iter().map(|(_, bytes)| bytes).sum()
+    }
+
+    /// What so many slots hold, if their devices take `device_bytes` together.
+    pub fn slots_bytes(&self, slots: usize, device_bytes: u64) -> u64 {
+        slots as u64 * self.slot_bytes + device_bytes
+    }
+
+    /// The most that the process then holds.
+    pub fn peak_bytes(&self, slots: usize, device_bytes: u64) -> u64 {
+        let slots_bytes = self.slots_bytes(slots, device_bytes.max(self.afterwards_bytes));
+        self.loading_bytes.max(self.taken_bytes().saturating_add(slots_bytes))
+    }
+
+    pub fn fits(&self, slots: usize, device_bytes: u64) -> bool {
+        self.peak_bytes(slots, device_bytes) <= self.limit_bytes
+    }
+
+    /// What is left for the devices of so many slots together.
+    pub fn left_bytes(&self, slots: usize) -> u64 {
+        self.limit_bytes.saturating_sub(self.taken_bytes() + self.slots_bytes(slots, 0))
+    }
+
+    /// Says that `what` needs more than the limit, and by `advice` what needs less.
+    pub fn refusal(&self, what: &str, needed_bytes: u64, advice: &str) -> anyhow::Error {
+        // Rounded up as it is printed, so that the figure will do as a limit.
+        let needed_bytes =
+            needed_bytes.next_multiple_of(1000_u64.pow(needed_bytes.ilog10() / 3) / 10);
+        let [needed, limit] = [needed_bytes, self.limit_bytes].map(|it| bytes(it as f64));
+        let large = self.taken.iter().skip(1).filter(|(_, it)| *it > needed_bytes / 5);
+        let parts: String =
+            large.map(|&(name, it)| format!("; {} is for {name}", bytes(it as f64))).collect();
+        let message = format!(
+            "{what} needs {needed} of memory, and a process may use {limit} (--memory, or its \
+             share of its host's){parts}; {advice}"
+        );
+        Error::Memory { needed_bytes, limit_bytes: self.limit_bytes, message }.into()
+    }
+}

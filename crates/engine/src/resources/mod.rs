@@ -1,0 +1,11 @@
+//! A process's threads, memory and GPU, and how they are divided among the tasks that run at once.
+
+mod budget;
+mod gpu;
+mod memory;
+mod share;
+
+pub use budget::Budget;
+pub use gpu::{GPU_LIBRARY_BYTES, GpuClaim, visible_gpus};
+pub use memory::{forget_peak, peak_resident_bytes};
+pub use share::{DeviceChoice, HostShare, ResourcePlan, Resources, Share, host_name};

@@ -1,0 +1,50 @@
+//! The solver of every method that propagates waves, and what those methods share.
+
+mod benchmark;
+mod needs;
+mod solver;
+mod timing;
+
+pub use benchmark::{KernelBenchmark, kernel_gpts_per_s};
+pub use needs::Passes;
+pub use solver::WaveSolver;
+
+use crate::inputs::{Imaging, Inputs};
+use crate::job::Job;
+use crate::resources::Budget;
+use anyhow::Result;
+use echolith_farm::{Array, Stack};
+use echolith_grid::{Gather, Grid};
+use echolith_imaging::Patch;
+use echolith_survey::Notes;
+use echolith_wave::Propagator;
+
+pub fn load_for_imaging(job: &Job, budget: &mut Budget, notes: &mut Notes) -> Result<Inputs> {
+    if !job.kirchhoff.gathers_at_m.is_empty() {
+        notes.warn("kirchhoff.gathers_at_m has no effect unless migrate.method is Kirchhoff's");
+    }
+    Imaging::default().load(job, budget, notes)
+}
+
+/// An image or a gradient, and its illumination.
+pub fn image_arrays(grid: &Grid) -> [Array; 2] {
+    [Array::new("image", grid.shape), Array::weight("illumination", grid.shape)]
+}
+
+/// Adds a shot's patch to the [`image_arrays`] on `grid`.
+pub fn add_patch(stack: &mut Stack, patch: Patch, grid: &Grid) {
+    for (array, values) in image_arrays(grid).into_iter().zip([Some(patch.image), patch.illumination]) {
+        values.inspect(|values| stack.add_patch(array, &patch.window, values));
+    }
+}
+
+/// Computes a task by giving `work` each of its shots, and the stack to add to.
+pub fn each_shot(
+    work: impl Fn(&mut Propagator, usize, Gather, &mut Stack) -> Result<()> + Sync,
+) -> impl Fn(&mut Propagator, Vec<(usize, Gather)>) -> Result<Stack> + Sync {
+    move |propagator, shots| {
+        let mut stack = Stack::default();
+        shots.into_iter().try_for_each(|(shot, it)| work(propagator, shot, it, &mut stack))?;
+        Ok(stack)
+    }
+}

@@ -1,0 +1,121 @@
+//! The time and memory that a job's shots need, known before any is read.
+
+use crate::batches::Batches;
+use crate::inputs::Inputs;
+use crate::units::float_bytes;
+use crate::workload::{self, Workload};
+use anyhow::{Context, Result};
+use echolith_farm::Array;
+use echolith_imaging::{Plan, Spread};
+use echolith_inversion::Physics;
+use echolith_survey::ShotSummary;
+use echolith_wave::cpu::Cpu;
+use echolith_wave::{Needs, Storage};
+use rayon::prelude::*;
+
+/// Plans are large, so memory would follow the survey if all were held.
+const PLANS_AT_ONCE: usize = 256;
+
+/// What is propagated for each shot.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Passes {
+    Forward,
+    /// A forward and an adjoint pass.
+    Imaging,
+    /// The same, and the traces that come out are compared with the recorded ones. That takes so
+    /// many copies of a gather that is thinned to the band.
+    Fitting { with_born: bool, gather_copies: usize },
+}
+
+/// The most that any shot needs.
+pub struct ShotNeeds {
+    pub passes: Passes,
+    /// The plan of the costliest shot.
+    pub largest: Plan,
+    /// In a CPU's arrays, and besides them.
+    pub device: Needs,
+    pub host_bytes: u64,
+}
+
+impl ShotNeeds {
+    /// Plans each shot. Its cost is in cell updates.
+    pub fn of(
+        inputs: &Inputs,
+        physics: &Physics,
+        passes: Passes,
+        arrays: Vec<Array>,
+    ) -> Result<(Workload, Self)> {
+        let (survey, output) = (&inputs.survey, &inputs.output_grid);
+        let acoustics = physics.acoustics(&inputs.medium())?;
+        let receivers_at_one_depth = survey.tally().receiver_depth_m.width() == 0.0;
+        let plan_shot = |shot: usize| {
+            let summary @ &ShotSummary { low_m, high_m, traces, samples, interval_s, end_s, .. } =
+                survey.summary(shot);
+            let spread = Spread { low_m, high_m, receivers: traces, receivers_at_one_depth, end_s };
+            let plan = Plan::new(&acoustics, &spread).with_context(|| survey.label(shot))?;
+            let window = plan.image_window(&acoustics, output);
+            let of_patches = |window| float_bytes(arrays.len() * output.part(window).cells());
+            let gather_bytes = Batches::trace_bytes(summary);
+            let tiled = arrays.first().map(|array| array.tiled(&window));
+            let result_bytes = tiled.as_ref().map_or(gather_bytes, of_patches);
+            let fitting_bytes = match passes {
+                Passes::Fitting { gather_copies, .. } => {
+                    let thinned = traces * physics.thinned(samples, interval_s);
+                    plan.host_bytes() + float_bytes(gather_copies * thinned)
+                }
+                _ => 0,
+            };
+            // A patch is resampled to the output through a buffer of half its size.
+            let host_bytes = (gather_bytes + inputs.processing_bytes(summary))
+                + (plan.host_bytes() + fitting_bytes + of_patches(&window) * 3 / 2);
+            let own = Self { passes, device: Cpu::needs(&plan.size), largest: plan, host_bytes };
+            anyhow::Ok((own, Workload::footprint_of(&window), result_bytes))
+        };
+        let (shots, mut most) = (survey.shot_count(), None::<Self>);
+        let (mut costs, mut footprints) = (Vec::with_capacity(shots), Vec::with_capacity(shots));
+        let mut needs = workload::Needs::default();
+        for first in (0..shots).step_by(PLANS_AT_ONCE) {
+            let some = (first..shots.min(first + PLANS_AT_ONCE)).into_par_iter();
+            for planned in some.map(plan_shot).collect::<Vec<_>>() {
+                let (own, footprint, result_bytes) = planned?;
+                costs.push(own.largest.updates());
+                footprints.push(footprint);
+                needs.result = needs.result.max(result_bytes);
+                most = Some(most.into_iter().fold(own, Self::max));
+            }
+        }
+        let (batches, iterates) = (Batches::one_shot_each(shots), matches!(passes, Passes::Fitting { .. }));
+        let workload = Workload { batches, costs, arrays, footprints, iterates, needs };
+        Ok((workload, most.context("the job has no shots")?))
+    }
+
+    fn max(self, other: Self) -> Self {
+        let is_larger = other.largest.updates() > self.largest.updates();
+        Self {
+            passes: self.passes,
+            largest: if is_larger { other.largest } else { self.largest },
+            device: self.device.max(other.device),
+            host_bytes: self.host_bytes.max(other.host_bytes),
+        }
+    }
+
+    /// The storage that a device with `room_bytes` can count on, and the bytes that it then takes at
+    /// most; or else the bytes that it lacks room for. Compressed snapshots may also take `spill_bytes`.
+    pub fn fit(
+        &self,
+        forced: Option<Storage>,
+        room_bytes: u64,
+        spill_bytes: u64,
+    ) -> Result<(Option<Storage>, u64), u64> {
+        let least_bytes = match self.passes {
+            Passes::Fitting { with_born: true, .. } => self.device.born_bytes(),
+            _ => self.device.modelling_bytes(),
+        };
+        let chosen = (self.passes != Passes::Forward).then(|| self.device.choose(forced, room_bytes, spill_bytes));
+        let storage = chosen.transpose().map_err(|bytes| bytes.max(least_bytes))?;
+        // A shot that turns out to store less than the bound may take a faster storage.
+        let allowed = storage.into_iter().flat_map(|it| [it, forced.unwrap_or(Storage::Memory)]);
+        let most_bytes = allowed.map(|it| self.device.imaging_bytes(it)).fold(least_bytes, u64::max);
+        if least_bytes <= room_bytes { Ok((storage, most_bytes.min(room_bytes))) } else { Err(least_bytes) }
+    }
+}

@@ -1,0 +1,57 @@
+//! What every rank does with a job: opens its slots, and computes the tasks that it is given.
+
+use crate::batches::{Batches, unpack};
+use crate::method::Method;
+use crate::prepared::Prepared;
+use crate::resources::Share;
+use crate::solver::Slot;
+use anyhow::Result;
+use echolith_farm::{RoundHandle, Stack};
+use std::sync::Arc;
+
+/// Serves one round at a time, given its request as bytes.
+pub type Worker = Box<dyn FnMut(Vec<u8>, RoundHandle<Stack>) -> Result<()> + Send>;
+
+pub fn worker<M: Method>(prepared: Arc<Prepared<M>>, share: Share) -> Worker {
+    // They stay open between rounds, since opening a GPU takes longer than a small round.
+    let mut slots = Vec::new();
+    Box::new(move |bytes, handle| {
+        let Prepared { setup, method, workload, solver, plan } = &*prepared;
+        if plan.slots == 0 {
+            handle.serve(Vec::new());
+            return Ok(());
+        }
+        if slots.is_empty() {
+            slots = Slot::open_all(solver, plan.slots, plan.threads_per_slot)?;
+            // The first rank that computes tells the user how, and so does each with a GPU.
+            if plan.uses_gpu || (0..share.rank).all(|it| setup.job.cluster.relays.contains(&it)) {
+                let who = if share.ranks > 1 { format!("rank {}, ", share.rank) } else { "".into() };
+                setup.observer.info(who + &plan.describe(&slots[0].description));
+            }
+        }
+        let (request, shots): (M::Request, Option<Vec<usize>>) = postcard::from_bytes(&bytes)?;
+        drop(bytes);
+        let chosen = shots.map(Batches::of_shots);
+        let (batches, mut handle) = (chosen.as_ref().unwrap_or(&workload.batches), Some(handle));
+        method.compute(setup, request, &mut |compute| {
+            let each = slots.iter_mut().map(|slot: &mut Slot<_>| echolith_farm::Slot {
+                cancelled: slot.cancelled.clone(),
+                run: Box::new(move |task, sent| {
+                    let done = slot.run(|device| {
+                        let gathers = match sent.is_empty() {
+                            true => batches.read(&setup.inputs, task)?,
+                            false => unpack(sent)?,
+                        };
+                        compute(device, gathers)
+                    });
+                    done.map_err(|error| format!("{error:#}"))
+                }),
+            });
+            handle.take().expect("a method serves a round once").serve(each.collect());
+        })?;
+        if !workload.iterates {
+            slots.clear();
+        }
+        Ok(())
+    })
+}
