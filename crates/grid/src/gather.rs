@@ -25,6 +25,10 @@ impl Traces {
         &self.values[index * self.samples..][..self.samples]
     }
 
+    pub fn trace_mut(&mut self, index: usize) -> &mut [f32] {
+        &mut self.values[index * self.samples..][..self.samples]
+    }
+
     pub fn iter(&self) -> ChunksExact<'_, f32> {
         self.values.chunks_exact(self.samples)
     }
@@ -46,14 +50,13 @@ pub struct Gather {
 }
 
 impl Gather {
-    /// From the source to a trace's receiver.
+    /// The distance from the source to a trace's receiver.
     pub fn distance_m(&self, trace: usize) -> f64 {
         crate::distance_m(self.source_m, self.receivers_m[trace])
     }
 
-    /// The horizontal part of that.
+    /// The horizontal distance from the source to a trace's receiver.
     pub fn offset_m(&self, trace: usize) -> f64 {
-        let [x, y] = [0, 1].map(|axis| self.receivers_m[trace][axis] - self.source_m[axis]);
-        x.hypot(y)
+        crate::offset_m(self.source_m, self.receivers_m[trace])
     }
 }

@@ -6,11 +6,12 @@
 mod gather;
 mod regrid;
 mod sinc;
+mod smoothing;
+mod values;
 mod volume;
 
 pub use gather::{Gather, Traces};
 pub use regrid::{Interpolation, Regrid};
 pub use sinc::{kaiser, windowed_sinc};
-pub use volume::{
-    AnyVolume, Grid, Point, Volume, Window, cells_of, distance_m, dot, relative_error,
-};
+pub use values::{all_finite, dot, is_live, relative_error, scale};
+pub use volume::{AnyVolume, Grid, Point, Volume, Window, cells_of, distance_m, offset_m};

@@ -36,7 +36,7 @@ pub struct Regrid {
 
 impl Regrid {
     pub fn new(from: Grid, to: Grid, interpolation: Interpolation) -> Self {
-        Self::within(from, &from.shape.map(|cells| 0..cells), to, interpolation)
+        Self::within(from, &from.whole(), to, interpolation)
     }
 
     /// As if `from` ended at the edges of `window`.
@@ -60,9 +60,9 @@ impl Regrid {
         })
     }
 
-    /// Stays on `grid`, and averages under a triangle that reaches `radius_m` to either side.
+    /// [`Volume::smooth`] as a map that can be transposed. Its cost grows with the radius.
     pub fn smoothing(grid: Grid, radius_m: f64) -> Self {
-        Self::with_kernels(grid, &grid.shape.map(|cells| 0..cells), grid, |axis| Kernel::Triangle {
+        Self::with_kernels(grid, &grid.whole(), grid, |axis| Kernel::Triangle {
             radius: (radius_m / grid.spacing_m[axis]).max(1.0),
         })
     }
@@ -74,8 +74,7 @@ impl Regrid {
         kernel: impl Fn(usize) -> Kernel,
     ) -> Self {
         let taps = [0, 1, 2].map(|axis| {
-            let position =
-                |index| (to.position_m(axis, index) - from.origin_m[axis]) / from.spacing_m[axis];
+            let position = |index| from.index_at(axis, to.position_m(axis, index));
             (0..to.shape[axis])
                 .map(|index| kernel(axis).taps_at(position(index), &window[axis]))
                 .collect()
@@ -99,7 +98,7 @@ impl Regrid {
             }
             taps
         });
-        let window = self.to.shape.map(|cells| 0..cells);
+        let window = self.to.whole();
         Self { from: self.to, window, to: self.from.part(&self.window), taps }
     }
 

@@ -10,32 +10,17 @@ pub fn distance_m(a: Point, b: Point) -> f64 {
     (0..3).map(|axis| (a[axis] - b[axis]).powi(2)).sum::<f64>().sqrt()
 }
 
+/// The horizontal distance between two points.
+pub fn offset_m(a: Point, b: Point) -> f64 {
+    (b[0] - a[0]).hypot(b[1] - a[1])
+}
+
 /// A box of samples: a range of indices on each axis.
 pub type Window = [Range<usize>; 3];
 
 /// The indices of a window's samples, in C order.
 pub fn cells_of([xs, ys, zs]: &Window) -> impl Iterator<Item = [usize; 3]> + '_ {
     xs.clone().flat_map(move |x| ys.clone().flat_map(move |y| zs.clone().map(move |z| [x, y, z])))
-}
-
-/// The sum of products, in f64.
-pub fn dot(a: &[f32], b: &[f32]) -> f64 {
-    assert_eq!(a.len(), b.len());
-    let product = |(&a, &b): (&f32, &f32)| f64::from(a) * f64::from(b);
-    // Several sums at once, so that they fill vectors.
-    let ((a_runs, a_rest), (b_runs, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
-    let sums = a_runs.iter().zip(b_runs).fold([0.0; 8], |sums: [f64; 8], (a, b)| {
-        std::array::from_fn(|lane| sums[lane] + product((&a[lane], &b[lane])))
-    });
-    a_rest.iter().zip(b_rest).map(product).chain(sums).sum()
-}
-
-/// ‖values − truth‖ / ‖truth‖.
-pub fn relative_error(values: &[f32], truth: &[f32]) -> f64 {
-    assert_eq!(values.len(), truth.len());
-    let error: f64 =
-        values.iter().zip(truth).map(|(&a, &b)| (f64::from(a) - f64::from(b)).powi(2)).sum();
-    (error / truth.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>()).sqrt()
 }
 
 /// A regular grid. Arrays on it are in C order, with z fastest.
@@ -69,10 +54,19 @@ impl Grid {
         self.origin_m[axis] + index as f64 * self.spacing_m[axis]
     }
 
+    /// The fractional index of a position on `axis`: the inverse of [`Self::position_m`].
+    pub fn index_at(&self, axis: usize, position_m: f64) -> f64 {
+        (position_m - self.origin_m[axis]) / self.spacing_m[axis]
+    }
+
     /// The sample nearest to a point, which may lie outside.
     pub fn nearest(&self, point_m: Point) -> [usize; 3] {
-        let index = |axis: usize| (point_m[axis] - self.origin_m[axis]) / self.spacing_m[axis];
-        [0, 1, 2].map(|axis| (index(axis).round() as usize).min(self.shape[axis] - 1))
+        [0, 1, 2].map(|a| (self.index_at(a, point_m[a]).round() as usize).min(self.shape[a] - 1))
+    }
+
+    /// The window of all its samples.
+    pub fn whole(&self) -> Window {
+        self.shape.map(|count| 0..count)
     }
 
     /// The position of the last sample.
@@ -107,14 +101,8 @@ impl Volume {
 
     pub fn from_fn(grid: Grid, mut value_at: impl FnMut(Point) -> f32) -> Self {
         let mut values = Vec::with_capacity(grid.cells());
-        for x in 0..grid.shape[0] {
-            for y in 0..grid.shape[1] {
-                let (x_m, y_m) = (grid.position_m(0, x), grid.position_m(1, y));
-                values.extend(
-                    (0..grid.shape[2]).map(|z| value_at([x_m, y_m, grid.position_m(2, z)])),
-                );
-            }
-        }
+        let position_m = |cell: [usize; 3]| [0, 1, 2].map(|a| grid.position_m(a, cell[a]));
+        cells_of(&grid.whole()).for_each(|cell| values.push(value_at(position_m(cell))));
         Self { grid, values }
     }
 }

@@ -4,8 +4,7 @@
 //! under each midpoint. [`crate::even_gain`] turns its sum over shots into the gain that evens it out.
 
 use crate::{Conditioning, ramp};
-use echolith_grid::{AnyVolume, Gather, Grid, Point, Volume, Window};
-use std::collections::HashMap;
+use echolith_grid::{AnyVolume, Gather, Grid, Point, Volume, Window, is_live, offset_m};
 
 /// Nodes to a wavelength, sideways and down.
 const NODES_A_WAVELENGTH: [f64; 3] = [6.0, 6.0, 2.0];
@@ -93,11 +92,14 @@ struct Midpoint {
 }
 
 impl Midpoints {
+    /// What is kept of each trace.
+    pub const BYTES_PER_TRACE: usize = size_of::<Midpoint>();
+
     /// Multiplies each trace by its weight, and counts it.
     pub fn weigh(&mut self, gather: &mut Gather, weights: &[f32], conditioning: &Conditioning) {
         let traces = gather.traces.iter_mut().zip(&gather.receivers_m).zip(weights);
         for ((trace, &receiver_m), &weight) in traces {
-            if trace.iter().all(|&value| value == 0.0) {
+            if !is_live(trace) {
                 continue;
             }
             trace.iter_mut().for_each(|value| *value *= weight);
@@ -144,11 +146,14 @@ impl<'a> Fold<'a> {
         strength: impl Fn(Incidence) -> f64,
     ) -> (Window, Volume) {
         let nodes = &self.nodes;
-        let index = |axis: usize, at_m: f64| (at_m - nodes.origin_m[axis]) / nodes.spacing_m[axis];
-        let mut window = nodes.shape.map(|count| 0..count);
+
+        let mut window = nodes.whole();
         for axis in 0..nodes.axes().len() - 1 {
-            let places =
-                midpoints.0.iter().flat_map(|it| it.stations_m).map(|at_m| index(axis, at_m[axis]));
+            let places = midpoints
+                .0
+                .iter()
+                .flat_map(|it| it.stations_m)
+                .map(|at_m| nodes.index_at(axis, at_m[axis]));
             let [low, high] =
                 places.fold([f64::MAX, 0.0], |[low, high], at| [low.min(at), at.max(high)]);
             let end = (high as usize + 3).min(nodes.shape[axis]);
@@ -156,20 +161,22 @@ impl<'a> Fold<'a> {
         }
         let mut fold = Volume::zeros(nodes.part(&window));
         let area: f64 = (0..nodes.axes().len() - 1).map(|axis| nodes.spacing_m[axis]).product();
-        let mut columns = HashMap::new();
+        let mut column: Option<([usize; 2], _, Vec<Level>)> = None;
         for &Midpoint { stations_m: [source_m, receiver_m], weight, mute_s } in &midpoints.0 {
             let middle_m = [0, 1, 2].map(|axis| source_m[axis].midpoint(receiver_m[axis]));
             let [x, y, _] = nodes.nearest(middle_m);
-            let (level_at, levels) = columns.entry([x, y]).or_insert_with(|| {
+            // Only the latest column is kept, since a 3-D shot can have one for each trace.
+            column.take_if(|(node, ..)| *node != [x, y]);
+            let (_, level_at, levels) = column.get_or_insert_with(|| {
                 let level_at =
                     self.vertical.column([nodes.position_m(0, x), nodes.position_m(1, y)]);
                 let levels: Vec<_> =
                     (0..nodes.shape[2]).map(|z| level_at(nodes.position_m(2, z))).collect();
-                (level_at, levels)
+                ([x, y], level_at, levels)
             });
             let [source, receiver] =
                 [source_m, receiver_m].map(|at| level_at(self.vertical.place_of(at)));
-            let offset_m = (receiver_m[0] - source_m[0]).hypot(receiver_m[1] - source_m[1]);
+            let offset_m = offset_m(source_m, receiver_m);
             for (z, level) in levels.iter().enumerate() {
                 let (down_s, up_s) = (level.time_s - source.time_s, level.time_s - receiver.time_s);
                 let near = ramp(down_s.min(up_s) / self.period_s, NEAR_PERIODS[1], NEAR_PERIODS[0]);
@@ -191,8 +198,8 @@ impl<'a> Fold<'a> {
                     share = down / spreading;
                 }
                 let turn_m = [0, 1].map(|a| source_m[a] + (receiver_m[a] - source_m[a]) * share);
-                let [x, y] =
-                    [0, 1].map(|axis| index(axis, turn_m[axis]) - window[axis].start as f64);
+                let [x, y] = [0, 1]
+                    .map(|axis| nodes.index_at(axis, turn_m[axis]) - window[axis].start as f64);
                 share_out(
                     &mut fold,
                     [x, if nodes.is_3d() { y } else { 0.0 }],

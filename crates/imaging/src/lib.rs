@@ -26,7 +26,7 @@ pub use modelling::model_shot;
 pub use plan::{Plan, Spread};
 pub use rtm::{Patch, migrate_shot};
 pub use scattering::{Change, Scattering};
-pub use stack::{apply_gain, compensate, even_gain};
+pub use stack::{apply_gain, compensate, compensation_bytes, even_gain, gain_bytes};
 pub use wavelet::Wavelet;
 
 #[derive(Debug, thiserror::Error)]

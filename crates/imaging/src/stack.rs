@@ -24,6 +24,8 @@ const FASTEST_DECAY: i32 = 4;
 const EARLY_PERIODS: [f64; 2] = [0.0, 0.35];
 const FREQUENCIES: u32 = 48;
 const LAGS: usize = 256;
+/// The gain is applied to about this many of the image's samples at a time.
+const SLAB_CELLS: usize = 1 << 19;
 
 /// The gain at each node of `fold`, which holds the sum over shots. Stations lie near `stations_m`.
 pub fn even_gain(
@@ -130,11 +132,8 @@ impl Fresnel {
         let [planes, rows, _] = grid.shape;
         // The band's longest waves reach about this far, and must not come round the other side.
         let reach_m = TAU * (spreading * 20.0 / (self.step * LAGS as f64)).sqrt() * 2.0;
-        let padded = [0, 1].map(|axis| match grid.shape[axis] {
-            1 => 1,
-            count => (count + ((reach_m / grid.spacing_m[axis]) as usize).min(4 * count))
-                .next_multiple_of(16),
-        });
+        let padded = [0, 1]
+            .map(|axis| padded_length(grid.shape[axis], (reach_m / grid.spacing_m[axis]) as usize));
         // The grid may be cut out of a larger survey, so the fold goes on as it is at the nearer edge.
         let inside = |axis: usize, node: usize| {
             let is_before = 2 * node >= grid.shape[axis] + padded[axis];
@@ -173,6 +172,11 @@ impl Fresnel {
     }
 }
 
+/// The length of the FFT for an axis of `count` nodes, with room for a blur of `reach` more.
+fn padded_length(count: usize, reach: usize) -> usize {
+    if count == 1 { 1 } else { (count + reach.min(4 * count)).next_multiple_of(16) }
+}
+
 /// Evens out a stack of reverse-time images by that of their `illumination`, as
 /// [`crate::Patch::weigh_by_fold`] leaves it, and undoes the 1/v² of the Laplacian.
 pub fn compensate(
@@ -187,16 +191,40 @@ pub fn compensate(
         illumination.regridded(&Regrid::new(image.grid, nodes, Interpolation::Average), |it| it);
     let mut gain = even_gain(fold, vertical, stations_m, &acoustics.wavelet, acoustics.band);
     // Smoothed over two wavelengths, so that it moves no reflector.
-    let slowness = Regrid::new(velocity.grid, nodes, Interpolation::Average)
+    let mut slowness = Regrid::new(velocity.grid, nodes, Interpolation::Average)
         .apply(&velocity.values, f32::recip);
-    let slowness =
-        slowness.regridded(&Regrid::smoothing(nodes, 2.0 * acoustics.wavelength_m()), |it| it);
+    slowness.smooth(2.0 * acoustics.wavelength_m());
     gain.values.iter_mut().zip(slowness.values).for_each(|(gain, it)| *gain /= it * it);
     apply_gain(image, &gain);
 }
 
+/// The most that [`compensate`] holds on so many threads, besides the image and its illumination.
+pub fn compensation_bytes(image: &Grid, acoustics: &Acoustics, threads: usize) -> usize {
+    let nodes = acoustics.fold(image).nodes;
+    // Averaging onto the nodes first gives a plane of them for each plane that is read.
+    let planes = image.shape[0].max(acoustics.velocity.grid.shape[0]);
+    size_of::<f32>() * planes * nodes.shape[1] * nodes.shape[2] + gain_bytes(image, &nodes, threads)
+}
+
+/// The most that [`even_gain`] and [`apply_gain`] hold on so many threads, with the fold on `nodes`
+/// and without the image.
+pub fn gain_bytes(image: &Grid, nodes: &Grid, threads: usize) -> usize {
+    let slab = image.cells().min(SLAB_CELLS) + 3 * image.shape[1] * image.shape[2];
+    let [planes, rows] = [0, 1].map(|axis| padded_length(nodes.shape[axis], usize::MAX));
+    let blurring = size_of::<Complex32>() * (2 * planes * rows + 8 * (planes + rows));
+    let taps = 128 * image.shape.iter().sum::<usize>();
+    size_of::<f32>() * (2 * nodes.cells() + 3 * slab) + taps + threads * blurring
+}
+
+/// Multiplies `image` by `gain`, which is interpolated from its coarser grid a slab at a time.
 pub fn apply_gain(image: &mut Volume, gain: &Volume) {
-    let gain =
-        Regrid::new(gain.grid, image.grid, Interpolation::Linear).apply(&gain.values, |it| it);
-    image.values.par_iter_mut().zip(gain.values).for_each(|(value, gain)| *value *= gain);
+    let [_, rows, depths] = image.grid.shape;
+    let planes = SLAB_CELLS.div_ceil(rows * depths);
+    let slabs = image.values.chunks_mut(planes * rows * depths);
+    for (slab, first) in slabs.zip((0..).step_by(planes)) {
+        let window = [first..first + slab.len() / (rows * depths), 0..rows, 0..depths];
+        let regrid = Regrid::new(gain.grid, image.grid.part(&window), Interpolation::Linear);
+        let gains = regrid.apply(&gain.values, |it| it).values;
+        slab.par_iter_mut().zip(gains).for_each(|(value, gain)| *value *= gain);
+    }
 }

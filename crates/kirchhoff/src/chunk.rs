@@ -47,9 +47,7 @@ impl Trace {
     }
 
     pub(crate) fn offset_m(&self) -> f64 {
-        let [x, y] =
-            [0, 1].map(|axis| self.receiver.position_m[axis] - self.source.position_m[axis]);
-        x.hypot(y)
+        echolith_grid::offset_m(self.source.position_m, self.receiver.position_m)
     }
 }
 

@@ -6,6 +6,7 @@
 //! A trace's time, weight and anti-alias level are worked out on the nodes of a coarse
 //! [`Lattice`] and interpolated from there to the image. A [`Summation`] does both.
 
+mod batch;
 mod chunk;
 #[allow(unsafe_code)]
 mod cpu;
@@ -13,10 +14,12 @@ mod eikonal;
 mod filter;
 mod gathers;
 mod lattice;
+mod migration;
 mod operator;
 mod rms;
 mod settings;
 mod spacing;
+mod summation;
 mod tables;
 mod weights;
 
@@ -24,10 +27,12 @@ pub use chunk::{Chunk, Rays, Station, Trace};
 pub use cpu::Cpu;
 pub use gathers::Gathers;
 pub use lattice::Lattice;
-pub use operator::{Migrated, Needs, Operator, Summation};
+pub use migration::Migrated;
+pub use operator::{Needs, Operator};
 pub use rms::{deepest_time_s, rms_velocity};
 pub use settings::{Domain, Settings, Spread};
 pub use spacing::spacing_m;
+pub use summation::Summation;
 pub use tables::Table;
 pub use weights::{Taper, Weights};
 
@@ -41,6 +46,8 @@ pub enum Error {
     OutsideSpread,
     #[error("the result holds values that are not finite; are the amplitudes beyond about 1e30?")]
     NotFinite,
+    #[error("the migration was cancelled")]
+    Cancelled,
     #[error("{0}")]
     Device(String),
 }

@@ -1,39 +1,15 @@
-//! The migration operator of a job, and its adjoint.
+//! What all batches of a migration share: the lattice, the weights and the traveltimes.
 
-use crate::filter::{Filter, LONGEST_GHOST_PERIODS, Scale};
-use crate::lattice::{FEWEST_CELLS, overlap, shape_of};
-use crate::tables::{Anchor, Tables};
-use crate::{
-    Chunk, Cpu, Domain, Error, Gathers, Lattice, Rays, Settings, Station, Trace, Weights, rms,
-};
-use echolith_grid::{AnyVolume, Gather, Interpolation, Point, Regrid, Volume, Window};
-use rayon::prelude::*;
-use std::collections::{BTreeMap, BTreeSet};
+use crate::filter::Filter;
+use crate::lattice::{FEWEST_CELLS, overlap};
+use crate::tables::{Solved, Tables};
+use crate::{Domain, Error, Lattice, Rays, Settings, Station, Weights, rms};
+use echolith_grid::{AnyVolume, Interpolation, Point, Regrid, Volume, Window};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// A chunk's copies are read again for each tile of the image, so they should stay in the cache.
-const CHUNK_SAMPLES: usize = 1 << 20;
-
-/// Sums traces into an image on some device.
-pub trait Summation: Send {
-    /// Names the device for the user.
-    fn describe(&self) -> String;
-
-    /// Returns `window` of the image in C order. It holds the window of every trace.
-    fn sum(
-        &mut self,
-        operator: &Operator,
-        window: &Window,
-        chunks: &mut dyn Iterator<Item = Result<Chunk, Error>>,
-    ) -> Result<Vec<f32>, Error>;
-}
-
-/// One batch's part of a stack.
-pub struct Migrated {
-    pub window: Window,
-    pub image: Vec<f32>,
-    /// By position, then offset, then depth.
-    pub gathers: Vec<f32>,
-}
+pub(crate) const CHUNK_SAMPLES: usize = 1 << 20;
 
 /// Memory that an operator needs, besides traces and images.
 #[derive(Clone, Copy, Debug, Default)]
@@ -57,19 +33,11 @@ enum Times {
 pub struct Operator {
     settings: Settings,
     lattice: Lattice,
-    weights: Weights,
+    pub(crate) weights: Weights,
     times: Times,
-    tables_per_chunk: usize,
-}
-
-/// A trace of a batch.
-struct Member {
-    shot: usize,
-    trace: usize,
-    stations_m: [Point; 2],
-    window: Window,
-    /// Around each station.
-    anchors: [Vec<(Anchor, f32)>; 2],
+    /// How many of the cached tables one of the batches in progress can count on.
+    pub(crate) tables_per_batch: usize,
+    cancel: Arc<AtomicBool>,
 }
 
 impl Operator {
@@ -127,7 +95,23 @@ impl Operator {
             }
         };
         let weights = Weights::new(&settings, slowest_m_s.into());
-        Ok(Self { settings, lattice, weights, times, tables_per_chunk: usize::MAX })
+        Ok(Self {
+            settings,
+            lattice,
+            weights,
+            times,
+            tables_per_batch: usize::MAX,
+            cancel: Arc::default(),
+        })
+    }
+
+    /// Makes migration return [`Error::Cancelled`] within a table or a tile of `flag` being set.
+    pub fn cancel_on(&mut self, flag: Arc<AtomicBool>) {
+        self.cancel = flag;
+    }
+
+    pub(crate) fn check_cancelled(&self) -> Result<(), Error> {
+        if self.cancel.load(Ordering::Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
     }
 
     pub fn settings(&self) -> &Settings {
@@ -151,7 +135,7 @@ impl Operator {
         }
     }
 
-    fn tables(&self) -> Option<&Tables> {
+    pub(crate) fn tables(&self) -> Option<&Tables> {
         match &self.times {
             Times::Depth(tables) => Some(tables),
             Times::Time { .. } => None,
@@ -192,23 +176,27 @@ impl Operator {
         self.tables().map_or(0, |tables| tables.anchors_around(low_m, high_m))
     }
 
+    /// The tables that a batch needs in the cache to run at full speed: the most that serve any one of
+    /// `batches`, which are given by their stations. With fewer, every batch solves the rest again,
+    /// and that can cost many times more than summing its traces.
+    pub fn tables_for_full_speed(
+        &self,
+        batches: impl IntoIterator<Item = impl IntoIterator<Item = Point>>,
+    ) -> usize {
+        batches.into_iter().map(|stations_m| self.tables_around(stations_m)).max().unwrap_or(0)
+    }
+
     /// Keeps at most `count` tables, or the fewest that will do, while `batches` run at once.
     pub fn limit_tables(&mut self, count: usize, batches: usize) {
         if let Times::Depth(tables) = &mut self.times {
-            self.tables_per_chunk = (count / batches).max(tables.most_per_trace());
-            tables.capacity = count.max(self.tables_per_chunk * batches);
+            self.tables_per_batch = (count / batches).max(tables.most_per_trace());
+            tables.capacity = count.max(self.tables_per_batch * batches);
         }
     }
 
     /// How many tables have been solved so far, counting those that were solved again.
     pub fn tables_solved(&self) -> usize {
         self.tables().map_or(0, Tables::solved)
-    }
-
-    /// Names the tables that migrating `shots` would ask for, chunk by chunk.
-    pub fn tables_asked(&self, shots: &[Gather]) -> Result<Vec<BTreeSet<[usize; 3]>>, Error> {
-        let (members, filters) = (self.members(shots), self.filters(shots)?);
-        Ok(self.parts(&members, shots, &filters).map(anchors_of).collect())
     }
 
     /// Refuses a sampling that cannot be filtered, as migrating would.
@@ -219,9 +207,9 @@ impl Operator {
     /// The part of the image that traces with stations between two corners can reach.
     pub fn window(&self, a_m: Point, b_m: Point) -> Option<Window> {
         let Settings { image, aperture_m, .. } = &self.settings;
-        let mut window = image.shape.map(|count| 0..count);
+        let mut window = image.whole();
         for &axis in image.axes().iter().filter(|&&axis| axis < 2) {
-            let sample = |at_m: f64| (at_m - image.origin_m[axis]) / image.spacing_m[axis];
+            let sample = |at_m: f64| image.index_at(axis, at_m);
             let first = (sample(a_m[axis].min(b_m[axis]) - aperture_m) - 1e-6).ceil();
             let last = (sample(a_m[axis].max(b_m[axis]) + aperture_m) + 1e-6).floor();
             window[axis] = first as usize..((last + 1.0) as usize).min(image.shape[axis]);
@@ -229,198 +217,16 @@ impl Operator {
         overlap(&window, &window)
     }
 
-    pub fn migrate(
-        &self,
-        summation: &mut dyn Summation,
-        shots: &[Gather],
-        gathers: &Gathers,
-    ) -> Result<Migrated, Error> {
-        let members = self.members(shots);
-        let filters = self.filters(shots)?;
-        let depths = self.settings.image.shape[2];
-        let mut by_offset = vec![0.0; gathers.columns.len() * gathers.bins * depths];
-        let window = members.iter().map(|member| member.window.clone()).reduce(|a, b| {
-            [0, 1, 2].map(|axis| a[axis].start.min(b[axis].start)..a[axis].end.max(b[axis].end))
-        });
-        let Some(window) = window else {
-            return Ok(Migrated {
-                window: [0..0, 0..0, 0..0],
-                image: Vec::new(),
-                gathers: by_offset,
-            });
-        };
-        let cpu = Cpu::fastest();
-        let mut chunks = self.parts(&members, shots, &filters).map(|part| {
-            let mut chunk = self.chunk(part, shots, &filters)?;
-            chunk.each_trace().zip(part).for_each(|((trace, copies), member)| {
-                let shot = &shots[member.shot];
-
-                filters[&sampling(shot)].apply(
-                    shot.traces.trace(member.trace),
-                    self.scale(trace),
-                    copies,
-                );
-            });
-            cpu.sum_by_offset(self, &chunk, gathers, &mut by_offset);
-            Ok(chunk)
-        });
-        let image = summation.sum(self, &window, &mut chunks)?;
-        drop(chunks);
-        debug_assert_eq!(image.len(), shape_of(&window).iter().product());
-        if !image.iter().chain(&by_offset).fold(true, |so_far, value| so_far & value.is_finite()) {
-            return Err(Error::NotFinite);
-        }
-        Ok(Migrated { window, image, gathers: by_offset })
-    }
-
-    /// The adjoint of [`Self::migrate`]: fills the traces of `shots` from the whole `image`.
-    pub fn demigrate(&self, cpu: Cpu, image: &[f32], shots: &mut [Gather]) -> Result<(), Error> {
-        let members = self.members(shots);
-        let filters = self.filters(shots)?;
-        shots.iter_mut().for_each(|shot| shot.traces.values.fill(0.0));
-        let parts: Vec<_> = self.parts(&members, shots, &filters).collect();
-        for part in parts {
-            let mut chunk = self.chunk(part, shots, &filters)?;
-            cpu.spread(self, image, &mut chunk);
-            for (trace, member) in chunk.traces.iter().zip(part) {
-                let shot = &mut shots[member.shot];
-                let samples = shot.traces.samples;
-                let filter = &filters[&sampling(shot)];
-                let values = &mut shot.traces.values[member.trace * samples..][..samples];
-                filter.transpose(&chunk.samples[trace.copies.clone()], self.scale(trace), values);
+    /// A station as a chunk holds it. `solved` has the tables of all its anchors.
+    pub(crate) fn station(&self, position_m: Point, solved: &Solved) -> Station {
+        match &self.times {
+            Times::Time { rms, datum_m } => rms::station(rms, *datum_m, position_m),
+            Times::Depth(tables) => {
+                let blend =
+                    tables.anchors_of(position_m).map(|(at, share)| (solved[&at].clone(), share));
+                let velocity_m_s = tables.slowness_at(position_m).recip();
+                Station { position_m, velocity_m_s, rays: Rays::Tabled(blend.collect()) }
             }
         }
-        Ok(())
     }
-
-    /// The traces that reach the image, those whose receivers share tables next to each other.
-    fn members(&self, shots: &[Gather]) -> Vec<Member> {
-        /// The side of a block of anchors that is worked through before the next.
-        const BLOCK: usize = 4;
-        let mut members = Vec::new();
-        for (shot, gather) in shots.iter().enumerate() {
-            members.extend(gather.receivers_m.iter().enumerate().filter_map(
-                |(trace, &receiver_m)| {
-                    let mut stations_m = [gather.source_m, receiver_m];
-                    if !self.settings.image.is_3d() {
-                        stations_m =
-                            stations_m.map(|[x, _, z]| [x, self.lattice.grid.origin_m[1], z]);
-                    }
-                    let window = self.window(stations_m[0], stations_m[1])?;
-                    let anchors =
-                        stations_m.map(|at| self.tables().map_or(Vec::new(), |t| t.anchors_of(at)));
-                    Some(Member { shot, trace, stations_m, window, anchors })
-                },
-            ));
-        }
-        members.sort_by_key(|member| {
-            member.anchors[1].first().map(|(at, _)| [at[0] / BLOCK, at[1] / BLOCK])
-        });
-        members
-    }
-
-    fn filters(&self, shots: &[Gather]) -> Result<Filters, Error> {
-        let samplings: BTreeSet<_> = shots.iter().map(sampling).collect();
-        let filters = samplings.into_iter().map(|(samples, interval)| {
-            let filter = Filter::new(
-                &self.settings,
-                self.weights.levels,
-                samples,
-                f64::from_bits(interval),
-            )?;
-            Ok(((samples, interval), filter))
-        });
-        filters.collect()
-    }
-
-    /// Cuts `members` into what each chunk holds.
-    fn parts<'m>(
-        &self,
-        mut members: &'m [Member],
-        shots: &[Gather],
-        filters: &Filters,
-    ) -> impl Iterator<Item = &'m [Member]> {
-        std::iter::from_fn(move || {
-            let (mut samples, mut anchors) = (0, BTreeSet::new());
-            let fitting = members.iter().take_while(|member| {
-                let filter = &filters[&sampling(&shots[member.shot])];
-                samples += filter.length * filter.levels;
-                anchors.extend(member.anchors.iter().flatten().map(|(anchor, _)| *anchor));
-                samples <= CHUNK_SAMPLES && anchors.len() <= self.tables_per_chunk
-            });
-            let count = fitting.count().max(1);
-            members.split_off(..count)
-        })
-    }
-
-    /// With samples of zero.
-    fn chunk(
-        &self,
-        members: &[Member],
-        shots: &[Gather],
-        filters: &Filters,
-    ) -> Result<Chunk, Error> {
-        let solved =
-            self.tables().map(|tables| tables.get(anchors_of(members))).unwrap_or_default();
-        let mut end = 0;
-        let traces = members.iter().map(|member| {
-            let nodes = self.lattice.nodes_for(&member.window);
-            let covers = |anchor| overlap(&solved[anchor].nodes, &nodes).as_ref() == Some(&nodes);
-            if !member.anchors.iter().flatten().all(|(anchor, _)| covers(anchor)) {
-                return Err(Error::OutsideSpread);
-            }
-            let [source, receiver] = [0, 1].map(|which| {
-                let position_m = member.stations_m[which];
-                match &self.times {
-                    Times::Time { rms, datum_m } => rms::station(rms, *datum_m, position_m),
-                    Times::Depth(tables) => {
-                        let blend = member.anchors[which]
-                            .iter()
-                            .map(|(at, share)| (solved[at].clone(), *share));
-                        let velocity_m_s = tables.slowness_at(position_m).recip();
-                        Station { position_m, velocity_m_s, rays: Rays::Tabled(blend.collect()) }
-                    }
-                }
-            });
-            let shot = &shots[member.shot];
-            let filter = &filters[&sampling(shot)];
-            let copies = end..end + filter.length * filter.levels;
-            end = copies.end;
-            Ok(Trace {
-                source,
-                receiver,
-                window: member.window.clone(),
-                copies,
-                length: filter.length,
-                sample_at_zero: filter.sample_at_zero(shot.starts_s[member.trace]) as f32,
-                samples_per_s: filter.samples_per_s as f32,
-            })
-        });
-        let traces = traces.collect::<Result<_, _>>()?;
-        Ok(Chunk { traces, samples: vec![0.0; end] })
-    }
-
-    fn scale(&self, trace: &Trace) -> Scale {
-        let [x, y] = self.settings.midpoint_spacing_m;
-        let bin_size = if self.settings.image.is_3d() { x * y } else { x } as f32;
-        Scale {
-            gain: 4.0 * bin_size / (trace.source.velocity_m_s + trace.receiver.velocity_m_s),
-            ghosts_s: [&trace.source, &trace.receiver].map(|station| {
-                let depth_m = station.position_m[2] - self.settings.free_surface_m?;
-                let lag_s = 2.0 * depth_m / f64::from(station.velocity_m_s);
-                (lag_s * self.settings.max_hz < LONGEST_GHOST_PERIODS).then_some(lag_s)
-            }),
-        }
-    }
-}
-
-fn anchors_of(members: &[Member]) -> BTreeSet<Anchor> {
-    members.iter().flat_map(|member| member.anchors.iter().flatten()).map(|a| a.0).collect()
-}
-
-/// By the number of samples and the bits of the interval.
-type Filters = BTreeMap<(usize, u64), Filter>;
-
-fn sampling(shot: &Gather) -> (usize, u64) {
-    (shot.traces.samples, shot.interval_s.to_bits())
 }

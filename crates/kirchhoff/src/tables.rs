@@ -5,7 +5,9 @@ use crate::lattice::{place, shape_of};
 use crate::{Error, Lattice, Settings, ensure_at_most};
 use echolith_grid::{AnyVolume, Grid, Interpolation, Point, Regrid, Volume, Window, cells_of};
 use rayon::prelude::*;
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 /// An anchor's place in x, y and depth among the others.
@@ -28,12 +30,21 @@ impl Table {
     }
 }
 
-type Slot = Arc<OnceLock<Arc<Table>>>;
+/// The tables that one chunk needs.
+pub(crate) type Solved = BTreeMap<Anchor, Arc<Table>>;
+
+/// A table's place in the cache. The table is solved outside the cache's lock, and only once.
+#[derive(Default)]
+struct Slot {
+    /// Whether some thread has set out to solve it.
+    is_claimed: AtomicBool,
+    table: OnceLock<Arc<Table>>,
+}
 
 #[derive(Default)]
 struct Cache {
-    /// Each with the clock at its last use. A table is solved outside the lock, and only once.
-    tables: HashMap<Anchor, (u64, Slot)>,
+    /// Each with the clock at its last use.
+    tables: HashMap<Anchor, (u64, Arc<Slot>)>,
     clock: u64,
     solved: usize,
 }
@@ -152,8 +163,8 @@ impl Tables {
         value_at(&self.slowness, station_m) as f32
     }
 
-    /// The anchors around a station, and the weight of each.
-    pub fn anchors_of(&self, station_m: Point) -> Vec<(Anchor, f32)> {
+    /// The one to eight anchors around a station, and the weight of each.
+    pub fn anchors_of(&self, station_m: Point) -> impl Iterator<Item = (Anchor, f32)> + use<> {
         let [xs, ys, zs] = [0, 1, 2].map(|axis| {
             let along = &self.anchors_m[axis];
             let before = along.partition_point(|&at| at <= station_m[axis]).saturating_sub(1);
@@ -161,55 +172,70 @@ impl Tables {
                 .get(before + 1)
                 .map_or(0.0, |next_m| (station_m[axis] - along[before]) / (next_m - along[before]));
             match share {
-                ..1e-6 => vec![(before, 1.0)],
-                0.999_999.. => vec![(before + 1, 1.0)],
-                _ => vec![(before, 1.0 - share), (before + 1, share)],
+                ..1e-6 => [Some((before, 1.0)), None],
+                0.999_999.. => [Some((before + 1, 1.0)), None],
+                _ => [Some((before, 1.0 - share)), Some((before + 1, share))],
             }
         });
-        let corners = [0..xs.len(), 0..ys.len(), 0..zs.len()];
-        let weighted = cells_of(&corners)
-            .map(|[x, y, z]| ([xs[x].0, ys[y].0, zs[z].0], (xs[x].1 * ys[y].1 * zs[z].1) as f32));
-        weighted.collect()
+        (0..8).filter_map(move |corner| {
+            let (x, y, z) = (xs[corner / 4]?, ys[corner / 2 % 2]?, zs[corner % 2]?);
+            Some(([x.0, y.0, z.0], (x.1 * y.1 * z.1) as f32))
+        })
     }
 
-    /// Solves those that are new, and only then waits for those that others are solving.
-    pub fn get(&self, anchors: BTreeSet<Anchor>) -> BTreeMap<Anchor, Arc<Table>> {
-        let table =
-            |anchor, slot: &Slot| Arc::clone(slot.get_or_init(|| Arc::new(self.solve(anchor))));
-        let slots = anchors.into_par_iter().map(|anchor| {
-            let (slot, is_new) = self.slot(anchor);
-            if is_new {
-                table(anchor, &slot);
-            }
-            (anchor, slot)
-        });
-        let slots: Vec<_> = slots.collect();
-        slots.iter().map(|(anchor, slot)| (*anchor, table(*anchor, slot))).collect()
+    pub fn first_anchor(&self, station_m: Point) -> Anchor {
+        self.anchors_of(station_m).next().expect("a station has an anchor").0
     }
 
-    /// From the cache, or else new, in the place of the one that has gone unused for longest.
-    fn slot(&self, anchor: Anchor) -> (Slot, bool) {
+    /// The tables of `anchors`. It solves those that are new, and only then waits for those that other
+    /// threads are solving. `next_use` says when a cached table will be needed again, if ever, and
+    /// `go_on` is asked before each solution.
+    pub fn get(
+        &self,
+        anchors: BTreeSet<Anchor>,
+        next_use: impl Fn(&Anchor) -> Option<usize>,
+        go_on: impl Fn() -> Result<(), Error> + Sync,
+    ) -> Result<Solved, Error> {
+        let table = |anchor: Anchor, slot: &Slot| {
+            go_on().map(|()| Arc::clone(slot.table.get_or_init(|| Arc::new(self.solve(anchor)))))
+        };
+        let slots = self.slots(anchors, next_use);
+        slots.par_iter().with_max_len(1).try_for_each(|(anchor, slot)| {
+            let is_ours = !slot.is_claimed.swap(true, Ordering::Relaxed);
+            if is_ours { table(*anchor, slot).map(drop) } else { Ok(()) }
+        })?;
+        slots.iter().map(|(anchor, slot)| Ok((*anchor, table(*anchor, slot)?))).collect()
+    }
+
+    /// Finds or makes a slot for each anchor. To make room it drops the tables that are needed latest
+    /// (Belady, 1966). Dropping the oldest would drop each just before the next batch needs it.
+    fn slots(
+        &self,
+        anchors: BTreeSet<Anchor>,
+        next_use: impl Fn(&Anchor) -> Option<usize>,
+    ) -> Vec<(Anchor, Arc<Slot>)> {
         let mut guard = self.cache.lock().expect("nothing panics under this lock");
-        let cache = &mut *guard;
-        cache.clock += 1;
-        let is_new = !cache.tables.contains_key(&anchor);
-        if is_new {
-            cache.solved += 1;
-            if cache.tables.len() >= self.capacity {
-                // One that is in use would stay in memory all the same.
-                let is_idle = |slot: &Slot| {
-                    Arc::strong_count(slot) == 1
-                        && slot.get().is_some_and(|table| Arc::strong_count(table) == 1)
-                };
-                let oldest =
-                    cache.tables.iter().min_by_key(|(_, (used, slot))| (!is_idle(slot), *used));
-                let oldest = *oldest.expect("the capacity is not zero").0;
-                cache.tables.remove(&oldest);
-            }
+        let Cache { tables, clock, solved } = &mut *guard;
+        *clock += 1;
+        *solved += anchors.iter().filter(|anchor| !tables.contains_key(*anchor)).count();
+        let slot_of = |anchor| {
+            let (used, slot) = tables.entry(anchor).or_default();
+            *used = *clock;
+            (anchor, Arc::clone(slot))
+        };
+        let slots = anchors.into_iter().map(slot_of).collect();
+        if tables.len() > self.capacity {
+            let mut ranked = Vec::from_iter(tables.iter().map(|(anchor, (used, slot))| {
+                // A table that is in use would stay in memory all the same.
+                let is_in_use = Arc::strong_count(slot) > 1
+                    || slot.table.get().is_some_and(|table| Arc::strong_count(table) > 1);
+                (is_in_use, next_use(anchor).map(Reverse), *used, *anchor)
+            }));
+            ranked.sort_unstable();
+            ranked.truncate(ranked.len() - self.capacity);
+            ranked.iter().for_each(|(.., anchor)| drop(tables.remove(anchor)));
         }
-        let (used, slot) = cache.tables.entry(anchor).or_default();
-        *used = cache.clock;
-        (Arc::clone(slot), is_new)
+        slots
     }
 
     fn solve(&self, anchor: Anchor) -> Table {

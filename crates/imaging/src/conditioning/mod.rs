@@ -5,7 +5,7 @@ mod filter;
 pub use filter::{filter_each, filter_traces, mean_spectrum};
 
 use crate::band::{band_pass, ramp};
-use echolith_grid::{AnyVolume, Gather, Point, Regrid, Volume};
+use echolith_grid::{AnyVolume, Gather, Point, Volume, distance_m, scale};
 use rayon::prelude::*;
 use realfft::num_complex::Complex64;
 use serde::{Deserialize, Serialize};
@@ -47,8 +47,8 @@ impl Conditioning {
 
     /// Record time up to which a trace is zeroed.
     pub fn mute_end_s(&self, source_m: Point, receiver_m: Point) -> Option<f64> {
-        let squared: f64 = (0..3).map(|axis| (source_m[axis] - receiver_m[axis]).powi(2)).sum();
-        self.mute.map(|mute| self.fired_s + squared.sqrt() / mute.m_per_s + mute.lag_s)
+        self.mute
+            .map(|mute| self.fired_s + distance_m(source_m, receiver_m) / mute.m_per_s + mute.lag_s)
     }
 
     fn filter(&self, gather: &mut Gather) {
@@ -103,14 +103,14 @@ impl Conditioning {
 fn balance(trace: &mut [f32]) {
     let energy: f64 = trace.iter().map(|&value| f64::from(value).powi(2)).sum();
     if energy > 0.0 {
-        let scale = (trace.len() as f64 / energy).sqrt();
-        trace.iter_mut().for_each(|value| *value = (f64::from(*value) * scale) as f32);
+        scale(trace, (trace.len() as f64 / energy).sqrt());
     }
 }
 
 /// Averages the slowness, which keeps traveltimes, under a triangle that reaches `radius_m` to
-/// either side.
+/// either side. It works in place.
 pub fn smooth_slowness(velocity: &mut Volume, radius_m: f64) {
-    *velocity = Regrid::smoothing(velocity.grid, radius_m).apply(&velocity.values, f32::recip);
+    velocity.values.par_iter_mut().for_each(|value| *value = value.recip());
+    velocity.smooth(radius_m);
     velocity.values.par_iter_mut().for_each(|value| *value = value.recip());
 }

@@ -118,7 +118,7 @@ impl Cpu {
 
     /// Adds to the samples of `chunk` from the whole `image`.
     pub(crate) fn spread(self, operator: &Operator, image: &[f32], chunk: &mut Chunk) {
-        let whole = operator.settings().image.shape.map(|count| 0..count);
+        let whole = operator.settings().image.whole();
         let mut traces: Vec<_> = chunk.each_trace().collect();
         for tile in tiles(operator, &whole) {
             traces.par_chunks_mut(32).for_each(|traces| {
@@ -154,7 +154,7 @@ impl Summation for Cpu {
             tiles(operator, window).into_iter().map(|tile| (tile, Vec::new())).collect();
         for chunk in chunks {
             let chunk = &chunk?;
-            tiles.par_iter_mut().with_max_len(1).for_each(|(tile, stacks)| {
+            tiles.par_iter_mut().with_max_len(1).try_for_each(|(tile, stacks)| {
                 if chunk.traces.iter().any(|trace| overlap(&trace.window, tile).is_some()) {
                     let (cells, traces) =
                         (cpu.cells_in(tile), chunk.traces.iter().map(|trace| (trace, 0)));
@@ -167,7 +167,8 @@ impl Summation for Cpu {
                         Summing { chunk, traces, stacks: &mut stacks[start..], cells },
                     );
                 }
-            });
+                operator.check_cancelled()
+            })?;
         }
         let mut image = vec![0.0; shape_of(window).iter().product()];
         for (tile, cells) in tiles.into_iter().filter(|(_, cells)| !cells.is_empty()) {

@@ -5,6 +5,8 @@ use crate::exact::{Medium, distance_m, record};
 use crate::{grid, image_on, in_time, migrate, operator, settings};
 use echolith_grid::{Gather, Grid, Point, Volume, cells_of};
 use echolith_kirchhoff::{Cpu, Error, Gathers, Settings, Spread};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 fn clock(pair: [Point; 2]) -> Vec<Gather> {
     record([pair], 1500, |_, _| |time_s| time_s)
@@ -131,6 +133,40 @@ fn stations_share_tables_and_a_small_cache_gives_the_same_image() {
     }
     assert!(roomy.tables_solved() <= 64, "{}", roomy.tables_solved());
     assert!(tight.tables_solved() > roomy.tables_solved() + 20);
+}
+
+#[test]
+fn a_cache_that_is_a_little_short_still_saves_most_tables() {
+    let image = grid([401, 1, 20], 10.0);
+    let pairs: Vec<_> =
+        (0..200).map(|index| [[0.0; 3], [20.0 * f64::from(index), 0.0, 0.0]]).collect();
+    let shots = record(pairs, 100, |_, _| |time_s| (60.0 * time_s).sin());
+    let solved_again = |share: f64| {
+        let mut operator =
+            operator(&crate::exact::UNIFORM.on(image), settings(image, &shots, 10.0));
+        let all = operator.tables_for_full_speed([[[0.0; 3], [3980.0, 0.0, 0.0]]]);
+        operator.limit_tables((share * all as f64) as usize, 1);
+        let [first, second] = [(); 2].map(|()| {
+            image_on(Cpu::fastest(), &operator, &shots);
+            operator.tables_solved()
+        });
+        (second - first) as f64 / first as f64
+    };
+    assert_eq!(solved_again(1.0), 0.0);
+    assert!((0.1..0.4).contains(&solved_again(0.85)), "{}", solved_again(0.85));
+}
+
+#[test]
+fn a_cancelled_operator_stops_and_can_run_again() {
+    let (image, shots) = (grid([41, 1, 40], 10.0), clock([[0.0; 3], [200.0, 0.0, 0.0]]));
+    let mut operator = operator(&crate::exact::UNIFORM.on(image), raw(image, &shots));
+    let (whole, flag) =
+        (image_on(Cpu::fastest(), &operator, &shots), Arc::new(AtomicBool::new(true)));
+    operator.cancel_on(Arc::clone(&flag));
+    let result = operator.migrate(&mut Cpu::fastest(), &shots, &Gathers::default());
+    assert!(matches!(result, Err(Error::Cancelled)));
+    flag.store(false, Ordering::Relaxed);
+    assert!(image_on(Cpu::fastest(), &operator, &shots) == whole);
 }
 
 #[test]
