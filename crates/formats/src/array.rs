@@ -26,6 +26,7 @@ pub(crate) struct Description {
     pub data_path: PathBuf,
     pub data_offset: u64,
     pub unit: Option<String>,
+    pub unpacking_bytes: usize,
 }
 
 impl Description {
@@ -39,6 +40,7 @@ impl Description {
             data_path: path.to_owned(),
             data_offset: 0,
             unit: None,
+            unpacking_bytes: 0,
         }
     }
 }
@@ -67,6 +69,8 @@ pub struct ArrayFile {
     pub data_offset: u64,
     /// Of the values, where an RSF header gives it.
     pub unit: Option<String>,
+    /// The most memory that unpacking or parsing took; zero if the values are read where they lie.
+    pub unpacking_bytes: usize,
     input: Input,
 }
 
@@ -101,8 +105,10 @@ impl ArrayFile {
     }
 
     fn checked((description, input): (Description, Input)) -> Result<Self> {
-        let Description { axes, format, order, is_fortran_order, data_path, data_offset, unit } =
-            description;
+        let Description {
+            axes, format, order, is_fortran_order, data_path, data_offset, unit, ..
+        } = description;
+        let unpacking_bytes = description.unpacking_bytes + input.held_bytes();
         let shape: Vec<usize> = axes.iter().map(|axis| axis.length).collect();
         ensure!(!shape.is_empty() && !shape.contains(&0), "holds no array: its shape is {shape:?}");
         let needed = shape.iter().map(|&n| n as f64).product::<f64>() * format.bytes() as f64;
@@ -114,7 +120,17 @@ impl ArrayFile {
             format.name(),
             present / format.bytes() as u64
         );
-        Ok(Self { axes, format, order, is_fortran_order, data_path, data_offset, unit, input })
+        Ok(Self {
+            axes,
+            format,
+            order,
+            is_fortran_order,
+            data_path,
+            data_offset,
+            unit,
+            unpacking_bytes,
+            input,
+        })
     }
 
     pub fn shape(&self) -> Vec<usize> {

@@ -33,6 +33,10 @@ impl Input {
         Self { length: bytes.len() as u64, place: Place::Memory(bytes) }
     }
 
+    pub fn held_bytes(&self) -> usize {
+        if let Place::Memory(bytes) = &self.place { bytes.capacity() } else { 0 }
+    }
+
     pub fn fill(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
         match &self.place {
             Place::File(file) => file.read_exact_at(bytes, offset),

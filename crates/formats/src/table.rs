@@ -50,7 +50,11 @@ pub(crate) fn describe(path: &Path, count: Option<usize>) -> Result<(Description
         }
     };
     let bytes = values.into_iter().flat_map(f64::to_le_bytes).collect();
-    Ok((Description { axes, ..Description::of(path, SampleFormat::F64) }, Input::in_memory(bytes)))
+    // The text and its decoded form; and each number, with the sorted or split copies of it.
+    let unpacking_bytes = 2 * input.length as usize + 24 * total;
+    let description =
+        Description { axes, unpacking_bytes, ..Description::of(path, SampleFormat::F64) };
+    Ok((description, Input::in_memory(bytes)))
 }
 
 impl Table {

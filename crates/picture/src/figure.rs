@@ -1,9 +1,9 @@
 //! Lays panels out on a page and draws them.
 
 use crate::canvas::{Anchor, Area, Canvas, Colour, INK, PAPER, Text};
-use crate::palette::Palette;
+
 use crate::panel::{Across, Marker, Panel, Section, Series};
-use crate::resample::{Kernel, resample};
+use crate::resample::resample;
 use crate::scale::{Scale, Tick};
 
 const PAGE_WIDTH_PX: i32 = 1500;
@@ -86,9 +86,8 @@ fn draw_panel(canvas: &mut Canvas, panel: &Panel, area: Area) {
 }
 
 fn draw_section(canvas: &mut Canvas, section: &Section, area: Area, downwards: bool) {
-    let kernel = if section.palette == Palette::Amplitude { Kernel::Cubic } else { Kernel::Linear };
     let size = [area.width as usize, area.height as usize];
-    let pixels = resample(&section.values, section.rows, size, kernel);
+    let pixels = resample(&section.values, section.rows, size, section.palette.kernel());
     for (x, column) in (area.left..).zip(pixels.chunks_exact(size[1])) {
         for (row, &value) in (0..).zip(column) {
             let y = if downwards { area.top + row } else { area.bottom() - 1 - row };

@@ -32,4 +32,4 @@ pub use figure::draw_figure;
 pub use palette::{ColourMap, Palette};
 pub use panel::{Axis, Marker, Panel};
 pub use slice::{Layer, draw_slice};
-pub use volume::draw_volume;
+pub use volume::{draw_volume, drawing_bytes};

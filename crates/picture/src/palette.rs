@@ -1,6 +1,7 @@
 //! From values to colours.
 
 use crate::canvas::Colour;
+use crate::resample::Kernel;
 use crate::scale::Scale;
 
 const MISSING: Colour = [250, 232, 236];
@@ -32,6 +33,10 @@ impl Palette {
             }
             Self::Count => Scale::new(0.0, Some(highest()).filter(|&top| top > 0.0).unwrap_or(1.0)),
         }
+    }
+
+    pub(crate) fn kernel(self) -> Kernel {
+        if self == Self::Amplitude { Kernel::Cubic } else { Kernel::Linear }
     }
 
     /// `fraction` runs from 0 to 1 over the range, and is NaN where there is no value.

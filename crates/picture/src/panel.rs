@@ -1,7 +1,11 @@
 //! What one panel of a figure shows.
 
 use crate::palette::Palette;
+use crate::resample::resample;
 use crate::scale::Scale;
+
+/// A section keeps at most so many columns and rows: about twice the pixels of the largest panel.
+pub(crate) const MOST_KEPT: [usize; 2] = [2400, 1520];
 
 /// Evenly spaced samples along one side of a section.
 #[derive(Clone, Debug)]
@@ -89,9 +93,13 @@ impl Panel {
         palette: Palette,
     ) -> Self {
         assert_eq!(values.len(), horizontal.count * vertical.count, "axes must match the values");
+        let kept = [horizontal.count.min(MOST_KEPT[0]), vertical.count.min(MOST_KEPT[1])];
         let section = (!values.is_empty()).then(|| Section {
-            values: values.to_vec(),
-            rows: vertical.count,
+            values: match kept[0] * kept[1] < values.len() {
+                true => resample(values, vertical.count, kept, palette.kernel()),
+                false => values.to_vec(),
+            },
+            rows: kept[1],
             extent: [horizontal.extent(), vertical.extent()],
             palette,
             range: palette.range(values),

@@ -38,36 +38,30 @@ impl Kernel {
     }
 }
 
-/// Resamples columns of `rows` values each to `width` columns of `height` pixels.
+/// Resamples columns of `rows` values each to `width` columns of `height` pixels. Each thread holds
+/// one column besides.
 pub fn resample(
     values: &[f32],
     rows: usize,
     [width, height]: [usize; 2],
     kernel: Kernel,
 ) -> Vec<f32> {
-    let vertical = kernel.taps(rows, height);
-    let mut columns = vec![0.0; values.len() / rows * height];
-    columns.par_chunks_mut(height).zip(values.par_chunks_exact(rows)).for_each(
-        |(pixels, column)| {
-            for (pixel, (first, weights)) in pixels.iter_mut().zip(&vertical) {
-                let terms = column[*first..].iter().zip(weights);
-                *pixel = terms
-                    .fold(Mean::default(), |mean, (&value, &weight)| mean.with(value, weight))
-                    .value();
-            }
-        },
-    );
+    let (horizontal, vertical) =
+        (kernel.taps(values.len() / rows, width), kernel.taps(rows, height));
     let mut pixels = vec![0.0; width * height];
-    let horizontal = kernel.taps(values.len() / rows, width);
     pixels.par_chunks_mut(height).zip(horizontal).for_each(|(pixels, (first, weights))| {
-        let mut means = vec![Mean::default(); height];
-        for (column, weight) in columns[first * height..].chunks(height).zip(weights) {
+        let mut means = vec![Mean::default(); rows];
+        for (column, weight) in values[first * rows..].chunks(rows).zip(weights) {
             means
                 .iter_mut()
                 .zip(column)
                 .for_each(|(mean, &value)| *mean = mean.with(value, weight));
         }
-        pixels.iter_mut().zip(means).for_each(|(pixel, mean)| *pixel = mean.value());
+        let column: Vec<f32> = means.into_iter().map(Mean::value).collect();
+        for (pixel, (first, weights)) in pixels.iter_mut().zip(&vertical) {
+            let terms = column[*first..].iter().zip(weights);
+            *pixel = terms.fold(Mean::default(), |mean, (&it, &by)| mean.with(it, by)).value();
+        }
     });
     pixels
 }

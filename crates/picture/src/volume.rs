@@ -1,7 +1,20 @@
 //! The usual picture of an image or a velocity model.
 
+use crate::panel::MOST_KEPT;
 use crate::{Axis, Palette, Panel, draw_figure};
-use echolith_grid::Volume;
+use echolith_grid::{Grid, Volume};
+
+/// The most that [`draw_volume`] holds on so many threads, besides the volume.
+pub fn drawing_bytes(grid: &Grid, threads: usize) -> usize {
+    /// The page's pixels, one panel's values at that size, and the PNG.
+    const PAGE_BYTES: usize = 20 << 20;
+    let [nx, ny, nz] = grid.shape;
+    let values = match grid.is_3d() {
+        true => 3 * (nx * nz + ny * nz + nx * ny),
+        false => nx.min(MOST_KEPT[0]) * nz.min(MOST_KEPT[1]),
+    };
+    PAGE_BYTES + size_of::<f32>() * (values + (5 + 3 * threads) * (nx + ny + nz))
+}
 
 /// Draws a 2-D volume as a section, and a 3-D one as three slices through its middle.
 ///

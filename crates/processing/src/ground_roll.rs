@@ -4,13 +4,13 @@
 //! wave needs to get there. What is far stronger than that is turned down, in each of three bands, so
 //! that reflections at other frequencies stay. Only envelopes are compared, so aliasing does no harm.
 
-use crate::editing::scale;
 use crate::neighbours::Neighbours;
-use crate::statistics::{is_live, quantile, running_power, thinned};
-use echolith_grid::{Gather, Traces};
+use crate::statistics::{quantile, running_power, thinned};
+use echolith_grid::{Gather, Traces, is_live, scale};
 use echolith_imaging::{filter_traces, peak_of, ramp};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
+use std::ops::Range;
 
 /// In wavelengths towards and away from the source, where the traces to compare with lie.
 const COMPARED_AT: [f64; 10] = [-6.0, -4.5, -3.0, -1.5, -0.9, 0.9, 1.5, 3.0, 4.5, 6.0];
@@ -22,6 +22,9 @@ const PASSES: usize = 3;
 const EXCESS: f64 = 1.5;
 /// Times the dominant frequency, the flanks between the bands.
 const FLANKS: [[f64; 2]; 2] = [[0.5, 0.8], [0.9, 1.4]];
+const BANDS: usize = FLANKS.len() + 1;
+/// About this many samples are split into bands at a time.
+const GROUP_SAMPLES: usize = 1 << 20;
 
 /// Reverberations last so many periods to either side, at this many times the gather's median level.
 const REVERBERATION_PERIODS: f64 = 4.0;
@@ -38,18 +41,67 @@ pub struct Reflected {
 }
 
 pub fn suppress(gather: &mut Gather, reflected: Reflected) {
-    let compared = compared_traces(gather, reflected);
-    let mut rest = gather.traces.clone();
-    gather.traces.values.fill(0.0);
-    for flank in FLANKS.map(Some).into_iter().chain([None]) {
-        let mut band = rest.clone();
-        if let Some([whole, none]) = flank {
-            let low_pass = |hz: f64| ramp(hz * reflected.period_s, none, whole).into();
-            filter_traces(&mut band, gather.interval_s, low_pass);
-            rest.values.iter_mut().zip(&band.values).for_each(|(rest, taken)| *rest -= taken);
+    let (count, samples) = (gather.traces.count(), gather.traces.samples);
+    let block = block_samples(reflected.period_s, gather.interval_s);
+    let group = GROUP_SAMPLES.div_ceil(samples);
+    let groups = (0..count).step_by(group).map(|first| first..count.min(first + group));
+    let mut gains = [(); BANDS].map(|()| Traces::zeros(count, samples.div_ceil(block)));
+    let mut latest = None;
+    for traces in groups.clone() {
+        drop(latest.take());
+        let bands = latest.insert(split_into_bands(gather, traces.clone(), reflected));
+        for (band, peaks) in bands.iter().zip(&mut gains) {
+            for (own, trace) in traces.clone().zip(band.iter()) {
+                find_peaks(gather, own, trace, reflected, peaks.trace_mut(own));
+            }
         }
-        add_band(gather, &band, &compared, reflected);
     }
+    let (compared, block_s) =
+        (compared_traces(gather, reflected), block as f64 * gather.interval_s);
+    gains.iter_mut().for_each(|peaks| peaks_to_gains(peaks, &compared, block_s));
+    // The last group's bands are still at hand, so most shots are filtered only once.
+    for traces in groups.rev() {
+        let bands =
+            latest.take().unwrap_or_else(|| split_into_bands(gather, traces.clone(), reflected));
+        let sums = &mut gather.traces.values[traces.start * samples..traces.end * samples];
+        sums.par_chunks_mut(samples).enumerate().for_each(|(index, sum)| {
+            sum.fill(0.0);
+            for (band, gains) in bands.iter().zip(&gains) {
+                add_gained(sum, band.trace(index), gains.trace(traces.start + index), block);
+            }
+        });
+    }
+}
+
+/// The most that [`suppress`] holds for a gather, apart from the neighbours of its traces.
+pub fn working_bytes(traces: usize, samples: usize, period_s: f64, interval_s: f64) -> usize {
+    let blocks = traces * samples.div_ceil(block_samples(period_s, interval_s));
+    let group = (traces * samples).min(GROUP_SAMPLES + samples);
+    size_of::<f32>() * (BANDS * group + (BANDS + 2) * blocks)
+}
+
+/// Envelopes are taken in blocks of a period.
+fn block_samples(period_s: f64, interval_s: f64) -> usize {
+    ((period_s / interval_s) as usize).max(2)
+}
+
+/// The low, middle and high band of some traces, which add up to them.
+fn split_into_bands(
+    gather: &Gather,
+    traces: Range<usize>,
+    reflected: Reflected,
+) -> [Traces; BANDS] {
+    let Traces { samples, ref values } = gather.traces;
+    let values = values[traces.start * samples..traces.end * samples].to_vec();
+    let mut rest = Traces { samples, values };
+    let [low, middle] = FLANKS.map(|[whole, none]| {
+        let mut band = rest.clone();
+        let low_pass = |hz: f64| ramp(hz * reflected.period_s, none, whole).into();
+        filter_traces(&mut band, gather.interval_s, low_pass);
+        rest.values.iter_mut().zip(&band.values).for_each(|(rest, taken)| *rest -= taken);
+        band
+    });
+    [low, middle, rest]
 }
 
 /// Gives each trace the same strength after its direct wave.
@@ -116,57 +168,63 @@ fn compared_traces(gather: &Gather, reflected: Reflected) -> Vec<Vec<(usize, f64
     (0..gather.traces.count()).into_par_iter().map(around).collect()
 }
 
-fn add_band(
-    gather: &mut Gather,
-    band: &Traces,
-    compared: &[Vec<(usize, f64)>],
-    reflected: Reflected,
-) {
-    let block = ((reflected.period_s / gather.interval_s) as usize).max(2);
+/// The peak of each block of one band of trace `own`, with spreading undone. It stays zero until the
+/// direct wave has passed.
+fn find_peaks(gather: &Gather, own: usize, band: &[f32], reflected: Reflected, peaks: &mut [f32]) {
+    let block = block_samples(reflected.period_s, gather.interval_s);
     let block_s = block as f64 * gather.interval_s;
-    // Peaks with spreading undone, and zero until the direct wave has passed.
-    let peaks = |own: usize| -> Vec<f64> {
-        let direct_s = gather.distance_m(own) / reflected.speed_m_s + reflected.period_s;
-        let peak = |(samples, at): (&[f32], u32)| {
-            let time_s = gather.starts_s[own] + f64::from(at) * block_s - reflected.fired_s;
-            if time_s > direct_s { time_s * f64::from(peak_of(samples)) } else { 0.0 }
-        };
-        band.trace(own).chunks(block).zip(0..).map(peak).collect()
-    };
-    let peaks: Vec<_> = (0..band.count()).into_par_iter().map(peaks).collect();
+    let direct_s = gather.distance_m(own) / reflected.speed_m_s + reflected.period_s;
+    for ((peak, samples), at) in peaks.iter_mut().zip(band.chunks(block)).zip(0..) {
+        let time_s = gather.starts_s[own] + f64::from(at) * block_s - reflected.fired_s;
+        if time_s > direct_s {
+            *peak = time_s as f32 * peak_of(samples);
+        }
+    }
+}
+
+/// Replaces each peak by the gain that brings it down to those of the traces compared with.
+fn peaks_to_gains(peaks: &mut Traces, compared: &[Vec<(usize, f64)>], block_s: f64) {
+    let blocks = peaks.samples;
     // The traces compared with may hold ground roll too, so each pass compares with what the last left.
     let mut left = peaks.clone();
     for _ in 0..PASSES {
         let ceiling = |own: usize, at: usize| {
             let around = compared[own].iter().map(|&(other, lag_s)| {
                 let reach = (lag_s / block_s) as usize + 1;
-                let blocks = left[other].iter().take(at + reach + 1).skip(at.saturating_sub(reach));
-                blocks.fold(0.0, |most: f64, &peak| most.max(peak))
+                let near = left.trace(other).iter().take(at + reach + 1);
+                near.skip(at.saturating_sub(reach)).fold(0.0, |most: f64, &it| most.max(it.into()))
             });
             let around: Vec<_> = around.filter(|&peak| peak > 0.0).collect();
             if around.len() >= FEWEST_COMPARED { EXCESS * quantile(around, 0.4) } else { f64::MAX }
         };
-        let lowered = |own: usize| -> Vec<f64> {
-            let lower = |(at, &peak): (usize, &f64)| match peak > 0.0 {
-                true => peak * (ceiling(own, at) / peak).min(1.0).powi(2),
-                false => 0.0,
-            };
-            peaks[own].iter().enumerate().map(lower).collect()
-        };
-        left = (0..band.count()).into_par_iter().map(lowered).collect();
+        let mut lowered = peaks.clone();
+        lowered.values.par_chunks_mut(blocks).enumerate().for_each(|(own, peaks)| {
+            for (at, peak) in peaks.iter_mut().enumerate().filter(|(_, peak)| **peak > 0.0) {
+                let gain = (ceiling(own, at) / f64::from(*peak)).min(1.0).powi(2);
+                // Zero would mean that the direct wave is still to come.
+                *peak = (*peak * gain as f32).max(f32::from_bits(1));
+            }
+        });
+        left = lowered;
     }
-    let gain = |own: usize, at: usize| {
-        if peaks[own][at] > 0.0 { left[own][at] / peaks[own][at] } else { 1.0 }
-    };
-    gather.traces.values.par_chunks_mut(band.samples).enumerate().for_each(|(own, sums)| {
+    for (peaks, left) in peaks.iter_mut().zip(left.iter()) {
         // Near the source, ground roll sets in with the direct wave, before it can be judged.
-        let first = peaks[own].iter().position(|&peak| peak > 0.0).unwrap_or(0);
-        let gains: Vec<_> = (0..peaks[own].len()).map(|at| gain(own, at.max(first))).collect();
-        // Each border takes the lower gain of its two blocks, so that no loud sample slips through.
-        let border = |at: usize| gains[at.saturating_sub(1)].min(gains[at.min(gains.len() - 1)]);
-        for (sample, (sum, value)) in sums.iter_mut().zip(band.trace(own)).enumerate() {
-            let (at, share) = (sample / block, (sample % block) as f64 / block as f64);
-            *sum += value * (border(at) + share * (border(at + 1) - border(at))) as f32;
-        }
-    });
+        let first = peaks.iter().position(|&peak| peak > 0.0).unwrap_or(0);
+        peaks
+            .iter_mut()
+            .zip(left)
+            .for_each(|(it, left)| *it = if *it > 0.0 { left / *it } else { 1.0 });
+        let gain = peaks[first];
+        peaks[..first].fill(gain);
+    }
+}
+
+/// Adds `band` to `sums`, under a gain that is interpolated from those of its blocks.
+fn add_gained(sums: &mut [f32], band: &[f32], gains: &[f32], block: usize) {
+    // Each border takes the lower gain of its two blocks, so that no loud sample slips through.
+    let border = |at: usize| gains[at.saturating_sub(1)].min(gains[at.min(gains.len() - 1)]);
+    for (sample, (sum, value)) in sums.iter_mut().zip(band).enumerate() {
+        let (at, share) = (sample / block, (sample % block) as f32 / block as f32);
+        *sum += value * ((1.0 - share) * border(at) + share * border(at + 1));
+    }
 }

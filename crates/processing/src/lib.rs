@@ -21,7 +21,9 @@ pub use air::Air;
 pub use aperture::aperture_m;
 pub use editing::{Edit, Fault, describe_edits};
 pub use finding::Finding;
-pub use measure::{Measured, Processing, Records, SampledShot, Stated, TRACES_READ, measure};
+pub use measure::{
+    Measured, Processing, Records, SampledShot, Stated, TRACES_READ, measure, measuring_bytes,
+};
 pub use source::{Phase, Pulse, StatedSource};
 pub use water::{RecordedSeabed, WATER_M_S, Water};
-pub use weights::shot_weights;
+pub use weights::{shot_weights, shot_weights_bytes};

@@ -1,6 +1,6 @@
 //! Measures a sample of the shots once, and then treats every shot by what was found.
 
-use crate::editing::{Edit, Strength, Strengths, describe_edits, edit_traces, scale};
+use crate::editing::{self, Edit, Strength, Strengths, describe_edits, edit_traces};
 use crate::ground_roll::{self, Reflected};
 use crate::reflections::Reflections;
 use crate::source::{
@@ -10,7 +10,7 @@ use crate::statistics::{median, period_samples, thinned};
 use crate::weights::spread_taper;
 use crate::{Finding, WATER_M_S};
 use anyhow::Result;
-use echolith_grid::{AnyVolume, Gather, Point};
+use echolith_grid::{AnyVolume, Gather, Point, scale};
 use echolith_imaging::ramp;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -120,6 +120,21 @@ impl Processing {
         edits.unwrap_or_default()
     }
 
+    /// The most that any of its methods holds on so many threads, besides a gather of this size.
+    pub fn working_bytes(
+        &self,
+        traces: usize,
+        samples: usize,
+        interval_s: f64,
+        threads: usize,
+    ) -> usize {
+        let editing = self.editing.as_ref().map(|_| editing::working_bytes(traces, samples));
+        let ground_roll = (self.ground_roll)
+            .map(|it| ground_roll::working_bytes(traces, samples, it.period_s, interval_s));
+        // The allocator may not hand the first's small blocks back before the second starts.
+        editing.unwrap_or(0) + ground_roll.unwrap_or(0) + overhead_bytes(traces, samples, threads)
+    }
+
     /// For each trace, a weight that tapers the spread's edges and, if there is a direct wave, the
     /// source's near field, where even the tail that a mute leaves of it outweighs any reflection.
     pub fn trace_weights(&self, gather: &Gather, wavelength_m: f64) -> Vec<f32> {
@@ -136,6 +151,46 @@ impl Processing {
             ground_roll::limit_reverberations(gather, period_s);
         }
     }
+}
+
+/// Each trace's neighbours and levels, and each thread's FFT of up to four times a trace's length.
+fn overhead_bytes(traces: usize, samples: usize, threads: usize) -> usize {
+    800 * traces + 256 * samples * (threads + 1)
+}
+
+/// The most that [`measure`] holds on so many threads, for a sample of `shots` whose largest has
+/// `traces` of `samples`. It allows for [`Records::read`] holding its traces twice.
+pub fn measuring_bytes(shots: usize, traces: usize, samples: usize, threads: usize) -> usize {
+    let near = shots * traces.min(traces_held(shots, samples)) * (samples + 32);
+    // They are copied to turn, align and pick them, and the picking holds their powers in f64.
+    let arrivals = 6 * size_of::<f32>() * near;
+    let traces = traces.min(TRACES_READ);
+    let one_shot = 2 * size_of::<f32>() * traces * samples
+        + ground_roll::working_bytes(traces, samples, 4.0, 1.0)
+        + overhead_bytes(traces, samples, 1);
+    let spectra = (4 * shots + 512) * spectrum_samples(samples as f64 / 4.0);
+    arrivals.max(threads.min(shots) * one_shot) + spectra
+}
+
+/// How many of each sampled shot's traces are held to measure the source.
+fn traces_held(shots: usize, samples: usize) -> usize {
+    (SAMPLES_HELD / (shots * samples).max(1)).clamp(4, Strength::TRACES)
+}
+
+/// The length of the signals whose spectra are taken, for a dominant period of so many samples.
+fn spectrum_samples(period: f64) -> usize {
+    ((PERIODS * period) as usize).clamp(256, 1 << 17).next_power_of_two()
+}
+
+/// Looks at `shots` in parallel, no more at once than there are threads. A thread that waits within
+/// one shot would otherwise take up another, and hold both.
+fn each_shot<T: Send>(
+    shots: impl Iterator<Item = usize>,
+    look: impl Fn(usize) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let shots: Vec<_> = shots.collect();
+    let groups = shots.chunks(rayon::current_num_threads());
+    groups.flat_map(|group| group.par_iter().map(|&shot| look(shot)).collect::<Vec<_>>()).collect()
 }
 
 /// The mean speed along the line between two stations, sunk in its middle by `sag_m`, so that a
@@ -181,8 +236,7 @@ impl FirstLook {
             NearTrace::all_of(&gather, shot, |_| true).map(as_recorded).collect();
         traces.sort_by(|a, b| a.distance_m().total_cmp(&b.distance_m()));
         // The nearest few, and enough of the rest to show the moveout.
-        let held =
-            (SAMPLES_HELD / (records.count() * records.samples())).clamp(4, Strength::TRACES);
+        let held = traces_held(records.count(), records.samples());
         let rest = traces.split_off(traces.len().min(held / 2));
         traces.extend(thinned(rest.into_iter(), held - held / 2));
         traces.iter_mut().for_each(|trace| scale(&mut trace.values, strength.level.recip()));
@@ -201,8 +255,7 @@ pub fn measure(
     stated: &Stated,
 ) -> Result<Option<Measured>> {
     let look = |shot| FirstLook::at(shot, records, velocity, stated.edits);
-    let looks: Vec<_> = (0..records.count()).into_par_iter().map(look).collect::<Result<_>>()?;
-    let looks: Vec<_> = looks.into_iter().flatten().collect();
+    let looks: Vec<_> = each_shot(0..records.count(), look)?.into_iter().flatten().collect();
     let strengths = Strengths(looks.iter().map(|look| look.strength).collect());
     let period_s = median(looks.iter().map(|look| look.period_s));
     let near_m_s = median(looks.iter().map(|look| look.speed_m_s));
@@ -214,9 +267,7 @@ pub fn measure(
         return Ok(None);
     }
 
-    let samples =
-        ((PERIODS * period_s / interval_s) as usize).clamp(256, 1 << 17).next_power_of_two();
-    let sampling = Sampling { interval_s, samples };
+    let sampling = Sampling { interval_s, samples: spectrum_samples(period_s / interval_s) };
     let at_sources_m_s = median(traces.iter().map(|trace| velocity.at(trace.source_m)));
     let depths_m = depths_m(&traces);
     let is_at_sea = depths_m[0].min(depths_m[1]) >= stated.surface_m
@@ -319,8 +370,8 @@ impl SecondLook<'_> {
             let balanced = share_in(gather);
             Ok(if balanced > LEAST_GROUND_ROLL / 2.0 { share } else { balanced })
         };
-        let shots: Vec<_> = thinned(0..self.records.count(), GROUND_ROLL_SHOTS).collect();
-        let share = median(shots.into_par_iter().map(removed_share).collect::<Result<Vec<_>>>()?);
+        let shots = thinned(0..self.records.count(), GROUND_ROLL_SHOTS);
+        let share = median(each_shot(shots, removed_share)?);
         let value = if share > LEAST_GROUND_ROLL { "turned down" } else { "none to speak of" };
         let evidence = format!(
             "slow waves have {:.0}% of the energy after the direct wave",
@@ -342,8 +393,7 @@ impl SecondLook<'_> {
             Ok((Reflections::of(&gather, self.reflected, self.sampling), edits))
         };
         // Summed in the shots' order, so that the number of threads cannot change the result.
-        let looks: Vec<_> =
-            (0..self.records.count()).into_par_iter().map(look).collect::<Result<_>>()?;
+        let looks = each_shot(0..self.records.count(), look)?;
         let reflections = looks.iter().fold(Reflections::default(), |sum, look| sum.add(&look.0));
         let faulty = looks.iter().enumerate().filter(|(_, (_, edits))| !edits.is_empty());
         let line = |(shot, (_, edits)): (usize, &(_, Vec<Edit>))| {

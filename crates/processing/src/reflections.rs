@@ -2,8 +2,8 @@
 
 use crate::ground_roll::Reflected;
 use crate::source::{Sampling, Spectrum};
-use crate::statistics::{Line, is_live, median, quantile, thinned};
-use echolith_grid::{Gather, dot};
+use crate::statistics::{Line, median, quantile, thinned};
+use echolith_grid::{Gather, dot, is_live};
 use echolith_imaging::{peak_of, ramp};
 use realfft::RealFftPlanner;
 

@@ -1,6 +1,6 @@
 //! Statistics that a few wild values do not move.
 
-use echolith_grid::{Traces, dot};
+use echolith_grid::{Traces, dot, is_live};
 
 /// The value that `share` of the others lie below. Zero if there are none.
 pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
@@ -64,10 +64,6 @@ pub fn running_power(values: &[f32], half: usize) -> Vec<f64> {
     let around = |at: usize| (at.saturating_sub(half), values.len().min(at + half + 1));
     let mean = |(first, end): (usize, usize)| (sums[end] - sums[first]) / (end - first) as f64;
     (0..values.len()).map(around).map(mean).collect()
-}
-
-pub fn is_live(trace: &[f32]) -> bool {
-    trace.iter().any(|&value| value != 0.0)
 }
 
 /// The dominant period in samples: four times the lag at which a trace's autocorrelation first falls

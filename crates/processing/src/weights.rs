@@ -61,6 +61,11 @@ pub fn shot_weights(sources_m: &[Point]) -> Vec<f32> {
     rooms_m.into_iter().map(weight).collect()
 }
 
+/// The most that [`shot_weights`] holds: a search tree, and four numbers for each shot.
+pub fn shot_weights_bytes(shots: usize) -> usize {
+    shots * (size_of::<(Point, usize)>() + 4 * size_of::<f64>())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -35,6 +35,11 @@ impl Like {
         self.geometry.file_grid
     }
 
+    /// The size of what [`Self::resample`] returns.
+    pub fn resampled_bytes(&self) -> usize {
+        size_of::<f32>() * self.grid().cells()
+    }
+
     fn place_in(&self, model: &Model, [x, y]: [usize; 2]) -> [f64; 2] {
         let grid = self.grid();
         let own_m = [grid.position_m(0, x), grid.position_m(1, y)];
@@ -84,7 +89,7 @@ impl Like {
     }
 
     /// Moves `image`, which is in the frame of `model` and has the volume's vertical step, to the
-    /// volume's grid. What it does not reach is zero.
+    /// volume's grid. What it does not reach is zero. It allocates only the result.
     pub fn resample(&self, model: &Model, image: &Volume) -> Volume {
         let (own, from) = (self.grid(), image.grid);
         let shift = ((from.origin_m[2] - own.origin_m[2]) / own.spacing_m[2]).round();

@@ -26,6 +26,8 @@ pub struct Model {
     pub(crate) map_lines: Vec<String>,
     /// The depth of time zero in a time image, where that is not the velocity's top.
     pub time_datum_m: Option<f64>,
+    /// What reading or extending the velocity took at most, besides the result.
+    pub(crate) scratch_bytes: usize,
 }
 
 impl Model {
@@ -43,7 +45,20 @@ impl Model {
             bins: None,
             map_lines: Vec::new(),
             time_datum_m: None,
+            scratch_bytes: 0,
         }
+    }
+
+    /// The memory that it holds, counting a velocity that it shares with other processes.
+    pub fn held_bytes(&self) -> usize {
+        let headers = self.bins.as_ref().map_or(0, |bins| size_of_val(&bins.traces[..]));
+        headers + size_of_val(&self.velocity.values[..])
+    }
+
+    /// The most memory that loading it and [`Self::extend_to`] took, with what it holds.
+    pub fn loading_bytes(&self) -> usize {
+        let cut_off = self.file_grid.cells().saturating_sub(self.velocity.values.len());
+        self.held_bytes() + size_of::<f32>() * cut_off + self.scratch_bytes
     }
 
     /// Makes the outputs name the shots' map projection, if the velocity names none.
@@ -74,6 +89,7 @@ impl Model {
         for (value, cell) in values.iter_mut().zip(cells_of(&wider.shape.map(|count| 0..count))) {
             *value = self.velocity.at([0, 1, 2].map(|a| wider.position_m(a, cell[a]))) as f32;
         }
+        self.scratch_bytes = self.scratch_bytes.max(size_of_val(&self.velocity.values[..]));
         self.velocity = Volume { grid: wider, values: Samples::Own(values) };
         notes.warn(format!(
             "the velocity ends short of the stations, so its edges are repeated, to span {}",

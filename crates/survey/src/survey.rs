@@ -130,9 +130,25 @@ impl Survey {
         self.summaries.iter_mut().for_each(|shot| shot.low_m[2] = shot.low_m[2].min(depth_m));
     }
 
+    /// The memory that it holds.
+    pub fn held_bytes(&self) -> usize {
+        let own = match &self.origin {
+            Origin::Recorded(recorded) => recorded.held_bytes(),
+            Origin::Regular(_) => 0,
+        };
+        own + size_of_val(&self.summaries[..]) + size_of_val(&self.tally.fold.counts[..])
+    }
+
+    /// The most memory that making it and [`Self::check_samples`] take, with what it holds.
+    pub fn indexing_bytes(&self) -> usize {
+        let Origin::Recorded(recorded) = &self.origin else { return self.held_bytes() };
+        recorded.indexing_bytes(size_of_val(&self.tally.fold.counts[..]))
+    }
+
     /// Leaves shots out. Those that remain count from 0 again.
     pub fn retain(&mut self, keep: impl FnMut(&ShotSummary) -> bool) {
         self.summaries.retain(keep);
+        self.summaries.shrink_to_fit();
     }
 
     /// The shot files, in order.
@@ -156,7 +172,7 @@ impl Survey {
         let ShotSummary { number, record, .. } = self.summaries[shot];
         match &self.origin {
             Origin::Recorded(recorded) => {
-                let first = recorded.name_trace(recorded.runs[number - 1][0].traces().start);
+                let first = recorded.name_trace(recorded.runs[number - 1].all()[0].traces().start);
                 match recorded.rules.by_receiver {
                     true => format!("receiver {number} (from {first})"),
                     false => format!("shot {number} (record {record}, from {first})"),

@@ -12,6 +12,7 @@ use echolith_grid::{AnyVolume, Grid, Volume};
 use std::path::Path;
 
 /// One output trace.
+#[derive(Clone, Copy)]
 struct Column {
     cell: [usize; 2],
     lines: [i32; 2],
@@ -81,7 +82,7 @@ pub struct OffsetGathers<'a> {
 
 impl Model {
     /// Writes `volume`, whose grid is in this model's frame. `description` opens the text header
-    /// and has room for 23 lines of 76 characters.
+    /// and has room for 23 lines of 76 characters. Writing takes a megabyte and one trace of memory.
     pub fn write_volume(
         &self,
         path: &Path,
@@ -155,8 +156,7 @@ impl Model {
         };
         let sorting = offsets_m.map_or(Sorting::Stacked, |_| Sorting::CdpEnsembles);
         let offsets_m = offsets_m.unwrap_or(&[0.0]);
-        let columns = self.columns(grid, in_feet);
-        let mut text = self.loading_notes(grid, &columns, in_feet);
+        let mut text = self.loading_notes(grid, in_feet);
         text.splice(0..0, vertical.text);
         text.extend_from_slice(&self.map_lines);
         // What tells how to load the file must not be crowded out.
@@ -165,15 +165,16 @@ impl Model {
             characters.chunks(76).map(String::from_iter).collect::<Vec<_>>()
         });
         text.splice(0..0, cards.take(TEXT_CARDS - text.len()));
-        let written = columns
-            .iter()
-            .zip(1..)
-            .filter_map(|(column, cdp): (_, i32)| Some((column, cdp, samples(column.cell)?)));
+        let written = || {
+            let numbered = self.columns(grid, in_feet).zip(1..);
+            numbered
+                .filter_map(|(column, cdp): (_, i32)| Some((column, cdp, samples(column.cell)?)))
+        };
         let writer = SegyWriter::create(
             path,
             &SegyDescription {
                 text: &text,
-                traces: (written.clone().count() * offsets_m.len()) as u64,
+                traces: (written().count() * offsets_m.len()) as u64,
                 samples: grid.shape[2],
                 interval: vertical.interval,
                 in_feet,
@@ -183,7 +184,7 @@ impl Model {
         )?;
         let (delay, delay_scalar) = scaled_delay(vertical.first);
         let (datum_scalar, datum_factor) = coordinate_scalar(vertical.datum_elevation.abs());
-        let traces = written.flat_map(|(column, cdp, samples)| {
+        let traces = written().flat_map(|(column, cdp, samples)| {
             samples.chunks(grid.shape[2]).zip(offsets_m).map(move |trace| (column, cdp, trace))
         });
         let traces =
@@ -219,13 +220,18 @@ impl Model {
         writer.finish()
     }
 
-    fn columns(&self, grid: &Grid, in_feet: bool) -> Vec<Column> {
+    /// The output's traces in the order in which they are written.
+    fn columns<'a>(
+        &'a self,
+        grid: &'a Grid,
+        in_feet: bool,
+    ) -> Box<dyn Iterator<Item = Column> + 'a> {
         let own = &self.file_grid;
         let unit_m = metres_per_unit(in_feet);
         let corners = self.frame.corners_m(grid);
         let largest = corners.as_flattened().iter().fold(0.0, |a: f64, b| a.max(b.abs()));
         let (scalar, _) = coordinate_scalar(largest / unit_m);
-        let computed = |cell: [usize; 2], lines: [i32; 2]| {
+        let computed = move |cell: [usize; 2], lines: [i32; 2]| {
             let world_m = self.frame.to_world([0, 1].map(|axis| grid.position_m(axis, cell[axis])));
             Column { cell, lines, world: world_m.map(|value| value / unit_m), scalar }
         };
@@ -240,19 +246,19 @@ impl Model {
         });
 
         if let Some(bins) = self.bins.as_ref().filter(|_| is_on_velocity) {
-            let inside = bins.traces.iter().filter_map(|bin| {
+            let inside = bins.traces.iter().filter_map(move |bin| {
                 let cell =
                     [0, 1].map(|a| (f64::from(bin.cell[a]) - start[a].round()) as isize as usize);
                 let kept = Column { cell, lines: bin.lines, world: bin.world, scalar: bin.scalar };
                 (cell[0] < grid.shape[0] && cell[1] < grid.shape[1])
                     .then(|| if bins.has_coordinates { kept } else { computed(cell, bin.lines) })
             });
-            return inside.collect();
+            return Box::new(inside);
         }
         let carried = self.bins.as_ref().and_then(|bins| carried_numbers(bins, start, step));
         let y_is_slowest = self.bins.as_ref().is_some_and(|bins| bins.y_is_slowest);
         let [nx, ny, _] = grid.shape;
-        let column = |index: usize| {
+        let column = move |index: usize| {
             let cell =
                 if y_is_slowest { [index % nx, index / nx] } else { [index / ny, index % ny] };
             let counted = [0, 1].map(|a| (start[a] / step[a]).round() as i32 + cell[a] as i32 + 1);
@@ -263,12 +269,13 @@ impl Model {
             };
             computed(cell, lines)
         };
-        (0..nx * ny).map(column).collect()
+        Box::new((0..nx * ny).map(column))
     }
 
-    fn loading_notes(&self, grid: &Grid, columns: &[Column], in_feet: bool) -> Vec<String> {
+    fn loading_notes(&self, grid: &Grid, in_feet: bool) -> Vec<String> {
+        let columns = || self.columns(grid, in_feet);
         let [inlines, crosslines] =
-            [0, 1].map(|i| Span::from_iter(columns.iter().map(|column| column.lines[i].into())));
+            [0, 1].map(|i| Span::from_iter(columns().map(|column| column.lines[i].into())));
         let [nx, ny, nz] = grid.shape;
         let [dx, dy, _] = grid.spacing_m;
         let unit = if in_feet { "feet" } else { "metres" };
@@ -283,7 +290,7 @@ impl Model {
             },
             format!("Azimuth of the first axis {:.3} degrees", self.frame.azimuth_deg()),
         ];
-        for (name, column) in [("First", columns.first()), ("Last", columns.last())] {
+        for (name, column) in [("First", columns().next()), ("Last", columns().last())] {
             text.extend(column.map(
                 |Column { lines: [inline, crossline], world: [x, y], .. }| {
                     format!(

@@ -10,8 +10,8 @@ mod strength;
 pub use strength::{Strength, Strengths};
 
 use crate::neighbours::Neighbours;
-use crate::statistics::{is_live, period_samples};
-use echolith_grid::Gather;
+use crate::statistics::period_samples;
+use echolith_grid::{Gather, is_live};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -121,6 +121,9 @@ pub fn edit_traces(gather: &mut Gather, speed_m_s: f64) -> Vec<Edit> {
     edits
 }
 
-pub fn scale(values: &mut [f32], factor: f64) {
-    values.iter_mut().for_each(|value| *value = (factor * f64::from(*value)) as f32);
+/// The most that [`edit_traces`] holds for a gather, apart from the neighbours of its traces.
+pub fn working_bytes(traces: usize, samples: usize) -> usize {
+    // A block of four samples or more has a peak and a flag.
+    let blocks = traces * samples.div_ceil(4).min(spikes::MOST_BLOCKS);
+    5 * blocks + size_of::<f32>() * (traces * samples).min(polarity::KEPT_SAMPLES)
 }

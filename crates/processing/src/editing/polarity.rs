@@ -3,9 +3,10 @@
 //! A shift of half a period also makes a trace look reversed. But it then matches better still at
 //! that lag, so the best match over all lags decides.
 
-use super::{Edit, Fault, Neighbour, scale};
-use echolith_grid::{Traces, dot};
+use super::{Edit, Fault, Neighbour};
+use echolith_grid::{Traces, dot, scale};
 use rayon::prelude::*;
+use std::borrow::Cow;
 
 const VOTERS: usize = 6;
 /// A neighbour votes if it correlates this well with one sign, and this share as well with the other.
@@ -23,6 +24,8 @@ const LEAST_LATE_LIKENESS: f32 = 0.4;
 const CUT_OFF_PERIODS: f64 = 2.0;
 const SAMPLES_A_PERIOD: f64 = 8.0;
 const MOST_LAG_PERIODS: f64 = 3.0;
+/// So many samples of normalised traces are kept. The rest are made anew for each comparison.
+pub(super) const KEPT_SAMPLES: usize = 1 << 20;
 
 pub(super) fn restore(
     traces: &mut Traces,
@@ -40,22 +43,29 @@ pub(super) fn restore(
         scale(&mut thin, if norm > 0.0 { norm.recip() } else { 0.0 });
         thin
     };
-    let thin: Vec<_> =
-        traces.values.par_chunks(traces.samples).map(|it| normalised(it, 0)).collect();
+    let kept = traces
+        .values
+        .par_chunks(traces.samples)
+        .take(KEPT_SAMPLES / traces.samples.div_ceil(stride));
+    let kept: Vec<_> = kept.map(|trace| normalised(trace, 0)).collect();
+    let thin = |trace: usize| match kept.get(trace) {
+        Some(thin) => Cow::Borrowed(&thin[..]),
+        None => Cow::Owned(normalised(traces.trace(trace), 0)),
+    };
     let extremes = |own: &[f32], other: &[f32], neighbour: &Neighbour| {
         let most_lag = (neighbour.most_lag + period).min(MOST_LAG_PERIODS * period);
         extreme_correlations(own, other, most_lag as usize / stride)
     };
     // Whether it is reversed beside that neighbour, if that is plain.
-    let vote = |own: usize, other: &Neighbour| {
-        let [lowest, highest] = extremes(&thin[own], &thin[other.trace], other);
+    let vote = |own: &[f32], other: &Neighbour| {
+        let [lowest, highest] = extremes(own, &thin(other.trace), other);
         let (best, other_sign) = (highest.max(-lowest), highest.min(-lowest));
         (best > LEAST_LIKENESS && other_sign < MOST_AMBIGUITY * best).then_some(-lowest > highest)
     };
     // By how much its late arrivals must match worse than their negative; None if it is plainly right.
-    let margin = |own: usize| {
+    let margin = |own: &[f32], neighbours: &[Neighbour]| {
         let (mut reversed, mut alike) = (0, 0);
-        for other in neighbours[own].iter().take(VOTERS) {
+        for other in neighbours.iter().take(VOTERS) {
             match vote(own, other) {
                 Some(true) => reversed += 1,
                 Some(false) if alike == 1 && reversed == 0 => return None,
@@ -68,9 +78,12 @@ pub(super) fn restore(
     };
     // First arrivals are the loudest, but they may ring and be aliased. So the later ones decide.
     let is_reversed = |&own: &usize| {
-        let cut_off = thin[own].len().saturating_sub((CUT_OFF_PERIODS * period) as usize / stride);
-        let is_whole = || dot(&thin[own][cut_off..], &thin[own][cut_off..]) < 0.5;
-        let Some(margin) = margin(own).filter(|_| is_whole()) else { return false };
+        let thin = thin(own);
+        let cut_off = thin.len().saturating_sub((CUT_OFF_PERIODS * period) as usize / stride);
+        let is_whole = || dot(&thin[cut_off..], &thin[cut_off..]) < 0.5;
+        let Some(margin) = margin(&thin, &neighbours[own]).filter(|_| is_whole()) else {
+            return false;
+        };
         let (late, mut sums) = (normalised(traces.trace(own), LATE_GAIN_POWER), [0.0; 2]);
         for other in neighbours[own].iter().take(CONFIRMING) {
             let found =
@@ -80,9 +93,8 @@ pub(super) fn restore(
         let [lowest, highest] = sums;
         lowest + highest < -margin && (margin == MARGINS[0] || -lowest > LEAST_LATE_LIKENESS)
     };
-    let reversed: Vec<_> = (0..thin.len()).into_par_iter().filter(is_reversed).collect();
-    let samples = traces.samples;
-    reversed.iter().for_each(|own| scale(&mut traces.values[own * samples..][..samples], -1.0));
+    let reversed: Vec<_> = (0..traces.count()).into_par_iter().filter(is_reversed).collect();
+    reversed.iter().for_each(|&own| scale(traces.trace_mut(own), -1.0));
     reversed.into_iter().map(|own| Edit { fault: Fault::ReversedTrace, trace: Some(own) }).collect()
 }
 

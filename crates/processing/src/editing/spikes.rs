@@ -16,7 +16,7 @@ const NOISY_IN_SHOT: f64 = 8.0;
 /// With too few neighbours, a spike is a sample this much above those around it.
 const LONE_SPIKE: f32 = 50.0;
 const FEWEST_NEIGHBOURS: usize = 3;
-const MOST_BLOCKS: usize = 250;
+pub(super) const MOST_BLOCKS: usize = 250;
 /// For so many periods after the direct wave, a trace near the source may be far louder than others.
 const NEAR_FIELD_PERIODS: f64 = 6.0;
 

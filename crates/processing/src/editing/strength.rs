@@ -1,8 +1,8 @@
 //! Loud, weak and empty shots, judged by the sampled shots nearest to them.
 
-use super::{Edit, Fault, scale};
-use crate::statistics::{is_live, median};
-use echolith_grid::{Gather, Point, distance_m, dot};
+use super::{Edit, Fault};
+use crate::statistics::median;
+use echolith_grid::{Gather, Point, distance_m, dot, is_live, scale};
 use echolith_imaging::peak_of;
 use serde::{Deserialize, Serialize};
 

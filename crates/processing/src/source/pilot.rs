@@ -2,9 +2,9 @@
 
 use super::direct::Search;
 use super::trace::NearTrace;
-use crate::editing::{Fault, scale};
+use crate::editing::Fault;
 use crate::statistics::{correlation, median, thinned};
-use echolith_grid::{Gather, dot};
+use echolith_grid::{Gather, dot, scale};
 use serde::{Deserialize, Serialize};
 
 const FEWEST_TRACES: usize = 3;

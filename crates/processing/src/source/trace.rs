@@ -1,7 +1,6 @@
 //! One trace of the sample, as it was recorded.
 
-use crate::statistics::is_live;
-use echolith_grid::{Gather, Point, distance_m, windowed_sinc};
+use echolith_grid::{Gather, Point, distance_m, is_live, windowed_sinc};
 
 const SINC_RADIUS: usize = 4;
 

@@ -18,23 +18,24 @@ pub(crate) struct Habits {
 /// Scans under the usual habits, and again if the headers show others.
 pub(super) fn scan(rules: &Rules, files: &[ShotFile], reciprocity: Option<bool>) -> Result<Index> {
     let usual = reciprocity::scan(rules, files, reciprocity)?;
-    let (mut rules, mut tally) = (rules.clone(), &usual.tally);
+    let (mut rules, tally) = (rules.clone(), &usual.tally);
+    let mut repeats_depth = tally.repeats_depth;
     let has_vertical = VERTICAL_IDS.iter().any(|id| tally.dropped_ids.contains(id));
-    let wider;
     if has_vertical && !tally.usable_ids.contains(&PRESSURE_ID) && rules.keep_ids.is_empty() {
         rules.habits.uses_vertical = true;
-        wider = index::scan(&rules, files)?;
+        let wider = index::scan(&rules, files, usize::MAX)?;
         let (files, runs) = (files.to_vec(), wider.runs);
         let recorded = Recorded { rules: rules.clone(), files, runs, reciprocal_shots: None };
         if tally.usable > 0 && repeats::shares_receivers(&recorded, &wider.summaries)? {
             rules.habits.uses_vertical = false;
         } else {
-            tally = &wider.tally;
+            repeats_depth = wider.tally.repeats_depth;
         }
     }
-    rules.habits.has_true_elevations = tally.repeats_depth == [true; 2];
-    match rules.habits == usual.habits {
-        true => Ok(usual),
-        false => reciprocity::scan(&rules, files, reciprocity),
+    rules.habits.has_true_elevations = repeats_depth == [true; 2];
+    if rules.habits == usual.habits {
+        return Ok(usual);
     }
+    drop(usual);
+    reciprocity::scan(&rules, files, reciprocity)
 }

@@ -15,11 +15,18 @@ use echolith_grid::Point;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::ops::Range;
 use std::path::PathBuf;
 
 /// Headers that one thread scans at a time.
 const PIECE_TRACES: u64 = 8192;
+/// So many pieces at most are scanned at once.
+const MOST_PIECES: usize = 16;
+/// A shot's share of the table of [`ShotKey`]s, at the moment when that doubles.
+const KEY_TABLE_BYTES: usize = 72;
+/// The threads' read buffers, and the tables that find repeated traces.
+const BUFFER_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ShotFile {
@@ -55,17 +62,77 @@ impl Run {
     }
 }
 
+/// The runs of one shot, stored as a list. Most shots have one, which then takes no allocation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Vec<Run>", into = "Vec<Run>")]
+pub(crate) enum Runs {
+    One(Run),
+    Many(Vec<Run>),
+}
+
+impl Runs {
+    pub fn all(&self) -> &[Run] {
+        match self {
+            Self::One(run) => std::slice::from_ref(run),
+            Self::Many(runs) => runs,
+        }
+    }
+}
+
+impl From<Vec<Run>> for Runs {
+    fn from(runs: Vec<Run>) -> Self {
+        if let [run] = runs[..] { Self::One(run) } else { Self::Many(runs) }
+    }
+}
+
+impl From<Runs> for Vec<Run> {
+    fn from(runs: Runs) -> Self {
+        match runs {
+            Runs::One(run) => vec![run],
+            Runs::Many(runs) => runs,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Recorded {
     pub rules: Rules,
     pub files: Vec<ShotFile>,
     /// For each shot, by its number less one.
-    pub runs: Vec<Vec<Run>>,
+    pub runs: Vec<Runs>,
     /// As in [`Index`].
     pub reciprocal_shots: Option<usize>,
 }
 
 impl Recorded {
+    pub fn held_bytes(&self) -> usize {
+        let listed = self.runs.iter().map(|runs| match runs {
+            Runs::One(_) => 0,
+            // A list grows by doubling, and the allocator adds a little.
+            Runs::Many(runs) => 2 * size_of_val(&runs[..]) + 32,
+        });
+        let files = self.files.iter().map(|file| size_of_val(file) + file.path.as_os_str().len());
+        size_of_val(&self.runs[..]) + listed.chain(files).sum::<usize>()
+    }
+
+    /// The most that scanning the headers and checking the samples held. `fold_bytes` are the tally's.
+    pub fn indexing_bytes(&self, fold_bytes: usize) -> usize {
+        let shots = self.runs.len().max(self.reciprocal_shots.unwrap_or(0));
+        let traces: u64 = self.files.iter().map(|file| file.layout.traces).sum();
+        let index = fold_bytes
+            + match self.reciprocal_shots {
+                // The scan by shot may have found a run for each trace.
+                Some(_) => {
+                    shots * (size_of::<Runs>() + 32) + 2 * size_of::<Run>() * traces as usize
+                }
+                None => self.held_bytes(),
+            }
+            + shots * size_of::<ShotSummary>();
+        let pieces = traces.min(MOST_PIECES as u64 * PIECE_TRACES) as usize;
+        // A second scan may run beside the first's result, and the stored form is no larger than that.
+        2 * index + KEY_TABLE_BYTES * shots + pieces * (size_of::<Stretch>() + 4) + BUFFER_BYTES
+    }
+
     /// Decodes the traces with these numbers over all files, one after another.
     pub fn read_traces(&self, numbers: &[u64], values: &mut [f32]) -> Result<()> {
         let mut slots = values.chunks_mut(self.file_of(numbers[0]).layout.samples);
@@ -101,7 +168,7 @@ impl Recorded {
         with_samples: bool,
         mut visit: impl FnMut(u64, &Reading, &Stations, Option<Trace>) -> Result<()>,
     ) -> Result<()> {
-        let (runs, mut seen) = (&self.runs[shot.number - 1], 0);
+        let (runs, mut seen) = (self.runs[shot.number - 1].all(), 0);
         let start = |run: &Run| self.file_of(run.traces().start).first_trace;
         let changed = "the shot files have changed since they were indexed";
         for runs in runs.chunk_by(|a, b| start(a) == start(b)) {
@@ -132,7 +199,7 @@ impl Recorded {
 /// What a scan finds.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Index {
-    pub runs: Vec<Vec<Run>>,
+    pub runs: Vec<Runs>,
     pub summaries: Vec<ShotSummary>,
     pub tally: Tally,
     /// If the gathers are the receivers': how many shots there are.
@@ -141,9 +208,17 @@ pub(crate) struct Index {
     pub habits: Habits,
 }
 
-/// What the traces of one shot share: source position in millimetres, record, and sampling.
+/// A 128-bit digest of what the traces of one shot share, which is a third of the size. Among ten
+/// million shots, two collide with a chance of 1e-25.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct ShotKey([i64; 3], i64, usize, u64);
+struct ShotKey([[u8; 8]; 2]);
+
+impl ShotKey {
+    fn of(shared: impl Hash) -> Self {
+        let hasher = BuildHasherDefault::<DefaultHasher>::new();
+        Self([0_u8, 1].map(|half| hasher.hash_one((half, &shared)).to_le_bytes()))
+    }
+}
 
 /// Usable traces of one shot with nothing but dropped traces between them.
 struct Stretch {
@@ -159,17 +234,19 @@ struct Piece {
     fold_bins: Vec<u32>,
 }
 
-/// Scans all headers in parallel. Shots are numbered as they first appear.
-pub(crate) fn scan(rules: &Rules, files: &[ShotFile]) -> Result<Index> {
+/// Scans all headers in parallel. Shots are numbered as they first appear. It breaks off once there are
+/// more than `most_shots`.
+pub(crate) fn scan(rules: &Rules, files: &[ShotFile], most_shots: usize) -> Result<Index> {
     let mut tally = Tally { fold: Fold::over(&rules.bounds), ..Tally::default() };
     let mut shots = Shots::default();
     let mut pieces = files.iter().flat_map(|file| {
         let (count, step) = (file.layout.traces, PIECE_TRACES as usize);
         (0..count).step_by(step).map(move |first| (file, first..count.min(first + PIECE_TRACES)))
     });
-    loop {
+    while shots.summaries.len() <= most_shots {
         // Pieces are merged a batch at a time, so that memory follows the shots, not the traces.
-        let batch: Vec<_> = pieces.by_ref().take(4 * rayon::current_num_threads().min(8)).collect();
+        let batch: Vec<_> =
+            pieces.by_ref().take(MOST_PIECES.min(2 * rayon::current_num_threads())).collect();
         if batch.is_empty() {
             break;
         }
@@ -198,7 +275,7 @@ pub(crate) fn in_millimetres(position_m: Point) -> [i64; 3] {
 }
 
 fn scan_piece(rules: &Rules, fold: &Fold, file: &ShotFile, traces: Range<u64>) -> Result<Piece> {
-    let (layout, mut piece) = (&file.layout, Piece::default());
+    let (layout, mut piece, mut latest) = (&file.layout, Piece::default(), None);
     file.open()?.for_each_header(traces, |number, header| {
         let trace = file.first_trace + number;
         let reading = rules.read(header, layout);
@@ -214,17 +291,22 @@ fn scan_piece(rules: &Rules, fold: &Fold, file: &ShotFile, traces: Range<u64>) -
 
         let position_mm = in_millimetres(rules.in_order(reading.world_m)[0]);
         let record = if rules.by_receiver { 0 } else { reading.record };
-        let key = ShotKey(position_mm, record, layout.samples, file.interval_s.to_bits());
+        let shared = (position_mm, record, layout.samples, file.interval_s.to_bits());
+        let is_same_shot = latest.replace(shared) == Some(shared);
         let summary = ShotSummary {
             record,
             ..ShotSummary::of_trace(&stations, reading.start_s, file.interval_s, layout.samples)
         };
-        match piece.stretches.last_mut().filter(|last| last.key == key) {
+        match piece.stretches.last_mut().filter(|_| is_same_shot) {
             Some(last) => {
                 last.summary.absorb(&summary);
                 last.traces.end = trace + 1;
             }
-            None => piece.stretches.push(Stretch { key, summary, traces: trace..trace + 1 }),
+            None => piece.stretches.push(Stretch {
+                key: ShotKey::of(shared),
+                summary,
+                traces: trace..trace + 1,
+            }),
         }
         Ok(())
     })?;
@@ -233,9 +315,9 @@ fn scan_piece(rules: &Rules, fold: &Fold, file: &ShotFile, traces: Range<u64>) -
 
 #[derive(Default)]
 struct Shots {
-    numbers: HashMap<ShotKey, usize>,
+    numbers: HashMap<ShotKey, u32>,
     summaries: Vec<ShotSummary>,
-    runs: Vec<Vec<Run>>,
+    runs: Vec<Runs>,
     /// The shot of the stretch before.
     last: Option<usize>,
 }
@@ -243,7 +325,7 @@ struct Shots {
 impl Shots {
     fn add(&mut self, Stretch { key, summary, traces }: Stretch, file: &ShotFile) -> Result<()> {
         let run = Run::new(traces.clone()).expect("a piece is shorter than the longest run");
-        let shot = *self.numbers.entry(key).or_insert(self.summaries.len());
+        let shot = *self.numbers.entry(key).or_insert(self.summaries.len() as u32) as usize;
         let follows_itself = self.last.replace(shot) == Some(shot);
         if shot == self.summaries.len() {
             ensure!(
@@ -254,17 +336,18 @@ impl Shots {
                 limits::MAX_SHOTS
             );
             self.summaries.push(ShotSummary { number: shot + 1, ..summary });
-            self.runs.push(vec![run]);
+            self.runs.push(Runs::One(run));
             return Ok(());
         }
         self.summaries[shot].absorb(&summary);
-        let runs = &mut self.runs[shot];
+        let mut runs = Vec::from(std::mem::replace(&mut self.runs[shot], Runs::One(run)));
         let last = runs.len() - 1;
         let start = runs[last].traces().start;
         match Run::new(start..traces.end).filter(|_| follows_itself && start >= file.first_trace) {
             Some(longer) => runs[last] = longer,
             None => runs.push(run),
         }
+        self.runs[shot] = runs.into();
         Ok(())
     }
 }

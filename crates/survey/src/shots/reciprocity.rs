@@ -14,7 +14,7 @@ const SHOTS_SAMPLED: usize = 64;
 
 /// By receiver if that is `wanted` or, with no word on it, if it pays.
 pub(super) fn scan(rules: &Rules, files: &[ShotFile], wanted: Option<bool>) -> Result<Index> {
-    let mut by_shot = index::scan(rules, files)?;
+    let mut by_shot = index::scan(rules, files, usize::MAX)?;
     let shots = by_shot.summaries.len();
     let is_tried = match wanted {
         Some(wanted) => wanted,
@@ -23,8 +23,9 @@ pub(super) fn scan(rules: &Rules, files: &[ShotFile], wanted: Option<bool>) -> R
     if !is_tried || shots == 0 {
         return Ok(by_shot);
     }
-    let by_receiver = index::scan(&Rules { by_receiver: true, ..rules.clone() }, files)?;
-    Ok(match wanted.is_some() || LEAST_GAIN * by_receiver.summaries.len() <= shots {
+    let most = if wanted.is_some() { usize::MAX } else { shots / LEAST_GAIN };
+    let by_receiver = index::scan(&Rules { by_receiver: true, ..rules.clone() }, files, most)?;
+    Ok(match by_receiver.summaries.len() <= most {
         true => Index { tally: by_shot.tally, reciprocal_shots: Some(shots), ..by_receiver },
         false => by_shot,
     })

@@ -69,7 +69,7 @@ fn for_each_position(
     let traces = |group: &[&ShotSummary]| group.iter().map(|shot| shot.traces).sum::<usize>();
     // A copy makes a position's traces lie in more places, and makes them more.
     let runs = |group: &[&ShotSummary]| {
-        group.iter().map(|shot| recorded.runs[shot.number - 1].len()).sum::<usize>()
+        group.iter().map(|shot| recorded.runs[shot.number - 1].all().len()).sum::<usize>()
     };
     groups.sort_by_key(|group| Reverse((runs(group), traces(group))));
     let mut read = 0;

@@ -3,7 +3,7 @@
 use super::axes::{self, AxisOrder, Meaning};
 use super::orientation::{FirstSample, Storage};
 use super::range::Unit;
-use super::{IN_TIME, Stored, VelocityKind, VelocitySpec, allocate, times};
+use super::{BUFFER_BYTES, IN_TIME, Stored, VelocityKind, VelocitySpec, allocate, times};
 use crate::frame::WORLD_AXES;
 use crate::headers::{LengthUnit, METRES_PER_FOOT, metres_per_unit};
 use crate::{Notes, limits};
@@ -116,6 +116,7 @@ fn read_open(spec: &VelocitySpec, array: Array, notes: &mut Notes) -> Result<Sto
     let values = read_values(&file, &order, shape, is_reversed)?;
 
     let unit = file.unit.as_deref().and_then(Unit::named);
+    let scratch_bytes = BUFFER_BYTES + file.unpacking_bytes;
     let mut files = vec![spec.file.clone(), file.data_path];
     files.dedup();
     Ok(Stored {
@@ -129,6 +130,7 @@ fn read_open(spec: &VelocitySpec, array: Array, notes: &mut Notes) -> Result<Sto
         unit,
         map_lines: Vec::new(),
         storage: Some(Storage { order, is_told, is_shaped_by_job }),
+        scratch_bytes,
     })
 }
 

@@ -2,7 +2,7 @@
 
 use super::lattice::{self, Lattice};
 use super::orientation::FirstSample;
-use super::{Stored, VelocitySpec, allocate, depth_axis, labels, line_numbers};
+use super::{BUFFER_BYTES, Stored, VelocitySpec, allocate, depth_axis, labels, line_numbers};
 use crate::frame::{WORLD_AXES, difference, length};
 use crate::headers::{self, Remap, metres_per_unit};
 use crate::{Frame, Model, Notes, limits, text_header};
@@ -13,6 +13,9 @@ use echolith_formats::{
 use echolith_grid::Grid;
 use serde::{Deserialize, Serialize};
 use std::collections::{HashMap, VecDeque};
+
+/// What fitting a grid to the traces takes for each of its columns.
+const FITTING_BYTES: usize = 160;
 
 /// The headers of a velocity's traces, in the file's order.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -161,6 +164,7 @@ fn read_open(
         unit: None,
         map_lines: text_header::map_lines(file)?,
         storage: None,
+        scratch_bytes: BUFFER_BYTES + FITTING_BYTES * shape[0] * shape[1],
     };
     if let Some(placement) = lattice.placement {
         let has_y = world_m.iter().any(|point| point[1] != 0.0);

@@ -29,6 +29,8 @@ use std::path::{Path, PathBuf};
 
 /// Far beyond any map projection, and small enough that f64 keeps micrometres.
 const MAX_COORDINATE_M: f64 = 1e9;
+/// Files are read through buffers of at most this size.
+const BUFFER_BYTES: usize = 6 << 20;
 const IN_TIME: &str = "Migration needs interval velocities in depth, so convert them; for RMS \
                        velocities set velocity.kind = \"rms\"; or, if the axis is depth after all, \
                        velocity.in_depth = true";
@@ -87,6 +89,8 @@ struct Stored {
     map_lines: Vec<String>,
     /// None for SEG-Y and SU.
     storage: Option<orientation::Storage>,
+    /// The most that reading took besides the values and the headers that are kept.
+    scratch_bytes: usize,
 }
 
 /// Reads the file as what its content shows it to be. Only a raw file needs a `shape`.
@@ -135,8 +139,16 @@ impl Model {
         if times.is_some() {
             notes.assume(describe(&velocity.grid, &frame));
         }
-        let (files, map_lines) = (stored.files, stored.map_lines);
-        Ok(Self { times, frame, files, bins, map_lines, ..Self::from_volume(velocity) })
+        let Stored { files, map_lines, scratch_bytes, .. } = stored;
+        Ok(Self {
+            times,
+            frame,
+            files,
+            bins,
+            map_lines,
+            scratch_bytes,
+            ..Self::from_volume(velocity)
+        })
     }
 
     /// The grid, frame and trace headers of a SEG-Y volume, whatever its samples are.
