@@ -1,7 +1,9 @@
 //! What reading a velocity's headers and reading shots' headers have in common.
 
 use anyhow::{Result, ensure};
-use echolith_formats::{CutShort, Field, FieldType, HEADER_BYTES, Layout, TraceHeader};
+use echolith_formats::{
+    CutShort, Field, FieldType, HEADER_BYTES, Layout, TraceHeader, apply_scalar,
+};
 use serde::{Deserialize, Serialize};
 
 pub const METRES_PER_FOOT: f64 = 0.3048;
@@ -100,4 +102,18 @@ pub fn coordinate_scalar(largest: f64) -> (i16, f64) {
     let choices = [(-100, 100.0), (-10, 10.0), (1, 1.0), (10, 0.1), (100, 0.01)];
     let fits = |&(_, factor): &(i16, f64)| largest * factor < f64::from(i32::MAX);
     choices.into_iter().find(fits).unwrap_or((10_000, 1e-4))
+}
+
+pub fn is_whole(value: f64) -> bool {
+    (value - value.round()).abs() < 1e-6
+}
+
+/// A delay for its 16-bit field, and the scalar for byte 215. Many readers ignore that scalar,
+/// so it is used only where the delay needs it.
+pub fn scaled_delay(value: f64) -> (f64, i16) {
+    let stored = |scalar: i16| apply_scalar(value, -f64::from(scalar));
+    let fits = |&scalar: &i16| stored(scalar).abs() <= f64::from(i16::MAX);
+    let exact = [0, -10, -100, -1000].into_iter().filter(fits).find(|&s| is_whole(stored(s)));
+    let scalar = exact.or([-100, -10, 0, 10, 100].into_iter().find(fits)).unwrap_or(1000);
+    (stored(scalar), scalar)
 }

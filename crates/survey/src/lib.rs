@@ -3,16 +3,20 @@
 //! Internal to echolith, with no stable interface. The `…Spec` types are sections of the job
 //! file, and messages name their keys.
 
+mod bins;
+mod coverage;
 mod frame;
 mod headers;
+mod in_memory;
 mod like;
 mod limits;
 mod lists;
 mod model;
+mod near_traces;
 mod notes;
 mod paths;
 mod regular;
-mod sample;
+mod sample_check;
 mod samples;
 mod shot_writer;
 mod shots;
@@ -26,16 +30,17 @@ mod volume_file;
 pub use frame::Frame;
 pub use headers::metres_per_unit;
 pub use like::Like;
-pub use model::Model;
+pub use model::{Model, TimeAxis};
+pub use near_traces::NearTraces;
 pub use notes::Notes;
 pub use paths::path_from;
 pub use regular::{Pattern, RegularSpec};
-pub use sample::NearTraces;
+pub use sample_check::SampleCheck;
 pub use samples::Samples;
 pub use shot_writer::ShotWriter;
-pub use shots::{Dropped, Fold, SampleCheck, ShotsSpec, StaticsChoice, Tally};
+pub use shots::{Dropped, Fold, ShotSummary, ShotsSpec, StaticsChoice, Tally};
 pub use span::Span;
-pub use survey::{ShotSummary, Survey};
+pub use survey::Survey;
 pub use trial::TrialSpec;
-pub use velocity::{StatedAxis, TimeAxis, VelocityKind, VelocitySpec, stated_axis};
+pub use velocity::{StatedAxis, VelocityKind, VelocitySpec, stated_axis};
 pub use volume_file::OffsetGathers;

@@ -1,6 +1,13 @@
 //! Sizes past which a job is refused. docs/inputs.md lists them.
 
 use anyhow::{Result, anyhow, ensure};
+use std::ops::{Range, RangeInclusive};
+
+/// Up to faster than any rock of the crust or the upper mantle.
+pub const VELOCITIES_M_S: RangeInclusive<f64> = 50.0..=10_000.0;
+pub const STEPS_M: Range<f64> = 1e-6..1e6;
+/// Far beyond any map projection, and small enough that f64 keeps micrometres.
+pub const MAX_COORDINATE_M: f64 = 1e9;
 
 /// Of a velocity model or an image: 64 GiB of values.
 const MAX_CELLS: f64 = (1_u64 << 34) as f64;

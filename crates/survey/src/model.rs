@@ -1,10 +1,10 @@
 //! The velocity model, and grids laid over it.
 
+use crate::bins::Bins;
 use crate::lists::per_axis;
-use crate::velocity::{Bins, TimeAxis};
-use crate::{Frame, Notes, Samples, Span, Survey, limits};
-use anyhow::{Context, Result, ensure};
-use echolith_grid::{Grid, Volume, cells_of};
+use crate::{Frame, Samples, limits};
+use anyhow::{Context, Result, bail, ensure};
+use echolith_grid::{Grid, Volume};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
@@ -31,7 +31,35 @@ pub struct Model {
 }
 
 impl Model {
-    /// A model made in memory, whose coordinates are the world's.
+    /// Checks a velocity in m/s that a program hands over. Its coordinates are the world's.
+    pub fn from_velocity(velocity: Volume) -> Result<Self> {
+        let Grid { origin_m, spacing_m, shape: shape @ [nx, ny, nz] } = velocity.grid;
+        limits::check_grid("the model", shape.map(|count| count as f64))?;
+        ensure!(
+            nx > 1 && ny > 0 && nz > 1 && nx * ny * nz == velocity.values.len(),
+            "the model has the shape {shape:?} and {} values; it needs one for each sample, and at \
+             least two samples in x and in depth",
+            velocity.values.len()
+        );
+        ensure!(
+            spacing_m.iter().all(|step_m| limits::STEPS_M.contains(step_m))
+                && origin_m.iter().all(|at_m| at_m.abs() < limits::MAX_COORDINATE_M)
+                && (ny > 1 || origin_m[1] == 0.0),
+            "the model's spacing is {spacing_m:?} m and its origin {origin_m:?} m; each step must lie \
+             between 1e-6 and 1e6, the origin within 1e9 of zero, and in 2-D its y at zero"
+        );
+        let is_wrong = |&value: &f32| !limits::VELOCITIES_M_S.contains(&value.into());
+        if let Some(first) = velocity.values.iter().position(is_wrong) {
+            bail!(
+                "the velocity is {} at sample {:?}, and must lie between 50 and 10000 m/s",
+                velocity.values[first],
+                [first / nz / ny, first / nz % ny, first % nz]
+            );
+        }
+        Ok(Self::from_volume(velocity))
+    }
+
+    /// As [`Self::from_velocity`], without the checks.
     pub fn from_volume(velocity: Volume) -> Self {
         let ignores_y = !velocity.grid.is_3d();
         let frame = Frame { origin_m: [0.0; 2], axes: crate::frame::WORLD_AXES, ignores_y };
@@ -61,48 +89,11 @@ impl Model {
         self.held_bytes() + size_of::<f32>() * cut_off + self.scratch_bytes
     }
 
-    /// Makes the outputs name the shots' map projection, if the velocity names none.
-    pub fn adopt_projection(&mut self, survey: &Survey) -> Result<()> {
-        if self.map_lines.is_empty() {
-            self.map_lines = survey.map_lines()?;
-        }
-        Ok(())
-    }
-
     pub fn change_velocity(&mut self, change: impl FnOnce(&mut Volume)) {
         let values = std::mem::take(&mut self.velocity.values).into_vec();
         let mut velocity = Volume { grid: self.velocity.grid, values };
         change(&mut velocity);
         self.velocity = Volume { grid: velocity.grid, values: Samples::Own(velocity.values) };
-    }
-
-    /// Repeats the samples at the edges until the model holds all of the survey's stations.
-    pub fn extend_to(&mut self, survey: &Survey, notes: &mut Notes) -> Result<()> {
-        let corners = || survey.summaries().iter().flat_map(|shot| [shot.low_m, shot.high_m]);
-        let own = self.velocity.grid;
-        let wider = covering(own, &[0, 1, 2].map(|axis| corners().map(|at| at[axis]).collect()));
-        if wider == own {
-            return Ok(());
-        }
-        limits::check_grid("the extended model", wider.shape.map(|count| count as f64))?;
-        let mut values = limits::zeros("the extended model", wider.cells())?;
-        for (value, cell) in values.iter_mut().zip(cells_of(&wider.shape.map(|count| 0..count))) {
-            *value = self.velocity.at([0, 1, 2].map(|a| wider.position_m(a, cell[a]))) as f32;
-        }
-        self.scratch_bytes = self.scratch_bytes.max(size_of_val(&self.velocity.values[..]));
-        self.velocity = Volume { grid: wider, values: Samples::Own(values) };
-        notes.warn(format!(
-            "the velocity ends short of the stations, so its edges are repeated, to span {}",
-            self.frame.describe_extent(&wider)
-        ));
-        Ok(())
-    }
-
-    /// The file's grid, widened by whole cells if some of the survey's midpoints lie beyond it.
-    pub fn imaged_grid(&self, survey: &Survey) -> Grid {
-        let [xs, ys] = survey.tally().midpoints_m;
-        let top_m = self.file_grid.origin_m[2];
-        covering(self.file_grid, &[xs, ys, Span { low: top_m, high: top_m }])
     }
 
     /// The image grid: `own`, or one of `spacing_m` that starts where it does.
@@ -126,14 +117,18 @@ impl Model {
     }
 }
 
-/// `grid`, with as many more samples at each end as it needs to reach over `spans_m`.
-fn covering(mut grid: Grid, spans_m: &[Span; 3]) -> Grid {
-    for &axis in grid.axes() {
-        let (Span { low, high }, step_m) = (spans_m[axis], grid.spacing_m[axis]);
-        let [before, after] = [grid.origin_m[axis] - low, high - grid.end_m()[axis]]
-            .map(|beyond_m| (beyond_m / step_m - 1e-6).ceil() as usize);
-        grid.origin_m[axis] -= before as f64 * step_m;
-        grid.shape[axis] += before + after;
+/// The two-way times of RMS velocities. The model's grid holds nominal depths from the datum down, so that stations and apertures are
+/// judged as in any other model. This turns them back into times.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct TimeAxis {
+    pub(crate) first_s: f64,
+    pub(crate) step_s: f64,
+}
+
+impl TimeAxis {
+    /// The model's `grid`, with its third axis in seconds.
+    pub fn of(&self, mut grid: Grid) -> Grid {
+        (grid.origin_m[2], grid.spacing_m[2]) = (self.first_s, self.step_s);
+        grid
     }
-    grid
 }

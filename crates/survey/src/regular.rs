@@ -2,10 +2,10 @@
 
 use crate::lists::{one_or_more, per_axis};
 use crate::shots::{Bounds, FREE_SURFACE, Stations};
-use crate::survey::Origin;
-use crate::{Dropped, Fold, Frame, Model, Notes, ShotSummary, Span, Survey, Tally, limits};
+
+use crate::{Dropped, Fold, Model, Notes, ShotSummary, Span, Tally, limits};
 use anyhow::{Result, bail, ensure};
-use echolith_grid::Point;
+use echolith_grid::{Point, offset_m};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -105,11 +105,9 @@ fn partition_point(mut range: Range<usize>, holds: impl Fn(usize) -> bool) -> us
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Regular {
-    pub frame: Frame,
-    pub bounds: Bounds,
+    bounds: Bounds,
     receivers: Patch,
     moving: bool,
-    pub map_lines: Vec<String>,
 }
 
 impl Regular {
@@ -144,7 +142,7 @@ impl Regular {
         let mut summary: Option<ShotSummary> = None;
         for index in [first, last, [first[0], last[1]], [last[0], first[1]], nearest] {
             let receiver_m = spread.point_m(index, &self.bounds)?;
-            offsets_m.include((receiver_m[0] - source_m[0]).hypot(receiver_m[1] - source_m[1]));
+            offsets_m.include(offset_m(source_m, receiver_m));
             let stations = Stations { source_m, receiver_m, off_line_m: [0.0; 2] };
             let one = ShotSummary::of_trace(&stations, 0.0, interval_s, samples);
             summary.get_or_insert(one).absorb(&one);
@@ -153,26 +151,20 @@ impl Regular {
     }
 }
 
-impl Survey {
-    /// Lays out shots by rule. Stations outside the model are left out.
-    pub fn regular(
+impl Regular {
+    /// Lays out the shots. Stations outside the model are left out.
+    pub fn lay_out(
         spec: &RegularSpec,
         model: &Model,
         free_surface: bool,
         notes: &mut Notes,
-    ) -> Result<Self> {
+    ) -> Result<(Self, Vec<ShotSummary>, Tally)> {
         let grid = model.velocity.grid;
         let sources = Patch::new("survey.sources", &spec.sources, grid.is_3d())?;
         let receivers = Patch::new("survey.receivers", &spec.receivers, grid.is_3d())?;
         let samples = check_sizes(spec, &sources, &receivers)?;
         let bounds = Bounds { grid, free_surface, margins_m: [0.0; 3] };
-        let regular = Regular {
-            frame: model.frame,
-            bounds,
-            receivers,
-            moving: spec.moving,
-            map_lines: model.map_lines.clone(),
-        };
+        let regular = Self { bounds, receivers, moving: spec.moving };
 
         let mut tally = Tally { fold: Fold::over(&regular.bounds), ..Tally::default() };
         let mut summaries = Vec::new();
@@ -214,7 +206,7 @@ impl Survey {
             }
         }
         count_fold(&regular, &summaries, &mut tally);
-        Ok(Self::new(summaries, tally, Origin::Regular(Box::new(regular))))
+        Ok((regular, summaries, tally))
     }
 }
 

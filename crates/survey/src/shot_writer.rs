@@ -1,11 +1,11 @@
 //! Writes modelled shots as SEG-Y.
 
-use crate::headers::{coordinate_scalar, is_in_feet};
-use crate::regular::Regular;
+use crate::headers::{coordinate_scalar, is_in_feet, scaled_delay};
+
 use crate::shots::Recorded;
-use crate::survey::Origin;
+
 use crate::{ShotSummary, Survey};
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use echolith_formats::{Field, HeaderBuffer, PendingFile, SegyDescription, SegyWriter, Sorting};
 use echolith_grid::Traces;
 use std::path::Path;
@@ -15,14 +15,25 @@ use std::path::Path;
 pub struct ShotWriter<'a> {
     survey: &'a Survey,
     writer: SegyWriter,
-    /// For a regular survey, where each shot's traces start.
+    /// For a survey without files, where each shot's traces start.
     first_traces: Vec<u64>,
 }
 
 impl Survey {
     /// Refuses shots that one SEG-Y file cannot hold, as [`ShotWriter::create`] would.
     fn check_one_sampling(&self) -> Result<()> {
-        let Origin::Recorded(recorded) = &self.origin else { return Ok(()) };
+        let Some(recorded) = self.recorded() else {
+            let sampling = |shot: &ShotSummary| (shot.samples, shot.interval_s);
+            let odd =
+                self.summaries().iter().position(|it| sampling(it) != sampling(self.summary(0)));
+            return odd.map_or(Ok(()), |shot| {
+                bail!(
+                    "{} is sampled unlike {}; model them as separate jobs",
+                    self.label(shot),
+                    self.label(0)
+                )
+            });
+        };
         let sampling = |index: usize| {
             let file = &recorded.files[index];
             let in_feet = is_in_feet(recorded.rules.length_unit, &file.layout);
@@ -48,7 +59,7 @@ impl Survey {
 
 /// Modelled shots can be made again, but recorded ones cannot.
 fn refuse_to_replace_records(path: &Path, survey: &Survey) -> Result<()> {
-    let (Origin::Recorded(recorded), Ok(target)) = (&survey.origin, path.canonicalize()) else {
+    let (Some(recorded), Ok(target)) = (survey.recorded(), path.canonicalize()) else {
         return Ok(());
     };
     for file in &recorded.files {
@@ -80,13 +91,13 @@ impl<'a> ShotWriter<'a> {
         refuse_to_replace_records(file.destination(), survey)?;
         let mut text = description.to_vec();
         let mut first_traces = Vec::new();
-        let (traces, in_feet) = match &survey.origin {
-            Origin::Recorded(recorded) => {
+        let (traces, in_feet) = match survey.recorded() {
+            Some(recorded) => {
                 text.push("Trace order and trace headers are those of the input shots".to_owned());
                 let traces = recorded.files.iter().map(|file| file.layout.traces).sum();
                 (traces, is_in_feet(recorded.rules.length_unit, &recorded.files[0].layout))
             }
-            Origin::Regular(_) => {
+            None => {
                 text.extend(
                     [
                         "Shot number at byte 9, channel at 13, offset at 37",
@@ -119,9 +130,9 @@ impl<'a> ShotWriter<'a> {
         };
         let this =
             Self { survey, writer: SegyWriter::create_in(file, &description)?, first_traces };
-        match &survey.origin {
-            Origin::Recorded(recorded) => this.copy_headers(recorded)?,
-            Origin::Regular(regular) => this.make_headers(regular)?,
+        match survey.recorded() {
+            Some(recorded) => this.copy_headers(recorded)?,
+            None => this.make_headers()?,
         }
         Ok(this)
     }
@@ -130,15 +141,15 @@ impl<'a> ShotWriter<'a> {
     pub fn put(&self, shot: usize, traces: &Traces) -> Result<()> {
         let summary = self.survey.summary(shot);
         assert_eq!((traces.count(), traces.samples), (summary.traces, summary.samples));
-        match &self.survey.origin {
-            Origin::Recorded(recorded) => {
+        match self.survey.recorded() {
+            Some(recorded) => {
                 let mut next = 0;
                 recorded.for_each_usable(summary, false, |number, _, _, _| {
                     next += 1;
                     self.writer.put_samples(number, traces.trace(next - 1))
                 })
             }
-            Origin::Regular(_) => (self.first_traces[shot]..)
+            None => (self.first_traces[shot]..)
                 .zip(traces.iter())
                 .try_for_each(|(number, values)| self.writer.put_samples(number, values)),
         }
@@ -168,17 +179,17 @@ impl<'a> ShotWriter<'a> {
         Ok(())
     }
 
-    fn make_headers(&self, regular: &Regular) -> Result<()> {
-        let grid = &regular.bounds.grid;
+    fn make_headers(&self) -> Result<()> {
+        let Survey { grid, frame, .. } = self.survey;
         let largest = |values: &[f64]| values.iter().fold(0.0, |a: f64, b| a.max(b.abs()));
-        let (scalar, factor) =
-            coordinate_scalar(largest(regular.frame.corners_m(grid).as_flattened()));
+        let (scalar, factor) = coordinate_scalar(largest(frame.corners_m(grid).as_flattened()));
         let (z_scalar, z_factor) = coordinate_scalar(largest(&[grid.origin_m[2], grid.end_m()[2]]));
-        let stored =
-            |[x, y, _]: [f64; 3]| regular.frame.to_world([x, y]).map(|value| value * factor);
+        let stored = |[x, y, _]: [f64; 3]| frame.to_world([x, y]).map(|value| value * factor);
         for (summary, &first) in self.survey.summaries().iter().zip(&self.first_traces) {
-            let source_m = summary.source_m;
-            for (channel, receiver_m) in (0..).zip(regular.receivers_m(source_m)) {
+            let (source_m, mut written) = (summary.source_m, Ok(()));
+            self.survey.for_each_trace(summary, false, |trace, _| {
+                let (channel, receiver_m) = (trace.number, trace.receiver_m);
+                let (delay, delay_scalar) = scaled_delay(trace.start_s * 1e3);
                 let ([sx, sy], [rx, ry]) = (stored(source_m), stored(receiver_m));
                 let [along_m, across_m] = [0, 1].map(|axis| receiver_m[axis] - source_m[axis]);
                 let mut header = HeaderBuffer::default();
@@ -198,9 +209,14 @@ impl<'a> ShotWriter<'a> {
                     .set(Field::SOURCE_Y, sy)
                     .set(Field::RECEIVER_X, rx)
                     .set(Field::RECEIVER_Y, ry)
+                    .set(Field::DELAY, delay)
+                    .set(Field::TIME_SCALAR, delay_scalar)
                     .set(Field::COORDINATE_UNITS, 1);
-                self.writer.put_header(first + channel, header)?;
-            }
+                if written.is_ok() {
+                    written = self.writer.put_header(first + channel, header);
+                }
+            })?;
+            written?;
         }
         Ok(())
     }

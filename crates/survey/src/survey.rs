@@ -1,78 +1,21 @@
-//! The shots of a job, recorded or laid out by rule.
+//! The shots of a job: recorded in files, laid out by rule, or held in memory.
 
 use crate::regular::Regular;
-use crate::shots::{Recorded, Stations, all_finite};
-use crate::{Tally, limits, text_header};
+use crate::shots::{self, Recorded};
+use crate::{
+    Frame, Model, Notes, RegularSpec, ShotSummary, ShotsSpec, Tally, in_memory, limits, text_header,
+};
 use anyhow::Result;
-use echolith_grid::{Gather, Point, Traces};
+use echolith_grid::{Gather, Grid, Point, Traces, all_finite};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
-/// What is known of a shot without reading it.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ShotSummary {
-    /// Its place in the whole survey, from 1, whichever shots are selected.
-    pub number: usize,
-    pub record: i64,
-    pub source_m: Point,
-    /// Corners of the box around the source and the receivers.
-    pub low_m: Point,
-    pub high_m: Point,
-    /// Usable as far as headers tell; at least one.
-    pub traces: usize,
-    pub samples: usize,
-    pub interval_s: f64,
-    /// Record time of the earliest and the latest sample.
-    pub start_s: f64,
-    pub end_s: f64,
-}
-
-impl ShotSummary {
-    pub(crate) fn of_trace(
-        stations: &Stations,
-        start_s: f64,
-        interval_s: f64,
-        samples: usize,
-    ) -> Self {
-        let &Stations { source_m, receiver_m, .. } = stations;
-        Self {
-            number: 0,
-            record: 0,
-            source_m,
-            low_m: [0, 1, 2].map(|axis| source_m[axis].min(receiver_m[axis])),
-            high_m: [0, 1, 2].map(|axis| source_m[axis].max(receiver_m[axis])),
-            traces: 1,
-            samples,
-            interval_s,
-            start_s,
-            end_s: start_s + (samples - 1) as f64 * interval_s,
-        }
-    }
-
-    /// Whether a trace with these stations can be one of this shot's.
-    pub(crate) fn holds(&self, stations: &Stations) -> bool {
-        (0..3).all(|axis| {
-            (stations.source_m[axis] - self.source_m[axis]).abs() < 0.01
-                && (self.low_m[axis]..=self.high_m[axis]).contains(&stations.receiver_m[axis])
-        })
-    }
-
-    /// Adds more traces of the same shot.
-    pub(crate) fn absorb(&mut self, more: &Self) {
-        for axis in 0..3 {
-            self.low_m[axis] = self.low_m[axis].min(more.low_m[axis]);
-            self.high_m[axis] = self.high_m[axis].max(more.high_m[axis]);
-        }
-        self.traces += more.traces;
-        self.start_s = self.start_s.min(more.start_s);
-        self.end_s = self.end_s.max(more.end_s);
-    }
-}
-
+/// Where the shots come from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Origin {
     Recorded(Box<Recorded>),
     Regular(Box<Regular>),
+    InMemory(Vec<Gather>),
 }
 
 /// What a gather's traces are to hold.
@@ -83,17 +26,82 @@ enum Content {
     Samples,
 }
 
-/// An index of shots, which count from 0. It holds no open file and no samples.
+/// One usable trace of a shot, without its samples.
+#[derive(Clone, Copy)]
+pub(crate) struct TraceGeometry {
+    /// Its number over all files or, if there are none, within its shot.
+    pub number: u64,
+    pub receiver_m: Point,
+    pub start_s: f64,
+    /// Its source, receiver and start before statics moved its stations to a datum.
+    pub recorded: ([Point; 2], f64),
+}
+
+/// An index of shots, which count from 0. It holds no open file, and no samples that files hold.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Survey {
     summaries: Vec<ShotSummary>,
     tally: Tally,
     pub(crate) origin: Origin,
+    /// The model's place in the world, its grid and its map projection, for the headers of shots
+    /// that have none of their own.
+    pub(crate) frame: Frame,
+    pub(crate) grid: Grid,
+    map_lines: Vec<String>,
 }
 
 impl Survey {
-    pub(crate) fn new(summaries: Vec<ShotSummary>, tally: Tally, origin: Origin) -> Self {
-        Self { summaries, tally, origin }
+    /// Indexes recorded shots. With `free_surface`, stations on the model's top are left out.
+    pub fn index(
+        spec: &ShotsSpec,
+        model: &Model,
+        free_surface: bool,
+        notes: &mut Notes,
+    ) -> Result<Self> {
+        let (recorded, summaries, tally) = shots::index(spec, model, free_surface, notes)?;
+        Self::new(summaries, tally, Origin::Recorded(Box::new(recorded)), model)
+    }
+
+    /// Lays out shots by rule. Stations outside the model are left out.
+    pub fn regular(
+        spec: &RegularSpec,
+        model: &Model,
+        free_surface: bool,
+        notes: &mut Notes,
+    ) -> Result<Self> {
+        let (regular, summaries, tally) = Regular::lay_out(spec, model, free_surface, notes)?;
+        Self::new(summaries, tally, Origin::Regular(Box::new(regular)), model)
+    }
+
+    /// Takes shots whose stations are in the model's frame, with y zero in 2-D. It refuses, rather
+    /// than leaves out, a station outside the model or on its `free_surface`, and samples that are
+    /// not finite.
+    pub fn from_gathers(
+        mut gathers: Vec<Gather>,
+        model: &Model,
+        free_surface: bool,
+    ) -> Result<Self> {
+        let (summaries, tally) = in_memory::index(&mut gathers, model, free_surface)?;
+        Self::new(summaries, tally, Origin::InMemory(gathers), model)
+    }
+
+    fn new(
+        summaries: Vec<ShotSummary>,
+        tally: Tally,
+        origin: Origin,
+        model: &Model,
+    ) -> Result<Self> {
+        let (frame, grid, map_lines) = (model.frame, model.velocity.grid, model.map_lines.clone());
+        let survey = Self { summaries, tally, origin, frame, grid, map_lines };
+        let size = |(_, shot): &(_, &ShotSummary)| shot.traces.saturating_mul(shot.samples);
+        if let Some((shot, largest)) = survey.summaries.iter().enumerate().max_by_key(size) {
+            limits::check_gather(
+                &survey.label(shot),
+                largest.traces as f64,
+                largest.samples as f64,
+            )?;
+        }
+        Ok(survey)
     }
 
     pub fn shot_count(&self) -> usize {
@@ -112,17 +120,24 @@ impl Survey {
         &self.tally
     }
 
-    /// Whether the shots come from files, and so have samples.
+    /// Whether the shots have samples, in files or in memory.
     pub fn is_recorded(&self) -> bool {
-        matches!(self.origin, Origin::Recorded(_))
+        !matches!(self.origin, Origin::Regular(_))
+    }
+
+    /// All that [`Self::from_gathers`] took, whichever shots are selected. Other surveys have none.
+    pub fn gathers_in_memory(&self) -> &[Gather] {
+        if let Origin::InMemory(gathers) = &self.origin { gathers } else { &[] }
+    }
+
+    /// The index of the shot files, if the shots come from files.
+    pub(crate) fn recorded(&self) -> Option<&Recorded> {
+        if let Origin::Recorded(recorded) = &self.origin { Some(recorded) } else { None }
     }
 
     /// If the gathers are the receivers': how many shots they hold.
     pub fn reciprocal_shots(&self) -> Option<usize> {
-        match &self.origin {
-            Origin::Recorded(recorded) => recorded.reciprocal_shots,
-            Origin::Regular(_) => None,
-        }
+        self.recorded()?.reciprocal_shots
     }
 
     /// Makes every shot's box reach up to `depth_m`, for stations that will be moved there.
@@ -132,16 +147,18 @@ impl Survey {
 
     /// The memory that it holds.
     pub fn held_bytes(&self) -> usize {
-        let own = match &self.origin {
-            Origin::Recorded(recorded) => recorded.held_bytes(),
-            Origin::Regular(_) => 0,
-        };
-        own + size_of_val(&self.summaries[..]) + size_of_val(&self.tally.fold.counts[..])
+        let gathers = self.gathers_in_memory().iter().map(|gather| {
+            let stations = gather.receivers_m.len() * size_of::<(Point, f64)>();
+            size_of_val(gather) + stations + size_of_val(&gather.traces.values[..])
+        });
+        self.recorded().map_or(gathers.sum(), Recorded::held_bytes)
+            + size_of_val(&self.summaries[..])
+            + size_of_val(&self.tally.fold.counts[..])
     }
 
     /// The most memory that making it and [`Self::check_samples`] take, with what it holds.
     pub fn indexing_bytes(&self) -> usize {
-        let Origin::Recorded(recorded) = &self.origin else { return self.held_bytes() };
+        let Some(recorded) = self.recorded() else { return self.held_bytes() };
         recorded.indexing_bytes(size_of_val(&self.tally.fold.counts[..]))
     }
 
@@ -153,32 +170,23 @@ impl Survey {
 
     /// The shot files, in order.
     pub fn files(&self) -> Vec<PathBuf> {
-        match &self.origin {
-            Origin::Recorded(recorded) => recorded.files.iter().map(|f| f.path.clone()).collect(),
-            Origin::Regular(_) => Vec::new(),
-        }
+        self.recorded().iter().flat_map(|it| &it.files).map(|file| file.path.clone()).collect()
     }
 
     /// What the first shot file, or else the model, says of the map projection.
     pub(crate) fn map_lines(&self) -> Result<Vec<String>> {
-        match &self.origin {
-            Origin::Recorded(recorded) => text_header::map_lines(&recorded.files[0].open()?),
-            Origin::Regular(regular) => Ok(regular.map_lines.clone()),
-        }
+        let Some(recorded) = self.recorded() else { return Ok(self.map_lines.clone()) };
+        text_header::map_lines(&recorded.files[0].open()?)
     }
 
     /// Names a shot in a message.
     pub fn label(&self, shot: usize) -> String {
         let ShotSummary { number, record, .. } = self.summaries[shot];
-        match &self.origin {
-            Origin::Recorded(recorded) => {
-                let first = recorded.name_trace(recorded.runs[number - 1].all()[0].traces().start);
-                match recorded.rules.by_receiver {
-                    true => format!("receiver {number} (from {first})"),
-                    false => format!("shot {number} (record {record}, from {first})"),
-                }
-            }
-            Origin::Regular(_) => format!("shot {number}"),
+        let Some(recorded) = self.recorded() else { return format!("shot {number}") };
+        let first = recorded.name_trace(recorded.runs[number - 1].all()[0].traces().start);
+        match recorded.rules.by_receiver {
+            true => format!("receiver {number} (from {first})"),
+            false => format!("shot {number} (record {record}, from {first})"),
         }
     }
 
@@ -208,43 +216,68 @@ impl Survey {
         let ShotSummary { source_m, interval_s, samples, .. } = *summary;
         let held = if content == Content::Nothing { 0 } else { summary.traces.div_ceil(every) };
         let mut values = limits::zeros(&self.label(shot), held * samples)?;
-        let (mut receivers_m, mut starts_s) = (Vec::new(), Vec::new());
+        let (mut receivers_m, mut starts_s, mut seen) = (Vec::new(), Vec::new(), 0);
+        self.for_each_trace(summary, content == Content::Samples, |trace, read| {
+            seen += 1;
+            let mut is_kept = (seen - 1) % every == 0;
+            if is_kept && content == Content::Samples {
+                let slot = &mut values[receivers_m.len() * samples..][..samples];
+                read(slot);
+                is_kept = all_finite(slot);
+            }
+            if is_kept {
+                receivers_m.push(trace.receiver_m);
+                starts_s.push(trace.start_s);
+            }
+        })?;
+        values.truncate(receivers_m.len() * samples);
+        let traces = Traces { samples, values };
+        Ok(Gather { source_m, receivers_m, starts_s, interval_s, traces })
+    }
+
+    /// Visits a shot's usable traces in order. Each comes with a function that copies out its samples,
+    /// if there are any and `with_samples` asks for them.
+    pub(crate) fn for_each_trace(
+        &self,
+        shot: &ShotSummary,
+        with_samples: bool,
+        mut visit: impl FnMut(TraceGeometry, &dyn Fn(&mut [f32])),
+    ) -> Result<()> {
+        let unmoved = |number: u64, receiver_m: Point, start_s: f64| {
+            let recorded = ([shot.source_m, receiver_m], start_s);
+            TraceGeometry { number, receiver_m, start_s, recorded }
+        };
         match &self.origin {
             Origin::Regular(regular) => {
-                receivers_m.extend(regular.receivers_m(source_m).step_by(every));
-                starts_s.resize(receivers_m.len(), 0.0);
+                let receivers = regular.receivers_m(shot.source_m).zip(0..);
+                receivers.for_each(|(at_m, number)| visit(unmoved(number, at_m, 0.0), &|_| ()));
+            }
+            Origin::InMemory(gathers) => {
+                let Gather { receivers_m, starts_s, traces, .. } = &gathers[shot.number - 1];
+                for (own, values) in traces.iter().enumerate() {
+                    let geometry = unmoved(own as u64, receivers_m[own], starts_s[own]);
+                    visit(geometry, &|slot| slot.copy_from_slice(values));
+                }
             }
             Origin::Recorded(recorded) => {
-                let (with_samples, mut seen) = (content == Content::Samples, 0);
                 recorded.for_each_usable(
-                    summary,
+                    shot,
                     with_samples,
-                    |_, reading, stations, trace| {
-                        seen += 1;
-                        if (seen - 1) % every != 0 {
-                            return Ok(());
+                    |number, reading, stations, trace| {
+                        let mut geometry = unmoved(number, stations.receiver_m, reading.start_s);
+                        let (statics, ([source_m, receiver_m], start_s)) =
+                            (reading.statics, &mut geometry.recorded);
+                        if statics.datums_m.is_some() {
+                            [source_m[2], receiver_m[2]] =
+                                recorded.rules.in_order(statics.recorded_m);
+                            *start_s -= statics.shift_s + statics.applied_s;
                         }
-                        if let Some(trace) = trace {
-                            let slot = &mut values[receivers_m.len() * samples..][..samples];
-                            trace.decode(slot);
-                            if !all_finite(slot) {
-                                return Ok(());
-                            }
-                        }
-                        receivers_m.push(stations.receiver_m);
-                        starts_s.push(reading.start_s);
+                        visit(geometry, &|slot| trace.iter().for_each(|trace| trace.decode(slot)));
                         Ok(())
                     },
                 )?;
             }
         }
-        values.truncate(receivers_m.len() * samples);
-        Ok(Gather {
-            source_m,
-            receivers_m,
-            starts_s,
-            interval_s,
-            traces: Traces { samples, values },
-        })
+        Ok(())
     }
 }

@@ -1,8 +1,9 @@
 //! Writes an image or a velocity as SEG-Y that overlays the velocity file.
 
-use crate::headers::{coordinate_scalar, metres_per_unit};
+use crate::bins::Bins;
+use crate::headers::{coordinate_scalar, is_whole, metres_per_unit, scaled_delay};
 use crate::span::tidy;
-use crate::velocity::{Bins, FIRST_TIME, depth_axis_line};
+use crate::velocity::{FIRST_TIME, depth_axis_line};
 use crate::{Model, Span};
 use anyhow::Result;
 use echolith_formats::{
@@ -320,18 +321,4 @@ fn carried_numbers(
             (first[i].round() + x as f64 * by_x[i].round() + y as f64 * by_y[i].round()) as i32
         })
     })
-}
-
-fn is_whole(value: f64) -> bool {
-    (value - value.round()).abs() < 1e-6
-}
-
-/// A delay for its 16-bit field, and the scalar for byte 215. Many readers ignore that scalar,
-/// so it is used only where the delay needs it.
-fn scaled_delay(value: f64) -> (f64, i16) {
-    let stored = |scalar: i16| apply_scalar(value, -f64::from(scalar));
-    let fits = |&scalar: &i16| stored(scalar).abs() <= f64::from(i16::MAX);
-    let exact = [0, -10, -100, -1000].into_iter().filter(fits).find(|&s| is_whole(stored(s)));
-    let scalar = exact.or([-100, -10, 0, 10, 100].into_iter().find(fits)).unwrap_or(1000);
-    (stored(scalar), scalar)
 }

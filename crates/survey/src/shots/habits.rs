@@ -1,19 +1,10 @@
-//! Readings of the headers that no single trace can decide, but the whole survey does.
+//! Finds the [`Habits`](super::rules::Habits) of whoever wrote the headers.
 
 use super::index::{self, Index, Recorded, ShotFile};
-use super::rules::{PRESSURE_ID, Rules, VERTICAL_IDS};
+use super::reading::{PRESSURE_ID, VERTICAL_IDS};
+use super::rules::Rules;
 use super::{reciprocity, repeats};
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Habits {
-    /// Vertical components are used, since no other sensor shares their places.
-    pub uses_vertical: bool,
-    /// Some sources' elevations are not minus their depths, so in the others that is chance. fdelmodc
-    /// writes the one depth in both fields throughout.
-    pub has_true_elevations: bool,
-}
 
 /// Scans under the usual habits, and again if the headers show others.
 pub(super) fn scan(rules: &Rules, files: &[ShotFile], reciprocity: Option<bool>) -> Result<Index> {

@@ -4,11 +4,10 @@
 //! a sorted survey costs one run a shot. A run may hold dropped traces: the rules that dropped
 //! them in the scan drop them again on reading.
 
-use super::habits::Habits;
 use super::reading::Reading;
-use super::rules::{Dropped, Rules, Stations};
-use super::{Fold, Tally};
-use crate::{ShotSummary, limits};
+use super::rules::{Dropped, Habits, Rules, Stations};
+use super::{Fold, ShotSummary, Tally};
+use crate::limits;
 use anyhow::{Context, Result, ensure};
 use echolith_formats::{Layout, Trace, TraceFile, TraceHeader};
 use echolith_grid::Point;

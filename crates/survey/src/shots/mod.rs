@@ -10,22 +10,23 @@ mod reciprocity;
 mod repeats;
 mod report;
 mod rules;
-mod samples;
+mod sample_labels;
 mod statics;
+mod summary;
 mod tally;
 
 pub(crate) use index::Recorded;
+pub(crate) use repeats::check_repeats;
 pub(crate) use report::FREE_SURFACE;
 pub use rules::Dropped;
 pub(crate) use rules::{Bounds, Stations};
-pub use samples::SampleCheck;
-pub(crate) use samples::all_finite;
+pub(crate) use sample_labels::check_sample_labels;
 pub use statics::StaticsChoice;
+pub use summary::ShotSummary;
 pub use tally::{Fold, Tally};
 
 use crate::headers::{self, LengthUnit, Remap};
-use crate::survey::Origin;
-use crate::{Model, Notes, ShotSummary, Survey, limits};
+use crate::{Model, Notes, limits};
 use anyhow::{Result, ensure};
 use echolith_formats::{ReadOptions, SampleFormat, TraceFile};
 use index::{Index, ShotFile};
@@ -119,40 +120,29 @@ impl ShotsSpec {
     }
 }
 
-impl Survey {
-    /// Indexes recorded shots. With `free_surface`, stations on the model's top are left out.
-    pub fn index(
-        spec: &ShotsSpec,
-        model: &Model,
-        free_surface: bool,
-        notes: &mut Notes,
-    ) -> Result<Self> {
-        let mut rules = Rules::new(spec, model, free_surface)?;
-        let files = open_all(spec, &files::find(spec, model, notes)?, notes)?;
-        let Index { runs, summaries, tally, reciprocal_shots, habits } =
-            scan_or_recall(spec, &rules, &files, notes)?;
-        (rules.by_receiver, rules.habits) = (reciprocal_shots.is_some(), habits);
-        let recorded = Recorded { rules, files, runs, reciprocal_shots };
-        report::explain(spec, &recorded, &tally, notes)?;
-        tally.statics.explain(spec, notes)?;
-        if let Some(shots) = reciprocal_shots {
-            notes.assume(format!(
-                "by reciprocity, the {shots} shots are computed as the gathers of their {} \
-                 receivers (shots.reciprocity)",
-                summaries.len()
-            ));
-        }
-        let survey = Self::new(summaries, tally, Origin::Recorded(Box::new(recorded)));
-        let size = |shot: usize| {
-            let ShotSummary { traces, samples, .. } = *survey.summary(shot);
-            traces.saturating_mul(samples)
-        };
-        if let Some(shot) = (0..survey.shot_count()).max_by_key(|&shot| size(shot)) {
-            let ShotSummary { traces, samples, .. } = *survey.summary(shot);
-            limits::check_gather(&survey.label(shot), traces as f64, samples as f64)?;
-        }
-        Ok(survey)
+/// Indexes the shot files. With `free_surface`, stations on the model's top are left out.
+pub(crate) fn index(
+    spec: &ShotsSpec,
+    model: &Model,
+    free_surface: bool,
+    notes: &mut Notes,
+) -> Result<(Recorded, Vec<ShotSummary>, Tally)> {
+    let mut rules = Rules::new(spec, model, free_surface)?;
+    let files = open_all(spec, &files::find(spec, model, notes)?, notes)?;
+    let Index { runs, summaries, tally, reciprocal_shots, habits } =
+        scan_or_recall(spec, &rules, &files, notes)?;
+    (rules.by_receiver, rules.habits) = (reciprocal_shots.is_some(), habits);
+    let recorded = Recorded { rules, files, runs, reciprocal_shots };
+    report::explain(spec, &recorded, &tally, notes)?;
+    tally.statics.explain(spec, notes)?;
+    if let Some(shots) = reciprocal_shots {
+        notes.assume(format!(
+            "by reciprocity, the {shots} shots are computed as the gathers of their {} \
+             receivers (shots.reciprocity)",
+            summaries.len()
+        ));
     }
+    Ok((recorded, summaries, tally))
 }
 
 fn scan_or_recall(

@@ -1,11 +1,20 @@
-//! From the fields of one trace header to places and times.
+//! From one trace header to two stations in the model, or to the reason for leaving it out.
 
-use super::rules::{Rules, plain_id};
+use super::rules::{Dropped, Rules, Stations, plain_id};
 use super::statics::{StaticFields, Statics};
 use crate::frame::{difference, length};
 use crate::headers::{self, metres_per_unit};
+use anyhow::{Result, ensure};
 use echolith_formats::{Field, Layout, TraceHeader, is_standard_scalar};
 use echolith_grid::Point;
+
+/// Unknown, seismic data, and pressure sensor.
+const LIVE_IDS: [i16; 3] = [0, 1, PRESSURE_ID];
+pub(super) const PRESSURE_ID: i16 = 11;
+/// The vertical component of a multicomponent sensor, as recorded and as rotated.
+pub(super) const VERTICAL_IDS: [i16; 2] = [12, 15];
+/// A station at (0, 0) whose partner is further off than this has no coordinates.
+const LONGEST_OFFSET_M: f64 = 100_000.0;
 
 /// What a header says, in metres and seconds.
 pub(crate) struct Reading {
@@ -110,5 +119,63 @@ impl Rules {
             has_depth,
             has_datum_alone,
         }
+    }
+
+    /// Refuses a live trace whose header casts doubt on the whole file.
+    pub fn refuse_doubts(
+        &self,
+        header: TraceHeader,
+        reading: &Reading,
+        layout: &Layout,
+    ) -> Result<()> {
+        if self.length_unit.is_none() {
+            headers::refuse_angles(header, "shots")?;
+        }
+        let trace_us = header.get(Field::INTERVAL);
+        ensure!(
+            self.has_interval || !layout.contradicts_interval(trace_us),
+            "its sample interval is {trace_us} microseconds, but the file's is {}; set \
+             shots.interval_s to the true one",
+            layout.interval_us()
+        );
+        headers::weight(header, layout, self.fields.weight, "shots")?;
+        ensure!(
+            reading.start_s.abs() < 1e6,
+            "its delay is {} s; see shots.bytes.delay",
+            reading.start_s
+        );
+        Ok(())
+    }
+
+    pub fn place(&self, reading: &Reading) -> Result<Stations, Dropped> {
+        let vertical: &[i16] = if self.habits.uses_vertical { &VERTICAL_IDS } else { &[] };
+        if ![&LIVE_IDS, vertical, &self.keep_ids].iter().any(|ids| ids.contains(&reading.trace_id))
+        {
+            return Err(Dropped::TraceId);
+        }
+        let offset_m = reading.offset_m();
+        let is_at_zero = reading.world_m.map(|[x, y, _]| [x, y] == [0.0; 2]);
+        let is_finite = reading.world_m.as_flattened().iter().all(|value| value.is_finite());
+        if !is_finite || (is_at_zero.contains(&true) && offset_m > LONGEST_OFFSET_M) {
+            return Err(Dropped::NoCoordinates);
+        }
+        let admit = |station: usize, outside: Dropped| {
+            let [east, north, z] = reading.world_m[station];
+            let [x, y] = self.frame.to_model([east, north]);
+            let is_near = self.max_off_line_m.is_none_or(|limit| y.abs() <= limit);
+            let reason = if is_at_zero == [true; 2] { Dropped::NoCoordinates } else { outside };
+            self.bounds.admit([x, y, z]).filter(|_| is_near).map(|point| (point, y)).ok_or(reason)
+        };
+        let (source_m, source_y) = admit(0, Dropped::SourceOutside)?;
+        let (receiver_m, receiver_y) = admit(1, Dropped::ReceiverOutside)?;
+        if self.bounds.is_on_free_surface(source_m[2].min(receiver_m[2])) {
+            return Err(Dropped::OnFreeSurface);
+        }
+        if self.offset_m.is_some_and(|[near, far]| offset_m < near - 1e-6 || offset_m > far + 1e-6)
+        {
+            return Err(Dropped::Offset);
+        }
+        let [source_m, receiver_m] = self.in_order([source_m, receiver_m]);
+        Ok(Stations { source_m, receiver_m, off_line_m: [source_y, receiver_y] })
     }
 }

@@ -2,8 +2,9 @@
 //!
 //! The index keeps nothing by the trace, so headers are read again, a source position at a time.
 
+use super::ShotSummary;
 use super::index::{Recorded, in_millimetres};
-use crate::{Notes, ShotSummary};
+use crate::Notes;
 use anyhow::{Result, bail};
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -98,7 +99,7 @@ pub(super) fn shares_receivers(recorded: &Recorded, summaries: &[ShotSummary]) -
     Ok(shares)
 }
 
-pub(super) fn check(
+pub(crate) fn check_repeats(
     recorded: &Recorded,
     summaries: &[ShotSummary],
     notes: &mut Notes,

@@ -48,6 +48,22 @@ pub struct Tally {
 }
 
 impl Tally {
+    /// Adds the geometry of a trace that is kept. The fold is counted apart.
+    pub(crate) fn add_usable(&mut self, stations: &Stations, offset_m: f64, start_s: f64) {
+        let &Stations { source_m, receiver_m, off_line_m } = stations;
+        self.usable += 1;
+        self.offset_m.include(offset_m);
+        self.start_s.include(start_s);
+        self.source_depth_m.include(source_m[2]);
+        self.receiver_depth_m.include(receiver_m[2]);
+        for axis in 0..2 {
+            self.receivers_m[axis].include(receiver_m[axis]);
+            self.midpoints_m[axis].include(source_m[axis].midpoint(receiver_m[axis]));
+        }
+        self.off_line_m.merge(Span::from_iter(off_line_m));
+        self.along_m.merge(Span::from_iter([source_m[0], receiver_m[0]]));
+    }
+
     pub(crate) fn add(
         &mut self,
         trace: u64,
@@ -56,23 +72,12 @@ impl Tally {
     ) {
         match placed {
             Ok(stations) => {
-                self.usable += 1;
+                self.add_usable(stations, reading.offset_m(), reading.start_s);
                 self.usable_ids.insert(reading.trace_id);
-                (0..2).for_each(|axis| self.receivers_m[axis].include(stations.receiver_m[axis]));
-                self.offset_m.include(reading.offset_m());
-                self.source_depth_m.include(stations.source_m[2]);
-                self.receiver_depth_m.include(stations.receiver_m[2]);
                 self.statics.add(&reading.statics);
-                for (axis, span) in self.midpoints_m.iter_mut().enumerate() {
-                    span.include(stations.source_m[axis].midpoint(stations.receiver_m[axis]));
-                }
-                self.start_s.include(reading.start_s);
                 for (count, [x, y, _]) in self.at_zero.iter_mut().zip(reading.world_m) {
                     *count += u64::from([x, y] == [0.0; 2]);
                 }
-                stations.off_line_m.into_iter().for_each(|y| self.off_line_m.include(y));
-                self.along_m.include(stations.source_m[0]);
-                self.along_m.include(stations.receiver_m[0]);
             }
             Err(reason) => self.dropped.entry(*reason).or_insert((0, trace)).0 += 1,
         }

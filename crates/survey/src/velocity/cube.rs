@@ -3,87 +3,29 @@
 use super::lattice::{self, Lattice};
 use super::orientation::FirstSample;
 use super::{BUFFER_BYTES, Stored, VelocitySpec, allocate, depth_axis, labels, line_numbers};
+use crate::bins::{Bin, Bins};
 use crate::frame::{WORLD_AXES, difference, length};
 use crate::headers::{self, Remap, metres_per_unit};
-use crate::{Frame, Model, Notes, limits, text_header};
+use crate::{Notes, limits, text_header};
 use anyhow::{Context, Result, bail, ensure};
 use echolith_formats::{
     Field, FieldType, ReadOptions, TraceFile, apply_scalar, is_standard_scalar,
 };
-use echolith_grid::Grid;
-use serde::{Deserialize, Serialize};
-use std::collections::{HashMap, VecDeque};
+use echolith_grid::is_live;
+use std::collections::VecDeque;
 
 /// What fitting a grid to the traces takes for each of its columns.
 const FITTING_BYTES: usize = 160;
 
-/// The headers of a velocity's traces, in the file's order.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Bins {
-    pub traces: Vec<Bin>,
-    /// False where the traces have no coordinates, or the job file moved them.
-    pub has_coordinates: bool,
-    pub in_feet: bool,
-    pub y_is_slowest: bool,
-    /// The change in inline and crossline over one cell in x, and over one in y.
-    pub line_strides: [[f64; 2]; 2],
-}
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Bin {
-    pub cell: [u32; 2],
-    /// Inline and crossline.
-    pub lines: [i32; 2],
-    /// In the file's unit of length.
-    pub world: [f64; 2],
-    pub scalar: i16,
-}
-
-impl Bins {
-    /// Gives up the file's coordinates if the job file has put the model elsewhere.
-    pub(super) fn placed(mut self, grid: &Grid, frame: &Frame) -> Self {
-        let unit_m = metres_per_unit(self.in_feet);
-        self.has_coordinates &= self.traces.iter().all(|bin| {
-            let at = frame.to_model(bin.world.map(|part| part * unit_m));
-            let cells_away = |axis: usize| {
-                (at[axis] - grid.position_m(axis, bin.cell[axis] as usize)) / grid.spacing_m[axis]
-            };
-            match grid.is_3d() {
-                true => length([cells_away(0), cells_away(1)]) <= 0.75,
-                false => cells_away(0).abs() <= 2.0,
-            }
-        });
-        self
-    }
-
-    /// Whether these, of another file, agree with the model's cells as far as both say where they are.
-    pub(super) fn lie_on(self, model: &Model) -> bool {
-        let grid = &model.file_grid;
-        let Some(own) = &model.bins else {
-            return !self.has_coordinates || self.placed(grid, &model.frame).has_coordinates;
-        };
-        let place_m =
-            |bins: &Self, bin: &Bin| bin.world.map(|it| it * metres_per_unit(bins.in_feet));
-        let places_m: HashMap<_, _> =
-            own.traces.iter().map(|bin| (bin.cell, place_m(own, bin))).collect();
-        let is_near = |bin: &Bin| {
-            let apart_m = |&own_m| length(difference(own_m, place_m(&self, bin)));
-            places_m.get(&bin.cell).map_or(0.0, apart_m)
-                <= 0.5 * grid.spacing_m[0].min(grid.spacing_m[1])
-        };
-        let is_unplaced = own.traces.iter().all(|bin| bin.world == own.traces[0].world);
-        !self.has_coordinates
-            || is_unplaced
-            || self.traces.iter().all(is_near)
-            || (!own.has_coordinates && self.placed(grid, &model.frame).has_coordinates)
-    }
-}
-
-/// What a file is read for. Only a velocity has its holes filled, and its values doubted.
+/// What a file is read for. Only a velocity has its values judged.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     Velocity,
+    /// Another property of the medium. As in a velocity, holes are filled, but zero is a value.
+    Parameter,
+    /// A mask, whose holes are zero.
     Overlay,
+    /// The headers alone.
     Geometry,
 }
 
@@ -136,7 +78,7 @@ fn read_open(
     let shape = [lattice.shape[0], lattice.shape[1], layout.samples];
     let weight = headers::remap("velocity.bytes.weight", spec.bytes.weight, Field::WEIGHT)?;
     let weight = weight.filter(|_| role != Role::Geometry);
-    let mut values = read_values(file, &lattice, weight, role == Role::Velocity, notes)?;
+    let mut values = read_values(file, &lattice, weight, role, notes)?;
     if spec.first_sample == Some(FirstSample::Bottom) {
         values.chunks_mut(layout.samples).for_each(<[f32]>::reverse);
     }
@@ -288,12 +230,12 @@ fn exact_scalar(world: [f64; 2], scalar: f64) -> i16 {
     }
 }
 
-/// Reads each trace into its cell, and if it `fills_holes` gives each empty cell the trace nearest to it.
+/// Reads each trace into its cell, and fills the holes of a medium from the nearest traces.
 fn read_values(
     file: &TraceFile,
     lattice: &Lattice,
     weight: Option<Field>,
-    fills_holes: bool,
+    role: Role,
     notes: &mut Notes,
 ) -> Result<Vec<f32>> {
     let (layout, [nx, ny]) = (file.layout(), lattice.shape);
@@ -318,21 +260,22 @@ fn read_values(
         trace.with_gain(headers::weight(header, layout, weight, "velocity")?).decode(column);
         // Exporters pad a ragged edge to a rectangle with dead or empty traces.
         let is_dead = [2.0, 3.0].contains(&header.get(Field::TRACE_ID));
-        if !is_dead && column.iter().any(|&value| value != 0.0) {
+        if !is_dead && (role == Role::Parameter || is_live(column)) {
             is_filled[cell] = true;
             filled.push_back(cell);
         }
         Ok(())
     })?;
-    if !fills_holes {
+    if !matches!(role, Role::Velocity | Role::Parameter) {
         return Ok(values);
     }
     ensure!(!filled.is_empty(), "all its traces are zero or marked as dead (byte 29)");
     if filled.len() < nx * ny {
         notes.warn(format!(
-            "{} of the velocity's {} positions have no trace, or a dead or empty one; each takes \
+            "{} of {} {} positions have no trace, or a dead or empty one; each takes \
              the nearest live trace",
             nx * ny - filled.len(),
+            if role == Role::Velocity { "the velocity's" } else { "its" },
             nx * ny
         ));
     }

@@ -27,7 +27,7 @@ pub fn check(spec: &VelocitySpec, file: &TraceFile, role: Role) -> Result<()> {
         "its samples are labelled IBM but look like IEEE floats; set velocity.sample_format = \
          \"ieee\", or \"ibm\" if the label is right"
     );
-    if role == Role::Overlay {
+    if role != Role::Velocity {
         return Ok(());
     }
     ensure!(

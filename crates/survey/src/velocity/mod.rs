@@ -8,14 +8,15 @@ mod labels;
 mod lattice;
 mod line_numbers;
 mod orientation;
+mod parameter;
 mod range;
 mod times;
 
-pub(crate) use cube::Bins;
 pub(crate) use depth_axis::{FIRST_TIME, depth_axis_line, states_axis};
 pub use depth_axis::{StatedAxis, stated_axis};
-pub use times::{TimeAxis, VelocityKind};
+pub use times::VelocityKind;
 
+use crate::bins::Bins;
 use crate::frame::{self, Frame};
 use crate::headers::{LengthUnit, Remap};
 use crate::lists::per_axis;
@@ -25,10 +26,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use echolith_formats::{ByteOrder, FileKind, OtherKind, SampleFormat};
 use echolith_grid::{Grid, Volume};
 use serde::Deserialize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-/// Far beyond any map projection, and small enough that f64 keeps micrometres.
-const MAX_COORDINATE_M: f64 = 1e9;
 /// Files are read through buffers of at most this size.
 const BUFFER_BYTES: usize = 6 << 20;
 const IN_TIME: &str = "Migration needs interval velocities in depth, so convert them; for RMS \
@@ -133,8 +132,8 @@ impl Model {
         let (grid, frame) = finish().with_context(|| path.display().to_string())?;
         let bins = stored.bins.map(|bins| bins.placed(&grid, &frame));
         let mut velocity = Volume { grid, values: stored.values };
-        let times =
-            (spec.kind == VelocityKind::Rms).then(|| TimeAxis::take(&mut velocity, spec, notes));
+        let times = (spec.kind == VelocityKind::Rms)
+            .then(|| times::take_time_axis(&mut velocity, spec, notes));
         let times = times.transpose().with_context(|| path.display().to_string())?;
         if times.is_some() {
             notes.assume(describe(&velocity.grid, &frame));
@@ -160,41 +159,6 @@ impl Model {
         let bins = stored.bins.map(|bins| bins.placed(&grid, &frame));
         let empty = Self::from_volume(Volume { grid, values: Vec::new() });
         Ok(Self { frame, files: stored.files, bins, map_lines: stored.map_lines, ..empty })
-    }
-
-    /// Reads a value for each of the velocity's samples, from a file that is laid out as `spec`'s is.
-    pub fn load_overlay(&self, spec: &VelocitySpec, path: &Path) -> Result<Vec<f32>> {
-        let grid @ Grid { shape: [nx, ny, nz], .. } = self.file_grid;
-        let own: Vec<_> = grid.axes().iter().map(|&axis| grid.shape[axis]).collect();
-        let spacing = Some(grid.axes().iter().map(|&axis| grid.spacing_m[axis]).collect());
-        let spec = &VelocitySpec {
-            file: path.into(),
-            spacing,
-            sample_format: None,
-            byte_order: None,
-            array: None,
-            unit: None,
-            in_depth: true,
-            ..spec.clone()
-        };
-        let shape = spec.shape.as_ref().unwrap_or(&own);
-        let Stored { values, shape, bins, .. } =
-            read(spec, Some(shape), cube::Role::Overlay, &mut Notes::default())?;
-        ensure!(
-            shape[..2] == [nx, ny] && shape[2] >= nz,
-            "{}: has the shape {shape:?}, and the velocity has {:?}",
-            path.display(),
-            grid.shape
-        );
-        ensure!(
-            bins.is_none_or(|bins| bins.lie_on(self)),
-            "{}: its traces have other coordinates than the velocity's, or another order; give it \
-             the velocity's trace headers",
-            path.display()
-        );
-        // The velocity may have been extended, or cut short by a trial.
-        let overlay = Volume { grid: Grid { shape, ..grid }, values };
-        Ok(Volume::from_fn(self.velocity.grid, |at_m| overlay.at(at_m) as f32).values)
     }
 }
 
@@ -235,7 +199,7 @@ fn place(spec: &VelocitySpec, stored: &Stored) -> Result<(Grid, Frame)> {
             format!("does not give its step in {name}; set velocity.spacing = {example} in metres")
         })?;
         ensure!(
-            (1e-6..1e6).contains(&step),
+            limits::STEPS_M.contains(&step),
             "the step in {name} is {step} m, and must lie between 1e-6 and 1e6; see velocity.spacing"
         );
         spacing_m[axis] = step;
@@ -258,7 +222,7 @@ fn place(spec: &VelocitySpec, stored: &Stored) -> Result<(Grid, Frame)> {
     let corner = [0, 1, 2].map(|axis| origin[axis].or(stored.corner_m[axis]));
     let [east, north, top] = corner.map(|value| value.unwrap_or(0.0));
     ensure!(
-        [east, north, top, first_x].iter().all(|value| value.abs() < MAX_COORDINATE_M),
+        [east, north, top, first_x].iter().all(|value| value.abs() < limits::MAX_COORDINATE_M),
         "the first sample lies at ({east}, {north}, {top}) m; see velocity.origin"
     );
     let [x, y] = if is_rotated { [first_x, 0.0] } else { [east, if is_3d { north } else { 0.0 }] };

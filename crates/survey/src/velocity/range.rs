@@ -2,15 +2,14 @@
 
 use super::VelocitySpec;
 use crate::headers::METRES_PER_FOOT;
+use crate::limits::VELOCITIES_M_S;
 use crate::span::tidy;
 use crate::{Notes, Span};
 use anyhow::{Result, bail};
 use echolith_grid::Grid;
 use serde::Deserialize;
 
-const SLOWEST_M_PER_S: f64 = 50.0;
-/// Faster than any rock of the crust or the upper mantle.
-const FASTEST_M_PER_S: f64 = 10_000.0;
+const FASTEST_M_PER_S: f64 = *VELOCITIES_M_S.end();
 /// Water is 4,850 ft/s or more, and hardly any model in m/s is that fast throughout.
 const WATER_FT_PER_S: f64 = 4700.0;
 
@@ -79,7 +78,7 @@ impl Unit {
 }
 
 fn is_credible(Span { low, high }: Span) -> bool {
-    low >= SLOWEST_M_PER_S && high <= FASTEST_M_PER_S
+    low >= *VELOCITIES_M_S.start() && high <= FASTEST_M_PER_S
 }
 
 /// Exporters write zero, a negative number or NaN above the ground. If every column that has any

@@ -1,12 +1,12 @@
 //! RMS velocities, whose last axis is two-way time.
 
 use super::VelocitySpec;
-use crate::Notes;
 use crate::span::tidy;
+use crate::{Notes, TimeAxis};
 use anyhow::{Result, bail, ensure};
 use echolith_formats::Axis;
-use echolith_grid::{Grid, Volume};
-use serde::{Deserialize, Serialize};
+use echolith_grid::Volume;
+use serde::Deserialize;
 
 /// Longer than any reflection record, and far shorter than one given in milliseconds.
 const LONGEST_S: f64 = 100.0;
@@ -19,49 +19,32 @@ pub enum VelocityKind {
     Rms,
 }
 
-/// The model's grid holds nominal depths from the datum down, so that stations and apertures are
-/// judged as in any other model. This turns them back into times.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct TimeAxis {
-    first_s: f64,
-    step_s: f64,
-}
-
-impl TimeAxis {
-    /// Takes the times out of `velocity`, and leaves nominal depths.
-    pub(super) fn take(
-        velocity: &mut Volume,
-        spec: &VelocitySpec,
-        notes: &mut Notes,
-    ) -> Result<Self> {
-        let Volume { grid, values } = velocity;
-        let (first_s, step_s, last_s) = (grid.origin_m[2], grid.spacing_m[2], grid.end_m()[2]);
-        ensure!(
-            last_s > 0.0 && last_s.max(-first_s) < LONGEST_S,
-            "its times would run from {} to {} s; with velocity.kind = \"rms\", the last numbers of \
+/// Takes the times out of `velocity`, and leaves nominal depths.
+pub(super) fn take_time_axis(
+    velocity: &mut Volume,
+    spec: &VelocitySpec,
+    notes: &mut Notes,
+) -> Result<TimeAxis> {
+    let Volume { grid, values } = velocity;
+    let (first_s, step_s, last_s) = (grid.origin_m[2], grid.spacing_m[2], grid.end_m()[2]);
+    ensure!(
+        last_s > 0.0 && last_s.max(-first_s) < LONGEST_S,
+        "its times would run from {} to {} s; with velocity.kind = \"rms\", the last numbers of \
              velocity.spacing and velocity.origin are in seconds",
-            tidy(first_s),
-            tidy(last_s),
-        );
-        let datum_m = spec.datum_m.unwrap_or(0.0);
-        ensure!(datum_m.abs() < 1e5, "velocity.datum_m is {datum_m}, which is no depth on earth");
-        let mean_m_s =
-            values.iter().map(|&value| f64::from(value)).sum::<f64>() / values.len() as f64;
-        (grid.origin_m[2], grid.spacing_m[2]) = (datum_m, step_s * mean_m_s / 2.0);
-        notes.assume(format!(
-            "the velocities are RMS, at two-way times from {first_s} to {} s in steps of {step_s} s; \
+        tidy(first_s),
+        tidy(last_s),
+    );
+    let datum_m = spec.datum_m.unwrap_or(0.0);
+    ensure!(datum_m.abs() < 1e5, "velocity.datum_m is {datum_m}, which is no depth on earth");
+    let mean_m_s = values.iter().map(|&value| f64::from(value)).sum::<f64>() / values.len() as f64;
+    (grid.origin_m[2], grid.spacing_m[2]) = (datum_m, step_s * mean_m_s / 2.0);
+    notes.assume(format!(
+        "the velocities are RMS, at two-way times from {first_s} to {} s in steps of {step_s} s; \
              time zero is at a depth of {datum_m} m (velocity.datum_m), and the model's depths are \
              nominal",
-            tidy(last_s),
-        ));
-        Ok(Self { first_s, step_s })
-    }
-
-    /// The model's `grid`, with its third axis in seconds.
-    pub fn of(&self, mut grid: Grid) -> Grid {
-        (grid.origin_m[2], grid.spacing_m[2]) = (self.first_s, self.step_s);
-        grid
-    }
+        tidy(last_s),
+    ));
+    Ok(TimeAxis { first_s, step_s })
 }
 
 pub(super) fn unit_s(axis: &Axis) -> Result<f64> {

@@ -5,10 +5,12 @@ mod files;
 #[path = "../../../formats/tests/formats/fixture.rs"]
 mod fixture;
 mod headers;
+mod in_memory;
 mod indexing;
 mod labels;
 mod modelling;
 mod orientation;
+mod parameters;
 mod properties;
 mod velocities;
 

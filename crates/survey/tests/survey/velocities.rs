@@ -2,7 +2,7 @@
 
 use crate::{Folder, assert_refused, plain_line};
 
-fn raw(values: impl IntoIterator<Item = f32>) -> Vec<u8> {
+pub fn raw(values: impl IntoIterator<Item = f32>) -> Vec<u8> {
     values.into_iter().flat_map(f32::to_le_bytes).collect()
 }
 
