@@ -1,7 +1,7 @@
 //! Reads parts of a compressed file, decoding only the blocks that hold them.
 
 use crate::record::{Fields, MOST_RESTORED_BYTES, Mark, RecordReader, has_magic};
-use crate::slab::{MOST_SAMPLES, Storage};
+use crate::slab::{MOST_SAMPLES, Storage, sum_header_changes};
 use crate::{BYTES, SLAB};
 use anyhow::{Context, Result, bail, ensure};
 use echolith_codec::Stream;
@@ -130,13 +130,9 @@ impl Archive {
         let record = self.reader.read_at(place.mark)?;
         let mut fields = Fields(record.get(1..).unwrap_or_default());
         Storage::read(&mut fields)?;
-        let mut bytes = fields.inflated(MOST_BYTES)?;
+        let bytes = fields.inflated(MOST_BYTES)?;
         ensure!(bytes.len() == place.traces() * place.storage.header_bytes, "is damaged");
-        for changes in bytes.chunks_mut(place.traces()) {
-            (1..changes.len())
-                .for_each(|at| changes[at] = changes[at].wrapping_add(changes[at - 1]));
-        }
-        Ok(bytes)
+        Ok(sum_header_changes(bytes, place.traces()))
     }
 
     /// Fills each of `wanted`, which are in order of their traces, from `first_sample` on.

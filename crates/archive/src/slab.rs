@@ -36,13 +36,9 @@ impl Storage {
         planes * across * (self.header_bytes + length * self.format.bytes())
     }
 
-    fn is_integer(self) -> bool {
-        !matches!(self.format, SampleFormat::Ibm | SampleFormat::F32 | SampleFormat::F64)
-    }
-
     /// False for NaN, for what no f32 holds, and for integers that even an f64 rounds.
     pub fn can_code(self, value: f64) -> bool {
-        value.abs() <= if self.is_integer() { 9e15 } else { f64::from(f32::MAX) }
+        value.abs() <= if self.format.is_integer() { 9e15 } else { f64::from(f32::MAX) }
     }
 
     pub fn write(self, values: &[f32], samples: &mut [u8]) {
@@ -165,7 +161,7 @@ impl Slab {
         kept: &mut [bool],
     ) -> Result<Option<Vec<u8>>> {
         let (mut contract, each, total) = match allowance {
-            Allowance::Each(bound) if self.storage.is_integer() => {
+            Allowance::Each(bound) if self.storage.format.is_integer() => {
                 // Rounding to an integer takes back anything short of a half.
                 (Contract::MaxError(bound.floor() + 0.499), bound, f64::INFINITY)
             }
@@ -258,6 +254,14 @@ impl Slab {
     }
 }
 
+/// Undoes [`Slab::header_changes`]. The headers stay ordered by byte position, then trace.
+pub fn sum_header_changes(mut bytes: Vec<u8>, traces: usize) -> Vec<u8> {
+    for changes in bytes.chunks_mut(traces) {
+        (1..changes.len()).for_each(|at| changes[at] = changes[at].wrapping_add(changes[at - 1]));
+    }
+    bytes
+}
+
 /// The slab's bytes in the original file, of which there may be at most `most_bytes`.
 pub fn decode(fields: &mut Fields, most_bytes: usize) -> Result<Vec<u8>> {
     let storage = Storage::read(fields)?;
@@ -286,12 +290,10 @@ pub fn decode(fields: &mut Fields, most_bytes: usize) -> Result<Vec<u8>> {
     bytes.par_chunks_mut(trace_bytes).zip(values.par_chunks(length)).for_each(|(trace, values)| {
         storage.write(values, &mut trace[storage.header_bytes..]);
     });
-    let mut header = vec![0u8; storage.header_bytes];
+    let headers = sum_header_changes(changes, traces);
     for (number, trace) in bytes.chunks_mut(trace_bytes).enumerate() {
-        for (byte, value) in header.iter_mut().enumerate() {
-            *value = value.wrapping_add(changes[byte * traces + number]);
-        }
-        trace[..header.len()].copy_from_slice(&header);
+        let own = headers.iter().skip(number).step_by(traces);
+        trace.iter_mut().zip(own).for_each(|(to, &from)| *to = from);
     }
     let samples = bytes
         .chunks_mut(trace_bytes)

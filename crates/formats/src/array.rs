@@ -1,49 +1,11 @@
 //! Arrays with no trace headers: RSF, NumPy, text and raw files.
 
 use crate::input::Input;
-use crate::{ByteOrder, FileKind, RawOptions, SampleFormat, npy, npz, raw, rsf, table};
+use crate::{ArrayHeader, FileKind, RawOptions, npy, npz, raw, rsf, table};
 use anyhow::{Context, Result, ensure};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 const READ_VALUES: usize = 1 << 18;
-
-/// One axis of an array, with whatever its file says about it.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Axis {
-    pub length: usize,
-    pub origin: Option<f64>,
-    pub step: Option<f64>,
-    pub unit: Option<String>,
-    pub label: Option<String>,
-}
-
-/// What a header says about an array, before that is checked against the data.
-pub(crate) struct Description {
-    pub axes: Vec<Axis>,
-    pub format: SampleFormat,
-    pub order: ByteOrder,
-    pub is_fortran_order: bool,
-    pub data_path: PathBuf,
-    pub data_offset: u64,
-    pub unit: Option<String>,
-    pub unpacking_bytes: usize,
-}
-
-impl Description {
-    /// Little-endian values from the file's start, with no axes yet.
-    pub fn of(path: &Path, format: SampleFormat) -> Self {
-        Self {
-            axes: Vec::new(),
-            format,
-            order: ByteOrder::Little,
-            is_fortran_order: false,
-            data_path: path.to_owned(),
-            data_offset: 0,
-            unit: None,
-            unpacking_bytes: 0,
-        }
-    }
-}
 
 /// What some kinds of file leave open.
 #[derive(Clone, Copy, Debug, Default)]
@@ -57,21 +19,16 @@ pub struct ArrayOptions<'a> {
 /// An open array. Every error names its file.
 #[derive(Debug)]
 pub struct ArrayFile {
-    /// Slowest first, as NumPy lists them; RSF's first axis comes last.
-    pub axes: Vec<Axis>,
-    pub format: SampleFormat,
-    pub order: ByteOrder,
-    /// Whether the file stores the first axis fastest.
-    pub is_fortran_order: bool,
-    /// The file that holds the values, which for RSF is seldom the header.
-    pub data_path: PathBuf,
-    /// Bytes before the first value.
-    pub data_offset: u64,
-    /// Of the values, where an RSF header gives it.
-    pub unit: Option<String>,
-    /// The most memory that unpacking or parsing took; zero if the values are read where they lie.
-    pub unpacking_bytes: usize,
+    pub header: ArrayHeader,
     input: Input,
+}
+
+impl std::ops::Deref for ArrayFile {
+    type Target = ArrayHeader;
+
+    fn deref(&self) -> &ArrayHeader {
+        &self.header
+    }
 }
 
 impl ArrayFile {
@@ -100,15 +57,13 @@ impl ArrayFile {
         Self::new(path, raw::describe(path, shape, options))
     }
 
-    fn new(path: &Path, found: Result<(Description, Input)>) -> Result<Self> {
+    fn new(path: &Path, found: Result<(ArrayHeader, Input)>) -> Result<Self> {
         found.and_then(Self::checked).with_context(|| path.display().to_string())
     }
 
-    fn checked((description, input): (Description, Input)) -> Result<Self> {
-        let Description {
-            axes, format, order, is_fortran_order, data_path, data_offset, unit, ..
-        } = description;
-        let unpacking_bytes = description.unpacking_bytes + input.held_bytes();
+    fn checked((mut header, input): (ArrayHeader, Input)) -> Result<Self> {
+        header.unpacking_bytes += input.held_bytes();
+        let ArrayHeader { ref axes, format, data_offset, .. } = header;
         let shape: Vec<usize> = axes.iter().map(|axis| axis.length).collect();
         ensure!(!shape.is_empty() && !shape.contains(&0), "holds no array: its shape is {shape:?}");
         let needed = shape.iter().map(|&n| n as f64).product::<f64>() * format.bytes() as f64;
@@ -120,17 +75,7 @@ impl ArrayFile {
             format.name(),
             present / format.bytes() as u64
         );
-        Ok(Self {
-            axes,
-            format,
-            order,
-            is_fortran_order,
-            data_path,
-            data_offset,
-            unit,
-            unpacking_bytes,
-            input,
-        })
+        Ok(Self { header, input })
     }
 
     pub fn shape(&self) -> Vec<usize> {
@@ -188,6 +133,6 @@ impl ArrayFile {
     }
 }
 
-fn with_data(description: Description) -> Result<(Description, Input)> {
+fn with_data(description: ArrayHeader) -> Result<(ArrayHeader, Input)> {
     Input::open(&description.data_path).map(|input| (description, input))
 }

@@ -1,10 +1,13 @@
 //! What the binary header of a SEG-Y file states, which may be wrong.
 
 use crate::input::Input;
-use crate::layout::{BLOCK, FILE_HEADER_BYTES};
-use crate::{ByteOrder, ReadOptions, text};
+
+use crate::{ByteOrder, SampleFormat, text};
 use anyhow::{Result, bail};
 
+pub(crate) const FILE_HEADER_BYTES: usize = 3600;
+/// Extended text headers and trailers come in blocks of this size.
+pub(crate) const BLOCK: u64 = text::TEXT_BYTES as u64;
 const MAX_EXTRA_HEADERS: u64 = 1 << 16;
 /// How far to look for the end of text headers or trailers whose number is not stated.
 const MAX_UNCOUNTED_BLOCKS: u64 = 4096;
@@ -16,14 +19,14 @@ pub(crate) struct BinaryHeader {
 }
 
 impl BinaryHeader {
-    pub fn new(bytes: Vec<u8>, options: ReadOptions) -> Result<Self> {
+    pub fn new(bytes: Vec<u8>, stated_format: Option<SampleFormat>) -> Result<Self> {
         let order = match (&bytes[3296..3300], &bytes[3224..3226]) {
             ([1, 2, 3, 4], _) => ByteOrder::Big,
             ([4, 3, 2, 1], _) => ByteOrder::Little,
             ([2, 1, 4, 3], _) => bail!("has its bytes swapped in pairs, which is not supported"),
             (_, [0, 1..=16]) => ByteOrder::Big,
             (_, [1..=16, 0]) => ByteOrder::Little,
-            _ if options.format.is_some() => ByteOrder::Big,
+            _ if stated_format.is_some() => ByteOrder::Big,
             _ => bail!(
                 "is not SEG-Y, since bytes 3225-3226 hold no sample format in either byte order, nor \
                  whole traces of SU"

@@ -86,11 +86,7 @@ fn is_text(bytes: &[u8]) -> bool {
 pub(crate) fn refuse_other_kinds(input: &Input, path: &Path) -> Result<()> {
     let opening = input.bytes(0, OPENING_BYTES)?;
     let what = match (FileKind::announced(&opening, path), foreign(&opening, path)) {
-        (Some(FileKind::Rsf), _) => {
-            "RSF (Madagascar or SEPlib), and not SEG-Y or SU; sfsegyheader \
-                                     and sfsegywrite convert it, given the stations' coordinates"
-                .to_owned()
-        }
+        (Some(FileKind::Rsf), _) => RSF.to_owned(),
         (Some(kind), _) => {
             format!("{kind}, and not SEG-Y or SU; write it with trace headers, as segyio can")
         }
@@ -100,6 +96,8 @@ pub(crate) fn refuse_other_kinds(input: &Input, path: &Path) -> Result<()> {
     bail!(OtherKind(what))
 }
 
+const RSF: &str = "RSF (Madagascar or SEPlib), and not SEG-Y or SU; sfsegyheader and sfsegywrite \
+                   convert it, given the stations' coordinates";
 const MATLAB: &str = "a MATLAB file; save its array with numpy.save, after scipy.io.loadmat (or \
                       h5py, for version 7.3)";
 const HDF5: &str = "HDF5 (or netCDF-4, or JLD2); save its array with numpy.save, after h5py.File, \

@@ -3,9 +3,9 @@
 //! Headers are often wrong, so each statement in them is only a candidate: the layout taken is
 //! the one that the file's size and the trace headers bear out.
 
-use crate::binary_header::BinaryHeader;
+use crate::binary_header::{BLOCK, BinaryHeader, FILE_HEADER_BYTES};
 use crate::input::Input;
-use crate::text::{self, TEXT_BYTES};
+use crate::text;
 use crate::{
     ByteOrder, Field, FileKind, HEADER_BYTES, SampleFormat, TraceHeader, apply_scalar,
     is_standard_scalar,
@@ -13,9 +13,7 @@ use crate::{
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-pub(crate) const FILE_HEADER_BYTES: usize = 3600;
 pub(crate) const MAX_SAMPLES: u64 = 1 << 24;
-pub(crate) const BLOCK: u64 = TEXT_BYTES as u64;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ReadOptions {
@@ -132,7 +130,7 @@ impl Layout {
             "holds {} bytes, fewer than the {FILE_HEADER_BYTES} of SEG-Y's file headers",
             input.length
         );
-        let header = BinaryHeader::new(input.bytes(0, FILE_HEADER_BYTES)?, options)?;
+        let header = BinaryHeader::new(input.bytes(0, FILE_HEADER_BYTES)?, options.format)?;
         let format = match (options.format, header.unsigned(3225, 2)) {
             (Some(format), _) => format,
             (None, 4) => bail!("sample format 4, fixed point with gain, is not supported"),

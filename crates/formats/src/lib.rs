@@ -5,6 +5,7 @@
 //! from 1, as in the standard; trace numbers count from 0 in code and from 1 in messages.
 
 mod array;
+mod array_header;
 mod binary_header;
 mod header;
 mod input;
@@ -21,7 +22,8 @@ mod text;
 mod trace_file;
 mod writer;
 
-pub use array::{ArrayFile, ArrayOptions, Axis};
+pub use array::{ArrayFile, ArrayOptions};
+pub use array_header::{ArrayHeader, Axis};
 pub use header::{
     Field, FieldType, HEADER_BYTES, HeaderBuffer, TraceHeader, apply_scalar, is_standard_scalar,
 };

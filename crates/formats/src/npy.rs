@@ -1,24 +1,23 @@
 //! The header of NumPy's .npy files.
 
-use crate::array::Description;
 use crate::input::Input;
-use crate::{Axis, ByteOrder, SampleFormat};
+use crate::{ArrayHeader, Axis, ByteOrder, SampleFormat};
 use anyhow::{Context, Result, bail};
 use std::path::Path;
 
 pub(crate) const MAX_HEADER_BYTES: usize = 1 << 16;
 
-pub(crate) fn describe(path: &Path) -> Result<Description> {
+pub(crate) fn describe(path: &Path) -> Result<ArrayHeader> {
     parse(&Input::open(path)?.bytes(0, MAX_HEADER_BYTES)?, path)
 }
 
 /// The shape that a header states, and whether it is in Fortran order.
 pub fn npy_shape(header: &[u8]) -> Result<(Vec<usize>, bool)> {
-    let Description { axes, is_fortran_order, .. } = parse(header, Path::new(""))?;
+    let ArrayHeader { axes, is_fortran_order, .. } = parse(header, Path::new(""))?;
     Ok((axes.iter().map(|axis| axis.length).collect(), is_fortran_order))
 }
 
-pub(crate) fn parse(bytes: &[u8], path: &Path) -> Result<Description> {
+pub(crate) fn parse(bytes: &[u8], path: &Path) -> Result<ArrayHeader> {
     let start = match bytes.strip_prefix(b"\x93NUMPY") {
         Some([1, _, _, _, ..]) => 10,
         Some([2 | 3, _, _, _, _, _, ..]) => 12,
@@ -52,11 +51,11 @@ pub(crate) fn parse(bytes: &[u8], path: &Path) -> Result<Description> {
         let length = parsed.with_context(|| format!("has {length:?} in its shape"))?;
         Ok(Axis { length, ..Axis::default() })
     };
-    Ok(Description {
+    Ok(ArrayHeader {
         axes: after("'shape':(", ')')?.split_terminator(',').map(axis).collect::<Result<_>>()?,
         order: if kind.starts_with('>') { ByteOrder::Big } else { ByteOrder::Little },
         is_fortran_order: dictionary.contains("'fortran_order':True"),
         data_offset: end as u64,
-        ..Description::of(path, format)
+        ..ArrayHeader::of(path, format)
     })
 }

@@ -1,6 +1,6 @@
 //! NumPy's .npz files: zip archives of .npy files.
 
-use crate::array::Description;
+use crate::ArrayHeader;
 use crate::input::{Input, room_for};
 use crate::npy::{self, MAX_HEADER_BYTES};
 use anyhow::{Context, Result, bail};
@@ -15,7 +15,7 @@ use zip::ZipArchive;
 pub struct WhichArray(pub Vec<String>);
 
 /// The array of that name, or else the only one with the most axes.
-pub(crate) fn unpack(path: &Path, wanted: Option<&str>) -> Result<(Description, Input)> {
+pub(crate) fn unpack(path: &Path, wanted: Option<&str>) -> Result<(ArrayHeader, Input)> {
     let mut archive = ZipArchive::new(File::open(path)?).context("is a damaged .npz file")?;
     let mut arrays = Vec::new();
     for index in 0..archive.len() {

@@ -1,8 +1,7 @@
 //! Files of nothing but values, which Fortran may have wrapped in records.
 
-use crate::array::Description;
 use crate::input::Input;
-use crate::{Axis, ByteOrder, SampleFormat, kind};
+use crate::{ArrayHeader, Axis, ByteOrder, SampleFormat, kind};
 use anyhow::{Result, bail, ensure};
 use std::ops::Range;
 use std::path::Path;
@@ -22,7 +21,7 @@ pub(crate) fn describe(
     path: &Path,
     shape: &[usize],
     options: RawOptions,
-) -> Result<(Description, Input)> {
+) -> Result<(ArrayHeader, Input)> {
     let mut input = Input::open(path)?;
     let count = shape.iter().fold(1_u64, |count, &length| count.saturating_mul(length as u64));
     let formats = options.format.map_or(vec![SampleFormat::F32, SampleFormat::F64], |it| vec![it]);
@@ -46,10 +45,10 @@ pub(crate) fn describe(
     let (little, big) = (little?, big?);
     // Twice as many single floats as the shape says have the size of doubles.
     ensure!(format == formats[0] || little.max(big) > 0.5, "{misfit}, and they are no doubles");
-    let description = Description {
+    let description = ArrayHeader {
         axes: shape.iter().map(|&length| Axis { length, ..Axis::default() }).collect(),
         order: options.order.unwrap_or(ORDERS[usize::from(big > little)]),
-        ..Description::of(path, format)
+        ..ArrayHeader::of(path, format)
     };
     Ok((description, input))
 }

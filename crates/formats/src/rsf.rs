@@ -1,8 +1,7 @@
 //! The header of Madagascar's RSF files: a history of `key=value` words, of which the last wins.
 
-use crate::array::Description;
 use crate::input::Input;
-use crate::{Axis, ByteOrder, SampleFormat};
+use crate::{ArrayHeader, Axis, ByteOrder, SampleFormat};
 use anyhow::{Context, Result, bail};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -12,7 +11,7 @@ const MAX_HEADER_BYTES: usize = 1 << 24;
 /// Ends the header where the values follow in the same file.
 const END_OF_HEADER: &[u8] = b"\x0c\x0c\x04";
 
-pub(crate) fn describe(path: &Path) -> Result<Description> {
+pub(crate) fn describe(path: &Path) -> Result<ArrayHeader> {
     let bytes = Input::open(path)?.bytes(0, MAX_HEADER_BYTES)?;
     let end = Some(history(&bytes).len()).filter(|&end| end < bytes.len());
     let history = encoding_rs::UTF_8.decode(history(&bytes)).0;
@@ -57,7 +56,7 @@ pub(crate) fn describe(path: &Path) -> Result<Description> {
         (None, None) => bail!("has no in= that names its data file"),
     };
     let unit = keys.text("unit").map(str::to_owned);
-    Ok(Description { axes, order, data_offset, unit, ..Description::of(&data_path, format) })
+    Ok(ArrayHeader { axes, order, data_offset, unit, ..ArrayHeader::of(&data_path, format) })
 }
 
 /// The part of `bytes` that comes before any values.

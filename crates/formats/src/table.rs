@@ -1,8 +1,7 @@
 //! Numbers in a text file: a grid of values, or a row of coordinates and a value for each node.
 
-use crate::array::Description;
 use crate::input::Input;
-use crate::{Axis, SampleFormat};
+use crate::{ArrayHeader, Axis, SampleFormat};
 use anyhow::{Result, bail, ensure};
 use std::path::Path;
 
@@ -22,7 +21,7 @@ struct Table {
 
 /// `count` is the number of values that the caller expects. If the file has as many, rows may be of
 /// any length.
-pub(crate) fn describe(path: &Path, count: Option<usize>) -> Result<(Description, Input)> {
+pub(crate) fn describe(path: &Path, count: Option<usize>) -> Result<(ArrayHeader, Input)> {
     let input = Input::open(path)?;
     ensure!(
         input.length <= MAX_BYTES,
@@ -53,7 +52,7 @@ pub(crate) fn describe(path: &Path, count: Option<usize>) -> Result<(Description
     // The text and its decoded form; and each number, with the sorted or split copies of it.
     let unpacking_bytes = 2 * input.length as usize + 24 * total;
     let description =
-        Description { axes, unpacking_bytes, ..Description::of(path, SampleFormat::F64) };
+        ArrayHeader { axes, unpacking_bytes, ..ArrayHeader::of(path, SampleFormat::F64) };
     Ok((description, Input::in_memory(bytes)))
 }
 

@@ -1,6 +1,7 @@
 //! Writes big-endian SEG-Y with IEEE samples.
 
-use crate::layout::{FILE_HEADER_BYTES, MAX_SAMPLES};
+use crate::binary_header::FILE_HEADER_BYTES;
+use crate::layout::MAX_SAMPLES;
 use crate::{ByteOrder, Field, HEADER_BYTES, HeaderBuffer, PendingFile, SampleFormat, text};
 use anyhow::{Context, Result, ensure};
 use std::os::unix::fs::FileExt;

@@ -12,6 +12,6 @@ mod volume;
 
 pub use gather::{Gather, Traces};
 pub use regrid::{Interpolation, Regrid};
-pub use sinc::{kaiser, windowed_sinc};
+pub use sinc::{kaiser, sinc_taps, windowed_sinc};
 pub use values::{all_finite, dot, is_live, relative_error, scale};
 pub use volume::{AnyVolume, Grid, Point, Volume, Window, cells_of, distance_m, offset_m};

@@ -15,6 +15,12 @@ pub fn windowed_sinc(distance: f64, radius: usize) -> f64 {
     }
 }
 
+/// The indices around a fractional `position`, with the weights that interpolate there.
+pub fn sinc_taps(position: f64, radius: usize) -> impl Iterator<Item = (f64, f32)> {
+    let indices = (0..2 * radius).map(move |tap| position.ceil() + tap as f64 - radius as f64);
+    indices.map(move |index| (index, windowed_sinc(index - position, radius) as f32))
+}
+
 /// The Kaiser window, 1 at the middle of `position`'s range of −1 to 1.
 pub fn kaiser(position: f64, shape: f64) -> f64 {
     bessel_i0(shape * (1.0 - position * position).max(0.0).sqrt()) / bessel_i0(shape)

@@ -32,8 +32,7 @@ impl Lattice {
     pub(crate) fn new(image: &Grid, bounds: [[f64; 2]; 3], spacing: [f64; 3]) -> Self {
         let (mut grid, mut strides, mut first) = (*image, [1; 3], [0; 3]);
         for &axis in image.axes() {
-            let [low, high] =
-                bounds[axis].map(|at| (at - image.origin_m[axis]) / image.spacing_m[axis]);
+            let [low, high] = bounds[axis].map(|at| image.index_at(axis, at));
             let (before, after) =
                 (-low.round() as usize, (high.round() as usize).max(image.shape[axis] - 1));
             let wanted = (spacing[axis] / image.spacing_m[axis]).round() as usize;
@@ -71,8 +70,7 @@ impl Lattice {
 
 /// Where `position_m` lies on an axis of `grid`, in samples, kept within it.
 pub(crate) fn place(grid: &Grid, axis: usize, position_m: f64) -> f64 {
-    ((position_m - grid.origin_m[axis]) / grid.spacing_m[axis])
-        .clamp(0.0, (grid.shape[axis] - 1) as f64)
+    grid.index_at(axis, position_m).clamp(0.0, (grid.shape[axis] - 1) as f64)
 }
 
 pub(crate) fn overlap(a: &Window, b: &Window) -> Option<Window> {

@@ -10,7 +10,7 @@ use crate::statistics::{median, period_samples, thinned};
 use crate::weights::spread_taper;
 use crate::{Finding, WATER_M_S};
 use anyhow::Result;
-use echolith_grid::{AnyVolume, Gather, Point, scale};
+use echolith_grid::{AnyVolume, Gather, Point, is_live, scale};
 use echolith_imaging::ramp;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -228,12 +228,13 @@ impl FirstLook {
             edit_traces(&mut gather, speed_m_s);
         }
         let Some(strength) = Strength::of(&gather) else { return Ok(None) };
-        let as_recorded = |(own, mut trace): (usize, NearTrace)| {
+        let as_recorded = |own: usize| {
+            let mut trace = NearTrace::of(&gather, shot, own);
             ([trace.source_m, trace.receiver_m], trace.start_s) = recorded[own];
             trace
         };
-        let mut traces: Vec<_> =
-            NearTrace::all_of(&gather, shot, |_| true).map(as_recorded).collect();
+        let live = (0..recorded.len()).filter(|&own| is_live(gather.traces.trace(own)));
+        let mut traces: Vec<_> = live.map(as_recorded).collect();
         traces.sort_by(|a, b| a.distance_m().total_cmp(&b.distance_m()));
         // The nearest few, and enough of the rest to show the moveout.
         let held = traces_held(records.count(), records.samples());
@@ -283,7 +284,7 @@ pub fn measure(
     drop(traces);
 
     let direct = arrivals.direct.as_ref();
-    let pilot = direct.map(|direct| direct.pilot(interval_s));
+    let pilot = direct.map(|direct| Pilot::of(direct, interval_s));
     let is_timed = !has_statics && arrivals.breaks.is_none();
     let editing =
         stated.edits.then_some(Editing { strengths, pilot, is_timed, speed_m_s: near_m_s });

@@ -23,7 +23,7 @@ impl Model {
         }
         limits::check_grid("the extended model", wider.shape.map(|count| count as f64))?;
         let mut values = limits::zeros("the extended model", wider.cells())?;
-        for (value, cell) in values.iter_mut().zip(cells_of(&wider.shape.map(|count| 0..count))) {
+        for (value, cell) in values.iter_mut().zip(cells_of(&wider.whole())) {
             *value = self.velocity.at([0, 1, 2].map(|a| wider.position_m(a, cell[a]))) as f32;
         }
         self.scratch_bytes = self.scratch_bytes.max(size_of_val(&self.velocity.values[..]));

@@ -3,7 +3,7 @@
 use crate::frame::dot;
 use crate::{Model, Span, VelocityKind, VelocitySpec, limits};
 use anyhow::{Result, ensure};
-use echolith_grid::{Grid, Volume, windowed_sinc};
+use echolith_grid::{Grid, Volume, sinc_taps};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use std::path::Path;
@@ -95,7 +95,7 @@ impl Like {
         let shift = ((from.origin_m[2] - own.origin_m[2]) / own.spacing_m[2]).round();
         let taps = |axis: usize, at_m: f64| -> Vec<(usize, f32)> {
             let last = (from.shape[axis] - 1) as f64;
-            let position = (at_m - from.origin_m[axis]) / from.spacing_m[axis];
+            let position = from.index_at(axis, at_m);
             if last == 0.0 {
                 return vec![(0, 1.0)];
             } else if !(-SLACK..=last + SLACK).contains(&position) {
@@ -103,12 +103,8 @@ impl Like {
             } else if (position - position.round()).abs() < SLACK {
                 return vec![(position.round() as usize, 1.0)];
             }
-            let around =
-                (0..2 * SINC_RADIUS).map(|tap| position.ceil() + tap as f64 - SINC_RADIUS as f64);
-            let tap = |at: f64| {
-                (at.clamp(0.0, last) as usize, windowed_sinc(at - position, SINC_RADIUS) as f32)
-            };
-            around.map(tap).collect()
+            let taps = sinc_taps(position, SINC_RADIUS);
+            taps.map(|(at, weight)| (at.clamp(0.0, last) as usize, weight)).collect()
         };
         let mut volume = Volume::zeros(own);
         volume.values.par_chunks_mut(own.shape[2]).enumerate().for_each(|(index, column)| {

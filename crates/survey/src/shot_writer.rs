@@ -4,6 +4,7 @@ use crate::headers::{coordinate_scalar, is_in_feet, scaled_delay};
 
 use crate::shots::Recorded;
 
+use crate::text_header::is_by_echolith;
 use crate::{ShotSummary, Survey};
 use anyhow::{Result, bail, ensure};
 use echolith_formats::{Field, HeaderBuffer, PendingFile, SegyDescription, SegyWriter, Sorting};
@@ -64,9 +65,8 @@ fn refuse_to_replace_records(path: &Path, survey: &Survey) -> Result<()> {
     };
     for file in &recorded.files {
         if file.path.canonicalize()? == target {
-            let text = file.open()?.text_header()?;
             ensure!(
-                text.first().is_some_and(|line| line.starts_with("C 1 echolith")),
+                is_by_echolith(&file.open()?.text_header()?),
                 "{} is one of shots.files, and would be replaced; choose another output.dir",
                 path.display()
             );
@@ -119,15 +119,9 @@ impl<'a> ShotWriter<'a> {
         let interval = interval_s * 1e6;
         let ensemble_traces = survey.summaries().iter().map(|shot| shot.traces).fold(1, usize::max);
         let sorting = Sorting::AsRecorded;
-        let description = SegyDescription {
-            text: &text,
-            traces,
-            samples,
-            interval,
-            in_feet,
-            sorting,
-            ensemble_traces,
-        };
+        let text = &text;
+        let description =
+            SegyDescription { text, traces, samples, interval, in_feet, sorting, ensemble_traces };
         let this =
             Self { survey, writer: SegyWriter::create_in(file, &description)?, first_traces };
         match survey.recorded() {

@@ -42,7 +42,7 @@ impl TrialSpec {
             (first..=last).contains(&shot.number) && (shot.number - first) % every == 0
         });
 
-        let mut window = image.shape.map(|length| 0..length);
+        let mut window = image.whole();
         if let Some(area_m) = &self.area_m {
             let spans = spans_in_model(area_m, model)?;
             let axes = 0..image.axes().len() - 1;
@@ -109,9 +109,8 @@ fn spans_in_model(area_m: &[f64], model: &Model) -> Result<[Span; 2]> {
 }
 
 fn samples_within(grid: &Grid, axis: usize, span: Span) -> Range<usize> {
-    let index = |position_m: f64| (position_m - grid.origin_m[axis]) / grid.spacing_m[axis];
-    let end = ((index(span.high) + 1e-6).floor() + 1.0) as usize;
-    (index(span.low) - 1e-6).ceil() as usize..end.min(grid.shape[axis])
+    let end = ((grid.index_at(axis, span.high) + 1e-6).floor() + 1.0) as usize;
+    (grid.index_at(axis, span.low) - 1e-6).ceil() as usize..end.min(grid.shape[axis])
 }
 
 fn cut_below(velocity: &mut Volume, depth_m: f64) {

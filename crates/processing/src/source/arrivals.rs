@@ -2,6 +2,7 @@
 
 use super::direct::{DirectWave, Search};
 use super::first_breaks::FirstBreaks;
+use super::pilot::Pilot;
 use super::seabed::Seabed;
 use super::spectrum::Sampling;
 use super::trace::NearTrace;
@@ -55,7 +56,7 @@ impl Arrivals {
             let shots: Vec<_> = traces.chunk_by(|a, b| a.shot == b.shot).collect();
             let alone = thinned(shots.into_iter(), SHOTS_TRIED_ALONE)
                 .find_map(|shot| find(shot, false, least_coherence))?;
-            alone.pilot(setting.sampling.interval_s).with_one_sign(traces)
+            Pilot::of(&alone, setting.sampling.interval_s).with_one_sign(traces)
         });
         let turned = turned.flatten();
         let traces = turned.as_deref().unwrap_or(traces);

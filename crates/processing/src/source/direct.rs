@@ -4,7 +4,6 @@
 //! how it spread: as r^−½ from a line source and r^−1 from a point, and by one more power under a sea
 //! surface, whose ghost nearly cancels it and leaves its derivative.
 
-use super::pilot::Pilot;
 use super::spectrum::{Sampling, Spectrum, line_source};
 use super::trace::NearTrace;
 use crate::statistics::{Line, correlation, median, quantile, running_power, thinned};
@@ -42,18 +41,26 @@ pub struct Search {
 }
 
 pub struct DirectWave {
-    search: Search,
+    pub(super) search: Search,
     pub speed_m_s: f64,
-    /// The mean waveform, whose first sample lies `start_s` after the arrival; and its main pulse.
-    start_s: f64,
-    values: Vec<f32>,
-    pulse: Range<usize>,
+    /// The mean waveform, whose first sample lies `start_s` after the arrival.
+    pub(super) start_s: f64,
+    pub(super) values: Vec<f32>,
+    /// The samples of its main pulse.
+    pub(super) pulse: Range<usize>,
     /// The median correlation of a trace's pulse with that.
     pub coherence: f64,
     /// The correlation of the nearer traces' pulse with the further ones'.
     pub steadiness: f64,
-    /// Of each trace used: its distance, the further path of its ghost, and its amplitude.
-    amplitudes: Vec<[f64; 3]>,
+    /// The traces used, the nearest first.
+    pub(super) used: Vec<UsedTrace>,
+}
+
+pub(super) struct UsedTrace {
+    pub distance_m: f64,
+    /// How much longer the path of its ghost is.
+    further_m: f64,
+    amplitude: f64,
 }
 
 impl Search {
@@ -169,11 +176,11 @@ impl Search {
         let count = bins.len().div_ceil(3);
         let steadiness = correlation(&third(&bins[..count]), &third(&bins[bins.len() - count..]));
         let values = common_part(&bins, (period / 2.0) as usize);
-        let amplitude = |&(trace, _, amplitude): &(&NearTrace, _, f64)| {
+        let describe = |&(trace, _, amplitude): &(&NearTrace, _, f64)| {
             let further_m = trace.ghost_path_m(self.surface_m) - trace.distance_m();
-            [trace.distance_m(), further_m, amplitude]
+            UsedTrace { distance_m: trace.distance_m(), further_m, amplitude }
         };
-        let amplitudes = alike.iter().map(amplitude).collect();
+        let used = alike.iter().map(describe).collect();
         Some(DirectWave {
             search: self,
             speed_m_s,
@@ -182,7 +189,7 @@ impl Search {
             pulse,
             coherence,
             steadiness,
-            amplitudes,
+            used,
         })
     }
 }
@@ -224,32 +231,33 @@ fn common_part(windows: &[Vec<f32>], half: usize) -> Vec<f32> {
 
 impl DirectWave {
     pub fn traces(&self) -> usize {
-        self.amplitudes.len()
+        self.used.len()
     }
 
     /// The power of distance by which it decays, and the scatter about that as a share.
     pub fn decay(&self) -> Option<(f64, f64)> {
-        let points: Vec<_> = self.amplitudes.iter().map(|[r, _, it]| [r.ln(), it.ln()]).collect();
+        let points: Vec<_> =
+            self.used.iter().map(|it| [it.distance_m, it.amplitude].map(f64::ln)).collect();
         Line::through(&points).map(|line| (-line.slope, line.scatter))
     }
 
     /// By how much a ghost would raise that power. Stations on the surface stand for shallow ones.
     pub fn ghost_decay(&self) -> f64 {
-        let below = self.amplitudes.iter().filter(|[_, further_m, _]| *further_m > 0.0);
-        let points: Vec<_> = below.map(|[r, further_m, _]| [r.ln(), further_m.ln()]).collect();
+        let below = self.used.iter().filter(|it| it.further_m > 0.0);
+        let points: Vec<_> = below.map(|it| [it.distance_m, it.further_m].map(f64::ln)).collect();
         Line::through(&points).map_or(1.0, |line| -line.slope)
     }
 
     /// How long after it a ghost would typically come.
     pub fn ghost_lag_s(&self) -> f64 {
-        median(self.amplitudes.iter().map(|[_, further_m, _]| further_m / self.speed_m_s))
+        median(self.used.iter().map(|it| it.further_m / self.speed_m_s))
     }
 
     /// The source's own wavelet, in record time.
     pub fn source(&self, sampling: Sampling, is_point: bool) -> Spectrum {
         let spreading = if is_point { 1.0 } else { 0.5 };
         // The ghost is weaker for its longer path, so a little of the wave itself is left.
-        let left = spreading * self.speed_m_s / median(self.amplitudes.iter().map(|it| it[0]));
+        let left = spreading * self.speed_m_s / median(self.used.iter().map(|it| it.distance_m));
         let recorded = sampling.analyse(self.start_s, self.values.iter().map(|&it| it.into()));
         recorded.map(|hz, value| {
             let ghost =
@@ -272,16 +280,5 @@ impl DirectWave {
         let moved = own.window(trace.start_s, trace.values.len());
         trace.values.iter_mut().zip(moved).for_each(|(value, wave)| *value -= amplitude * wave);
         start_s + self.pulse.end as f64 * trace.interval_s
-    }
-
-    pub fn pilot(&self, interval_s: f64) -> Pilot {
-        Pilot {
-            values: self.values[self.pulse.clone()].to_vec(),
-            start_s: self.start_s + self.pulse.start as f64 * interval_s,
-            interval_s,
-            speed_m_s: self.speed_m_s,
-            search: self.search,
-            farthest_m: self.amplitudes[self.amplitudes.len() - 1][0],
-        }
     }
 }

@@ -1,10 +1,10 @@
 //! The direct wave's pulse, against which a whole shot can be found reversed or mistimed.
 
-use super::direct::Search;
+use super::direct::{DirectWave, Search};
 use super::trace::NearTrace;
 use crate::editing::Fault;
 use crate::statistics::{correlation, median, thinned};
-use echolith_grid::{Gather, dot, scale};
+use echolith_grid::{Gather, dot, is_live, scale};
 use serde::{Deserialize, Serialize};
 
 const FEWEST_TRACES: usize = 3;
@@ -19,22 +19,34 @@ const LEAST_LATE_PERIODS: f64 = 0.4;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pilot {
-    pub(super) values: Vec<f32>,
-    pub(super) start_s: f64,
-    pub(super) interval_s: f64,
-    pub(super) speed_m_s: f64,
-    pub(super) search: Search,
-    pub(super) farthest_m: f64,
+    values: Vec<f32>,
+    start_s: f64,
+    interval_s: f64,
+    speed_m_s: f64,
+    search: Search,
+    farthest_m: f64,
 }
 
 impl Pilot {
+    pub fn of(direct: &DirectWave, interval_s: f64) -> Self {
+        Self {
+            values: direct.values[direct.pulse.clone()].to_vec(),
+            start_s: direct.start_s + direct.pulse.start as f64 * interval_s,
+            interval_s,
+            speed_m_s: direct.speed_m_s,
+            search: direct.search,
+            farthest_m: direct.used[direct.used.len() - 1].distance_m,
+        }
+    }
+
     fn window(&self, trace: &NearTrace, late_s: f64) -> Vec<f32> {
         let from_s = self.search.path_m(trace) / self.speed_m_s + self.start_s;
         trace.window(from_s + late_s, self.values.len())
     }
 
-    fn near<'t>(&self, shot: &'t [NearTrace]) -> Vec<&'t NearTrace> {
-        let near: Vec<_> = shot.iter().filter(|it| it.distance_m() <= self.farthest_m).collect();
+    /// Some evenly spread `traces` among those that lie as near as the pulse was measured.
+    fn near<T>(&self, traces: impl Iterator<Item = T>, distance_m: impl Fn(&T) -> f64) -> Vec<T> {
+        let near: Vec<_> = traces.filter(|trace| distance_m(trace) <= self.farthest_m).collect();
         thinned(near.into_iter(), MOST_TRACES).collect()
     }
 
@@ -61,15 +73,15 @@ impl Pilot {
     /// A copy of the sample in which the fewer shots have the sign of the others, unless none differs.
     pub(super) fn with_one_sign(&self, traces: &[NearTrace]) -> Option<Vec<NearTrace>> {
         let shots = || traces.chunk_by(|a, b| a.shot == b.shot);
-        let likenesses: Vec<_> = shots().map(|shot| self.likeness(&self.near(shot), 0.0)).collect();
+        let near = shots().map(|shot| self.near(shot.iter(), |trace| trace.distance_m()));
+        let likenesses: Vec<_> = near.map(|near| self.likeness(&near, 0.0)).collect();
         let count = |sign: f64| likenesses.iter().filter(|&it| sign * it > LEAST_LIKENESS).count();
         let fewer = if count(1.0) < count(-1.0) { 1.0 } else { -1.0 };
         let turned = shots().zip(&likenesses).flat_map(|(shot, likeness)| {
             shot.iter().cloned().map(move |mut trace| {
-                scale(
-                    &mut trace.values,
-                    if fewer * likeness > LEAST_LIKENESS { -1.0 } else { 1.0 },
-                );
+                if fewer * likeness > LEAST_LIKENESS {
+                    scale(&mut trace.values, -1.0);
+                }
                 trace
             })
         });
@@ -82,8 +94,9 @@ impl Pilot {
         if gather.interval_s != self.interval_s {
             return faults;
         }
-        let near = NearTrace::all_of(gather, 0, |own| gather.distance_m(own) <= self.farthest_m);
-        let near: Vec<_> = near.take(MOST_TRACES).map(|(_, trace)| trace).collect();
+        let live = (0..gather.traces.count()).filter(|&own| is_live(gather.traces.trace(own)));
+        let near = self.near(live, |&own| gather.distance_m(own));
+        let near: Vec<_> = near.into_iter().map(|own| NearTrace::of(gather, 0, own)).collect();
         let near: Vec<_> = near.iter().collect();
         let mut likeness = self.likeness(&near, 0.0);
         if is_timed && likeness.abs() < LEAST_LIKENESS && near.len() >= FEWEST_TRACES {

@@ -1,6 +1,6 @@
 //! One trace of the sample, as it was recorded.
 
-use echolith_grid::{Gather, Point, distance_m, is_live, windowed_sinc};
+use echolith_grid::{Gather, Point, distance_m, offset_m, sinc_taps};
 
 const SINC_RADIUS: usize = 4;
 
@@ -16,19 +16,12 @@ pub struct NearTrace {
 }
 
 impl NearTrace {
-    /// The live traces of a gather that are `wanted`, each with its number there.
-    pub fn all_of(
-        gather: &Gather,
-        shot: usize,
-        wanted: impl Fn(usize) -> bool,
-    ) -> impl Iterator<Item = (usize, Self)> {
-        let traces = gather.traces.iter().enumerate();
-        let live = traces.filter(move |(own, values)| wanted(*own) && is_live(values));
-        live.map(move |(own, values)| {
-            let Gather { source_m, interval_s, .. } = *gather;
-            let (receiver_m, start_s) = (gather.receivers_m[own], gather.starts_s[own]);
-            (own, Self { shot, source_m, receiver_m, start_s, interval_s, values: values.to_vec() })
-        })
+    /// A copy of a gather's trace.
+    pub fn of(gather: &Gather, shot: usize, trace: usize) -> Self {
+        let Gather { source_m, interval_s, .. } = *gather;
+        let (receiver_m, start_s) = (gather.receivers_m[trace], gather.starts_s[trace]);
+        let values = gather.traces.trace(trace).to_vec();
+        Self { shot, source_m, receiver_m, start_s, interval_s, values }
     }
 
     pub fn distance_m(&self) -> f64 {
@@ -36,7 +29,7 @@ impl NearTrace {
     }
 
     pub fn offset_m(&self) -> f64 {
-        (self.receiver_m[0] - self.source_m[0]).hypot(self.receiver_m[1] - self.source_m[1])
+        offset_m(self.source_m, self.receiver_m)
     }
 
     /// The length of the path that turns at a surface above both stations.
@@ -52,9 +45,7 @@ impl NearTrace {
     pub fn window(&self, from_s: f64, samples: usize) -> Vec<f32> {
         let position = (from_s - self.start_s) / self.interval_s;
         let mut window = vec![0.0; samples];
-        for tap in (0..2 * SINC_RADIUS).map(|tap| position.ceil() + tap as f64 - SINC_RADIUS as f64)
-        {
-            let weight = windowed_sinc(tap - position, SINC_RADIUS) as f32;
+        for (tap, weight) in sinc_taps(position, SINC_RADIUS) {
             let pairs =
                 window.iter_mut().skip(-tap as usize).zip(self.values.iter().skip(tap as usize));
             pairs.for_each(|(sum, value)| *sum += weight * value);

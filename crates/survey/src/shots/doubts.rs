@@ -1,5 +1,6 @@
 //! Refuses geometry that fits in the model, but that the headers give reason to doubt.
 
+use super::tally::OffsetSums;
 use super::{Recorded, ShotsSpec, Tally};
 use crate::span::tidy;
 use crate::{Notes, Span};
@@ -15,7 +16,7 @@ const WATER_M_S: f64 = 1500.0;
 /// How many times longer the coordinates make the offsets than byte 37 does, if that is set. It is 1
 /// where they agree.
 fn offset_ratio(recorded: &Recorded, tally: &Tally) -> Option<f64> {
-    let [stated_m, level_m, slant_m] = tally.offset_sums_m;
+    let OffsetSums { stated_m, level_m, slant_m, traces } = tally.offset_sums;
     let agrees = |ratio: f64| (0.67..1.5).contains(&ratio);
     // DENISE and SOFI2D write millimetres there.
     let is_in_mm = tally.has_depth_in_y || recorded.files[0].layout.is_su;
@@ -23,7 +24,7 @@ fn offset_ratio(recorded: &Recorded, tally: &Tally) -> Option<f64> {
     if units.iter().any(|unit| [level_m, slant_m].iter().any(|sum| agrees(unit * sum / stated_m))) {
         return Some(1.0);
     }
-    let is_telling = stated_m.max(level_m) > SHORTEST_OFFSET_M * tally.stated_offsets as f64;
+    let is_telling = stated_m.max(level_m) > SHORTEST_OFFSET_M * traces as f64;
     (is_telling && level_m > 0.0).then_some(level_m / stated_m)
 }
 

@@ -6,6 +6,7 @@ use super::ShotSummary;
 use super::index::{Recorded, in_millimetres};
 use crate::Notes;
 use anyhow::{Result, bail};
+use echolith_grid::dot;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
@@ -166,10 +167,8 @@ fn compare(recorded: &Recorded, pair: [u64; 2]) -> Result<Likeness> {
         recorded.read_traces(&[trace], &mut values).map(|()| values)
     });
     let (a, b) = (a?, b?);
-    let product = |a: &[f32], b: &[f32]| -> f64 {
-        a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum()
-    };
-    let (aa, ab, bb) = (product(&a, &a), product(&a, &b), product(&b, &b));
+    let shared = a.len().min(b.len());
+    let (aa, ab, bb) = (dot(&a, &a), dot(&a[..shared], &b[..shared]), dot(&b, &b));
     Ok(match () {
         // A copy in IBM floats is rounded.
         () if aa > 0.0 && aa - 2.0 * ab + bb < 1e-10 * aa => Likeness::Same,

@@ -41,10 +41,26 @@ pub struct Tally {
     pub(crate) has_datum_alone: [bool; 2],
     /// For coordinates and for elevations: the first odd one, and its trace.
     pub(crate) odd_scalars: [Option<(f64, u64)>; 2],
-    /// Sums of offsets by byte 37, by the coordinates, and by those with the depths, over the traces
-    /// that have the first; and how many those are.
-    pub(crate) offset_sums_m: [f64; 3],
-    pub(crate) stated_offsets: u64,
+    pub(crate) offset_sums: OffsetSums,
+}
+
+/// Sums over the traces that state an offset at byte 37, by which their coordinates are checked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct OffsetSums {
+    pub stated_m: f64,
+    /// The distances from source to receiver by their coordinates, without their depths and with them.
+    pub level_m: f64,
+    pub slant_m: f64,
+    pub traces: u64,
+}
+
+impl OffsetSums {
+    fn add(&mut self, more: Self) {
+        self.stated_m += more.stated_m;
+        self.level_m += more.level_m;
+        self.slant_m += more.slant_m;
+        self.traces += more.traces;
+    }
 }
 
 impl Tally {
@@ -100,10 +116,9 @@ impl Tally {
                     self.has_datum_alone[i] |= reading.has_datum_alone[i];
                 }
                 if reading.stated_offset_m > 0.0 {
-                    self.stated_offsets += 1;
-                    self.offset_sums_m[2] += distance_m(reading.world_m[0], reading.world_m[1]);
-                    self.offset_sums_m[0] += reading.stated_offset_m;
-                    self.offset_sums_m[1] += reading.offset_m();
+                    let (stated_m, level_m) = (reading.stated_offset_m, reading.offset_m());
+                    let slant_m = distance_m(reading.world_m[0], reading.world_m[1]);
+                    self.offset_sums.add(OffsetSums { stated_m, level_m, slant_m, traces: 1 });
                 }
             }
         }
@@ -126,8 +141,7 @@ impl Tally {
         self.dropped_ids.extend(later.dropped_ids);
         self.usable_ids.extend(later.usable_ids);
         self.has_depth_in_y |= later.has_depth_in_y;
-        self.stated_offsets += later.stated_offsets;
-        (0..3).for_each(|i| self.offset_sums_m[i] += later.offset_sums_m[i]);
+        self.offset_sums.add(later.offset_sums);
         for i in 0..2 {
             self.midpoints_m[i].merge(later.midpoints_m[i]);
             self.at_zero[i] += later.at_zero[i];

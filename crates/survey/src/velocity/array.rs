@@ -7,7 +7,7 @@ use super::{BUFFER_BYTES, IN_TIME, Stored, VelocityKind, VelocitySpec, allocate,
 use crate::frame::WORLD_AXES;
 use crate::headers::{LengthUnit, METRES_PER_FOOT, metres_per_unit};
 use crate::{Notes, limits};
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use echolith_formats::{
     ArrayFile, ArrayOptions, Axis, FileKind, OtherKind, RawOptions, WhichArray,
 };
@@ -49,9 +49,10 @@ pub fn open(spec: &VelocitySpec, shape: Option<&[usize]>) -> Result<Option<Array
         if spec.axes.is_none() && shape.len() == 2 && rows != shape && rows == [shape[1], shape[0]]
         {
             // A line for each depth.
-            file.axes[0].label = Some("z".into());
+            file.header.axes[0].label = Some("z".into());
         } else if rows != stored {
-            file.axes = stored.iter().map(|&length| Axis { length, ..Axis::default() }).collect();
+            file.header.axes =
+                stored.iter().map(|&length| Axis { length, ..Axis::default() }).collect();
             is_shaped_by_job = true;
         }
     }
@@ -69,10 +70,6 @@ pub fn open_raw(spec: &VelocitySpec, shape: &[usize]) -> Result<Array> {
 }
 
 pub fn read(spec: &VelocitySpec, array: Array, notes: &mut Notes) -> Result<Stored> {
-    read_open(spec, array, notes).with_context(|| spec.file.display().to_string())
-}
-
-fn read_open(spec: &VelocitySpec, array: Array, notes: &mut Notes) -> Result<Stored> {
     let Array { file, kind, is_shaped_by_job } = array;
     if kind.is_none() {
         let (order, format) = (file.order.name(), file.format.name());
@@ -117,7 +114,7 @@ fn read_open(spec: &VelocitySpec, array: Array, notes: &mut Notes) -> Result<Sto
 
     let unit = file.unit.as_deref().and_then(Unit::named);
     let scratch_bytes = BUFFER_BYTES + file.unpacking_bytes;
-    let mut files = vec![spec.file.clone(), file.data_path];
+    let mut files = vec![spec.file.clone(), file.header.data_path];
     files.dedup();
     Ok(Stored {
         values,

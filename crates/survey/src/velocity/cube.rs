@@ -2,12 +2,12 @@
 
 use super::lattice::{self, Lattice};
 use super::orientation::FirstSample;
-use super::{BUFFER_BYTES, Stored, VelocitySpec, allocate, depth_axis, labels, line_numbers};
+use super::{BUFFER_BYTES, Role, Stored, VelocitySpec, allocate, depth_axis, labels, line_numbers};
 use crate::bins::{Bin, Bins};
 use crate::frame::{WORLD_AXES, difference, length};
 use crate::headers::{self, Remap, metres_per_unit};
 use crate::{Notes, limits, text_header};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use echolith_formats::{
     Field, FieldType, ReadOptions, TraceFile, apply_scalar, is_standard_scalar,
 };
@@ -17,32 +17,11 @@ use std::collections::VecDeque;
 /// What fitting a grid to the traces takes for each of its columns.
 const FITTING_BYTES: usize = 160;
 
-/// What a file is read for. Only a velocity has its values judged.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Role {
-    Velocity,
-    /// Another property of the medium. As in a velocity, holes are filled, but zero is a value.
-    Parameter,
-    /// A mask, whose holes are zero.
-    Overlay,
-    /// The headers alone.
-    Geometry,
-}
-
 pub fn open(spec: &VelocitySpec) -> Result<TraceFile> {
     TraceFile::open(&spec.file, ReadOptions { format: spec.sample_format, allow_cut_short: false })
 }
 
 pub fn read(
-    spec: &VelocitySpec,
-    file: &TraceFile,
-    role: Role,
-    notes: &mut Notes,
-) -> Result<Stored> {
-    read_open(spec, file, role, notes).with_context(|| spec.file.display().to_string())
-}
-
-fn read_open(
     spec: &VelocitySpec,
     file: &TraceFile,
     role: Role,

@@ -1,9 +1,8 @@
 //! Holds what a SEG-Y velocity says of itself against the job, and against its samples.
 
-use super::cube::Role;
 use super::orientation::FirstSample;
 use super::range::Unit;
-use super::{FIRST_TIME, IN_TIME, VelocityKind, VelocitySpec};
+use super::{FIRST_TIME, IN_TIME, Role, VelocityKind, VelocitySpec};
 use crate::headers::is_in_feet;
 use crate::text_header::{is_by_echolith, line_saying_time};
 use anyhow::{Result, bail, ensure};

@@ -22,7 +22,7 @@ use crate::headers::{LengthUnit, Remap};
 use crate::lists::per_axis;
 use crate::span::tidy;
 use crate::{Model, Notes, limits};
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use echolith_formats::{ByteOrder, FileKind, OtherKind, SampleFormat};
 use echolith_grid::{Grid, Volume};
 use serde::Deserialize;
@@ -73,6 +73,18 @@ pub struct CubeBytes {
     weight: Option<Remap>,
 }
 
+/// What a file is read for. Only a velocity has its values judged.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Velocity,
+    /// Another property of the medium. As in a velocity, holes are filled, but zero is a value.
+    Parameter,
+    /// A mask, whose holes are zero.
+    Overlay,
+    /// The headers alone.
+    Geometry,
+}
+
 /// A file's values, and as much about their grid as it says.
 struct Stored {
     values: Vec<f32>,
@@ -96,28 +108,30 @@ struct Stored {
 fn read(
     spec: &VelocitySpec,
     shape: Option<&[usize]>,
-    role: cube::Role,
+    role: Role,
     notes: &mut Notes,
 ) -> Result<Stored> {
+    let name = || spec.file.display().to_string();
     if let Some(array) = array::open(spec, shape)? {
-        return array::read(spec, array, notes);
+        return array::read(spec, array, notes).with_context(name);
     }
     let is_named = FileKind::from_name(&spec.file).is_some();
     let raw = shape.map(|shape| array::open_raw(spec, shape));
-    match (cube::open(spec), raw) {
+    let stored = match (cube::open(spec), raw) {
         (Ok(file), Some(Ok(_))) if is_named => cube::read(spec, &file, role, notes),
         (_, Some(Ok(array))) => array::read(spec, array, notes),
         (Ok(file), _) => cube::read(spec, &file, role, notes),
-        (Err(_), Some(Err(error))) if !is_named => Err(error),
-        (Err(error), _) if is_named || error.is::<OtherKind>() => Err(error),
-        (Err(error), _) => Err(anyhow!("{error:#}. If it is a raw file, give velocity.shape")),
-    }
+        (Err(_), Some(Err(error))) if !is_named => return Err(error),
+        (Err(error), _) if is_named || error.is::<OtherKind>() => return Err(error),
+        (Err(error), _) => bail!("{error:#}. If it is a raw file, give velocity.shape"),
+    };
+    stored.with_context(name)
 }
 
 impl Model {
     pub fn load(spec: &VelocitySpec, notes: &mut Notes) -> Result<Self> {
         let path = &spec.file;
-        let mut stored = read(spec, spec.shape.as_deref(), cube::Role::Velocity, notes)?;
+        let mut stored = read(spec, spec.shape.as_deref(), Role::Velocity, notes)?;
         let mut finish = || -> Result<(Grid, Frame)> {
             check_shape(spec, stored.shape)?;
             let (grid, frame) = place(spec, &stored)?;
@@ -152,10 +166,10 @@ impl Model {
 
     /// The grid, frame and trace headers of a SEG-Y volume, whatever its samples are.
     pub(crate) fn load_geometry(spec: &VelocitySpec) -> Result<Self> {
-        let stored =
-            cube::read(spec, &cube::open(spec)?, cube::Role::Geometry, &mut Notes::default())?;
-        let (grid, frame) =
-            place(spec, &stored).with_context(|| spec.file.display().to_string())?;
+        let name = || spec.file.display().to_string();
+        let stored = cube::read(spec, &cube::open(spec)?, Role::Geometry, &mut Notes::default());
+        let stored = stored.with_context(name)?;
+        let (grid, frame) = place(spec, &stored).with_context(name)?;
         let bins = stored.bins.map(|bins| bins.placed(&grid, &frame));
         let empty = Self::from_volume(Volume { grid, values: Vec::new() });
         Ok(Self { frame, files: stored.files, bins, map_lines: stored.map_lines, ..empty })

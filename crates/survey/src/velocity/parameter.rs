@@ -1,7 +1,6 @@
 //! Volumes other than the velocity, such as a density or a mask. Their values are taken as they are.
 
-use super::cube::Role;
-use super::{Stored, VelocitySpec, place, read};
+use super::{Role, Stored, VelocitySpec, place, read};
 use crate::bins::{Bin, Bins};
 use crate::frame::{difference, length};
 use crate::headers::metres_per_unit;
