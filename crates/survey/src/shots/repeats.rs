@@ -2,9 +2,11 @@
 //!
 //! The index keeps nothing by the trace, so headers are read again, a source position at a time.
 
+use super::ShotSummary;
 use super::index::{Recorded, in_millimetres};
-use crate::{Notes, ShotSummary};
+use crate::Notes;
 use anyhow::{Result, bail};
+use echolith_grid::dot;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
@@ -69,7 +71,7 @@ fn for_each_position(
     let traces = |group: &[&ShotSummary]| group.iter().map(|shot| shot.traces).sum::<usize>();
     // A copy makes a position's traces lie in more places, and makes them more.
     let runs = |group: &[&ShotSummary]| {
-        group.iter().map(|shot| recorded.runs[shot.number - 1].len()).sum::<usize>()
+        group.iter().map(|shot| recorded.runs[shot.number - 1].all().len()).sum::<usize>()
     };
     groups.sort_by_key(|group| Reverse((runs(group), traces(group))));
     let mut read = 0;
@@ -98,7 +100,7 @@ pub(super) fn shares_receivers(recorded: &Recorded, summaries: &[ShotSummary]) -
     Ok(shares)
 }
 
-pub(super) fn check(
+pub(crate) fn check_repeats(
     recorded: &Recorded,
     summaries: &[ShotSummary],
     notes: &mut Notes,
@@ -165,10 +167,8 @@ fn compare(recorded: &Recorded, pair: [u64; 2]) -> Result<Likeness> {
         recorded.read_traces(&[trace], &mut values).map(|()| values)
     });
     let (a, b) = (a?, b?);
-    let product = |a: &[f32], b: &[f32]| -> f64 {
-        a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum()
-    };
-    let (aa, ab, bb) = (product(&a, &a), product(&a, &b), product(&b, &b));
+    let shared = a.len().min(b.len());
+    let (aa, ab, bb) = (dot(&a, &a), dot(&a[..shared], &b[..shared]), dot(&b, &b));
     Ok(match () {
         // A copy in IBM floats is rounded.
         () if aa > 0.0 && aa - 2.0 * ab + bb < 1e-10 * aa => Likeness::Same,

@@ -41,13 +41,45 @@ pub struct Tally {
     pub(crate) has_datum_alone: [bool; 2],
     /// For coordinates and for elevations: the first odd one, and its trace.
     pub(crate) odd_scalars: [Option<(f64, u64)>; 2],
-    /// Sums of offsets by byte 37, by the coordinates, and by those with the depths, over the traces
-    /// that have the first; and how many those are.
-    pub(crate) offset_sums_m: [f64; 3],
-    pub(crate) stated_offsets: u64,
+    pub(crate) offset_sums: OffsetSums,
+}
+
+/// Sums over the traces that state an offset at byte 37, by which their coordinates are checked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct OffsetSums {
+    pub stated_m: f64,
+    /// The distances from source to receiver by their coordinates, without their depths and with them.
+    pub level_m: f64,
+    pub slant_m: f64,
+    pub traces: u64,
+}
+
+impl OffsetSums {
+    fn add(&mut self, more: Self) {
+        self.stated_m += more.stated_m;
+        self.level_m += more.level_m;
+        self.slant_m += more.slant_m;
+        self.traces += more.traces;
+    }
 }
 
 impl Tally {
+    /// Adds the geometry of a trace that is kept. The fold is counted apart.
+    pub(crate) fn add_usable(&mut self, stations: &Stations, offset_m: f64, start_s: f64) {
+        let &Stations { source_m, receiver_m, off_line_m } = stations;
+        self.usable += 1;
+        self.offset_m.include(offset_m);
+        self.start_s.include(start_s);
+        self.source_depth_m.include(source_m[2]);
+        self.receiver_depth_m.include(receiver_m[2]);
+        for axis in 0..2 {
+            self.receivers_m[axis].include(receiver_m[axis]);
+            self.midpoints_m[axis].include(source_m[axis].midpoint(receiver_m[axis]));
+        }
+        self.off_line_m.merge(Span::from_iter(off_line_m));
+        self.along_m.merge(Span::from_iter([source_m[0], receiver_m[0]]));
+    }
+
     pub(crate) fn add(
         &mut self,
         trace: u64,
@@ -56,23 +88,12 @@ impl Tally {
     ) {
         match placed {
             Ok(stations) => {
-                self.usable += 1;
+                self.add_usable(stations, reading.offset_m(), reading.start_s);
                 self.usable_ids.insert(reading.trace_id);
-                (0..2).for_each(|axis| self.receivers_m[axis].include(stations.receiver_m[axis]));
-                self.offset_m.include(reading.offset_m());
-                self.source_depth_m.include(stations.source_m[2]);
-                self.receiver_depth_m.include(stations.receiver_m[2]);
                 self.statics.add(&reading.statics);
-                for (axis, span) in self.midpoints_m.iter_mut().enumerate() {
-                    span.include(stations.source_m[axis].midpoint(stations.receiver_m[axis]));
-                }
-                self.start_s.include(reading.start_s);
                 for (count, [x, y, _]) in self.at_zero.iter_mut().zip(reading.world_m) {
                     *count += u64::from([x, y] == [0.0; 2]);
                 }
-                stations.off_line_m.into_iter().for_each(|y| self.off_line_m.include(y));
-                self.along_m.include(stations.source_m[0]);
-                self.along_m.include(stations.receiver_m[0]);
             }
             Err(reason) => self.dropped.entry(*reason).or_insert((0, trace)).0 += 1,
         }
@@ -95,10 +116,9 @@ impl Tally {
                     self.has_datum_alone[i] |= reading.has_datum_alone[i];
                 }
                 if reading.stated_offset_m > 0.0 {
-                    self.stated_offsets += 1;
-                    self.offset_sums_m[2] += distance_m(reading.world_m[0], reading.world_m[1]);
-                    self.offset_sums_m[0] += reading.stated_offset_m;
-                    self.offset_sums_m[1] += reading.offset_m();
+                    let (stated_m, level_m) = (reading.stated_offset_m, reading.offset_m());
+                    let slant_m = distance_m(reading.world_m[0], reading.world_m[1]);
+                    self.offset_sums.add(OffsetSums { stated_m, level_m, slant_m, traces: 1 });
                 }
             }
         }
@@ -121,8 +141,7 @@ impl Tally {
         self.dropped_ids.extend(later.dropped_ids);
         self.usable_ids.extend(later.usable_ids);
         self.has_depth_in_y |= later.has_depth_in_y;
-        self.stated_offsets += later.stated_offsets;
-        (0..3).for_each(|i| self.offset_sums_m[i] += later.offset_sums_m[i]);
+        self.offset_sums.add(later.offset_sums);
         for i in 0..2 {
             self.midpoints_m[i].merge(later.midpoints_m[i]);
             self.at_zero[i] += later.at_zero[i];
