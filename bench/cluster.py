@@ -1,4 +1,4 @@
-"""Measures what docs/cluster.md quotes: rank 0 behind a slow link, and rank 0's memory.
+"""Measures what docs/performance.md quotes: rank 0 behind a slow link, and rank 0's memory.
 
     python bench/cluster.py link      five testbed hosts, 400 shots that each light a quarter
     python bench/cluster.py memory    500 and 5,000 tiny shots on three ranks

@@ -1,4 +1,4 @@
-"""Measures what docs/planning.md quotes.
+"""Measures what docs/performance.md quotes.
 
     python bench/planning.py machine       predicted against measured, for jobs on this machine
     python bench/planning.py testbeds      the probe, and flat and tree runs, on three testbeds

@@ -61,7 +61,12 @@ impl ImageLabel {
 
     /// If the job asks for this shot's own image, has `make` make it and writes it. A failure here is
     /// no reason to lose the shot.
-    pub fn write_shot_image(self, setup: &Setup, shot: usize, make: impl FnOnce() -> Result<Volume>) {
+    pub fn write_shot_image(
+        self,
+        setup: &Setup,
+        shot: usize,
+        make: impl FnOnce() -> Result<Volume>,
+    ) {
         let Setup { job, inputs, observer } = setup;
         let write = || {
             let (image, number) = (make()?, inputs.survey.summary(shot).number);

@@ -82,7 +82,8 @@ impl<M: Method> Loaded<M> {
 
 /// How many results, or tasks' inputs, of so many `bytes` rank 0 may have in transit.
 pub fn most_in_transit(bytes: u64) -> usize {
-    (TRANSIT_BYTES / (COPIES_IN_TRANSIT * bytes.max(1))).clamp(IN_TRANSIT[0], IN_TRANSIT[1]) as usize
+    (TRANSIT_BYTES / (COPIES_IN_TRANSIT * bytes.max(1))).clamp(IN_TRANSIT[0], IN_TRANSIT[1])
+        as usize
 }
 
 /// Takes all that a rank holds but its solver's part.

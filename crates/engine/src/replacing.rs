@@ -7,32 +7,32 @@ use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-    /// `objection` says why the file at `path` is not this command's own, if it is not. `way_out` says
-    /// how to write elsewhere. Every error is bad input.
-    pub fn check_replaceable(
-        path: &Path,
-        way_out: &str,
- force: bool,
-        objection: impl FnOnce() -> Option<String>,
-    ) -> Result<()> {
-        let Ok(existing) = path.symlink_metadata() else { return Ok(()) };
-        let name = path.display();
-        let trouble = match () {
-            () if !existing.is_file() && !existing.is_symlink() => {
-                return Err(bad_input(anyhow!("{name} is not a regular file; {way_out}")));
-            }
-            () if force => None,
-            () if existing.is_symlink() || existing.nlink() > 1 => Some("is linked".into()),
-            () if existing.permissions().readonly() => Some("is read-only".into()),
-            () if existing.len() == 0 => None,
-            () => objection(),
-        };
-        trouble.map_or(Ok(()), |trouble| {
-            Err(bad_input(anyhow!(
-                "{name} {trouble}, and would be replaced; {way_out}, or give --force"
-            )))
-        })
-    }
+/// `objection` says why the file at `path` is not this command's own, if it is not. `way_out` says
+/// how to write elsewhere. Every error is bad input.
+pub fn check_replaceable(
+    path: &Path,
+    way_out: &str,
+    force: bool,
+    objection: impl FnOnce() -> Option<String>,
+) -> Result<()> {
+    let Ok(existing) = path.symlink_metadata() else { return Ok(()) };
+    let name = path.display();
+    let trouble = match () {
+        () if !existing.is_file() && !existing.is_symlink() => {
+            return Err(bad_input(anyhow!("{name} is not a regular file; {way_out}")));
+        }
+        () if force => None,
+        () if existing.is_symlink() || existing.nlink() > 1 => Some("is linked".into()),
+        () if existing.permissions().readonly() => Some("is read-only".into()),
+        () if existing.len() == 0 => None,
+        () => objection(),
+    };
+    trouble.map_or(Ok(()), |trouble| {
+        Err(bad_input(anyhow!(
+            "{name} {trouble}, and would be replaced; {way_out}, or give --force"
+        )))
+    })
+}
 
 /// At most so many of a file's first bytes; none if it cannot be read.
 pub fn start_of(path: &Path, bytes: u64) -> Vec<u8> {

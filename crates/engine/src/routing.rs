@@ -31,7 +31,12 @@ pub struct Routing {
 }
 
 /// A pattern with a mistake in it would otherwise only make the job slower, or its plan wrong.
-pub fn warn_of_strays(file: &Path, cluster: &Cluster, placement: &Placement, observer: &dyn Observer) {
+pub fn warn_of_strays(
+    file: &Path,
+    cluster: &Cluster,
+    placement: &Placement,
+    observer: &dyn Observer,
+) {
     let strays = placement.sites.iter().filter(|site| site.group == cluster.groups.len());
     let strays: BTreeSet<_> = strays.map(|site| &site.host.name).collect();
     if let Some(host) = strays.first().filter(|_| !cluster.groups.is_empty()) {
@@ -45,14 +50,22 @@ pub fn warn_of_strays(file: &Path, cluster: &Cluster, placement: &Placement, obs
 
 impl Routing {
     /// `hosts` has each rank's.
-    pub fn new(section: &ClusterSection, hosts: &[String], observer: &dyn Observer) -> Result<Self> {
+    pub fn new(
+        section: &ClusterSection,
+        hosts: &[String],
+        observer: &dyn Observer,
+    ) -> Result<Self> {
         let cluster = section.file.as_deref().map(load_cluster).transpose()?.unwrap_or_default();
         let placement = Placement::of_names(&cluster, hosts).map_err(bad_input)?;
         if let Some(file) = &section.file {
             warn_of_strays(file, &cluster, &placement, observer);
         }
         let picks_routes = section.collect == Collect::Auto && cluster.has_rates();
-        Ok(Self { placement, picks_routes: picks_routes && hosts.len() > 1, explained: Once::new() })
+        Ok(Self {
+            placement,
+            picks_routes: picks_routes && hosts.len() > 1,
+            explained: Once::new(),
+        })
     }
 
     /// Gives `round` its groups and its trees, and says why the first time.

@@ -56,7 +56,8 @@ impl Process {
         let segment = self.team.segment.as_ref().filter(|_| input.is_shared());
         let shared = segment.and_then(|it| SharedFloats::map(it, velocity.grid.cells()).ok());
         if shared.is_none() {
-            self.observer.warn("a rank has no shared memory, and holds its own copy of the velocity");
+            self.observer
+                .warn("a rank has no shared memory, and holds its own copy of the velocity");
         }
         shared.map(|values| velocity.values = Samples::Shared(Arc::new(values))).is_some()
     }
@@ -119,7 +120,11 @@ fn load<M: Method>(job: Job, share: &Share) -> Result<Loaded<M>> {
 
 /// The set-up has three parts. The velocity comes first, so that it can be mapped from the shared
 /// segment. The job, its other inputs and its method follow, and last the velocity's length.
-pub fn pack(Setup { job, inputs, .. }: &Setup, method: &impl Method, segment: Option<&SharedSegment>) -> Result<Input> {
+pub fn pack(
+    Setup { job, inputs, .. }: &Setup,
+    method: &impl Method,
+    segment: Option<&SharedSegment>,
+) -> Result<Input> {
     let velocity: &[u8] = bytemuck::cast_slice(&inputs.model.velocity.values);
     let rest = postcard::to_stdvec(&((job.table.to_string(), &job.path), inputs, method))
         .context("cannot send the job to the other ranks")?;
@@ -141,7 +146,12 @@ pub fn unpack_job(input: &Input) -> Result<(Job, Vec<u8>)> {
 }
 
 /// At any other rank: takes up the job that rank 0 has sent.
-pub fn join<M: Method>(job: Job, rest: Vec<u8>, input: &Input, process: &Process) -> Result<Worker> {
+pub fn join<M: Method>(
+    job: Job,
+    rest: Vec<u8>,
+    input: &Input,
+    process: &Process,
+) -> Result<Worker> {
     let (inputs, method): (_, M) = postcard::from_bytes(&rest)?;
     drop(rest);
     let share = process.share(&job);

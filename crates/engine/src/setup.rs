@@ -28,8 +28,12 @@ impl Setup {
         }
         let processing = processing.as_ref().filter(|_| !gather.receivers_m.is_empty());
         let edits = processing.map(|it| it.apply(&mut gather)).unwrap_or_default();
-        Conditioning { fired_s: conditioning.fired_s, mute: *early_mute, ..Conditioning::default() }
-            .apply(&mut gather, &model.velocity);
+        Conditioning {
+            fired_s: conditioning.fired_s,
+            mute: *early_mute,
+            ..Conditioning::default()
+        }
+        .apply(&mut gather, &model.velocity);
         if !edits.is_empty() && tells {
             self.observer.note(format!("{}: {}", survey.label(shot), describe_edits(&edits)));
         }

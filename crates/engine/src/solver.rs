@@ -144,7 +144,7 @@ pub fn layers(grid: Grid) -> Volume {
 
 /// All of `grid`, or as many of its first planes as a trial can afford.
 pub fn affordable(grid: Grid) -> Grid {
- const MOST_CELLS: usize = 8 << 20;
+    const MOST_CELLS: usize = 8 << 20;
     let [planes, rows, depths] = grid.shape;
     grid.part(&[0..planes.min((MOST_CELLS / (rows * depths)).max(2)), 0..rows, 0..depths])
 }

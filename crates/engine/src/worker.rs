@@ -25,7 +25,8 @@ pub fn worker<M: Method>(prepared: Arc<Prepared<M>>, share: Share) -> Worker {
             slots = Slot::open_all(solver, plan.slots, plan.threads_per_slot)?;
             // The first rank that computes tells the user how, and so does each with a GPU.
             if plan.uses_gpu || (0..share.rank).all(|it| setup.job.cluster.relays.contains(&it)) {
-                let who = if share.ranks > 1 { format!("rank {}, ", share.rank) } else { "".into() };
+                let who =
+                    if share.ranks > 1 { format!("rank {}, ", share.rank) } else { "".into() };
                 setup.observer.info(who + &plan.describe(&slots[0].description));
             }
         }

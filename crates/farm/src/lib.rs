@@ -18,7 +18,7 @@ mod tasks;
 mod tree;
 
 pub use driver::{
-    Accumulator, Arrival, Farm, Link, Portable, RoundHandle, Session, Settings, Slot, ThreadLink,
+    Accumulator, Arrival, Farm, Link, RoundHandle, Session, Settings, Slot, ThreadLink,
     WorkerFactory, run,
 };
 pub use input::{Chunk, Input, SharedSegment};
@@ -26,7 +26,7 @@ pub use message::{Channel, Usage};
 pub use round::{Collect, Ending, Notice, Outcome, Progress, RankReport, Round};
 pub use scheduler::ProgressSnapshot;
 pub use stack::{Array, Stack, Tiles};
-pub use sum::Sum;
+pub use sum::{Portable, Sum};
 pub use tasks::{Task, TaskSet};
 pub use tree::{Location, Shape, Tree};
 

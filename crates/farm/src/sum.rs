@@ -11,6 +11,19 @@ pub trait Sum: Default + Send + 'static {
     fn piece(&self, index: usize, pieces: usize) -> Self;
 }
 
+/// A sum that can cross a link.
+pub trait Portable: Sum {
+    /// Appends the sum to `bytes`, keeping at least `snr_db` or, with `None`, everything.
+    fn encode(&self, snr_db: Option<f64>, bytes: &mut Vec<u8>) -> Result<(), String>;
+
+    fn decode(bytes: &[u8]) -> Result<Self, String>;
+
+    /// As a checkpoint of version 1 holds it.
+    fn decode_version_1(bytes: &[u8]) -> Result<Self, String> {
+        Self::decode(bytes)
+    }
+}
+
 /// A sum, and the tasks that it covers.
 #[derive(Default)]
 pub(crate) struct Partial<S> {

@@ -1,6 +1,5 @@
 //! A job as numbers: what its tasks cost, and what they send.
 
-use crate::Forecast;
 use echolith_farm::simulator::Workload;
 use echolith_farm::{Chunk, Collect, Rank, Sum, Task, Tiles};
 use std::ops::Range;
@@ -75,8 +74,9 @@ impl Work {
         self.stages.iter().map(|stage| stage.rounds).sum()
     }
 
-    /// The memory for results at rank 0, and at each other of the `computing` among `ranks`.
-    pub fn sum_bytes(&self, ranks: usize, computing: usize, forecast: &Forecast) -> [u64; 2] {
+    /// The memory for results at rank 0, and at each other of the `computing` among `ranks`, if
+    /// a round takes `round_s`.
+    pub fn sum_bytes(&self, ranks: usize, computing: usize, round_s: f64) -> [u64; 2] {
         let tasks = self.costs.len();
         let image = match &self.results {
             Results::Apart(bytes) => {
@@ -95,9 +95,9 @@ impl Work {
         }
         // Rank 0 stages each collection beside its total. A rank that goes on computing starts a
         // second stack, but few tasks end before the first is gone.
-        let share = (self.checkpoint_s / forecast.round_s).min(1.0) / computing as f64;
+        let share = (self.checkpoint_s / round_s).min(1.0) / computing as f64;
         let own = of_share(share).min(tasks.div_ceil(computing) as u64 * one_task);
-        let is_repeated = forecast.round_s > self.checkpoint_s.min(self.first_preview_s);
+        let is_repeated = round_s > self.checkpoint_s.min(self.first_preview_s);
         [of_share(1.0 / computing as f64) + narrow, own + if is_repeated { one_task } else { 0 }]
     }
 }

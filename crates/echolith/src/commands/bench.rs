@@ -74,11 +74,13 @@ fn time_kernel(arguments: Arguments) -> Result<()> {
         [x, y, z] => [x, y, z],
         _ => return Err(bad_input(anyhow!("--shape takes two or three numbers, as in 2400,800"))),
     };
-    let (instructions, terminal) = (instructions.unwrap_or_else(Instructions::fastest), Arc::new(Terminal::new()));
+    let (instructions, terminal) =
+        (instructions.unwrap_or_else(Instructions::fastest), Arc::new(Terminal::new()));
     let mut kernel = KernelBenchmark::open(resources, HostShare::ALONE, instructions, terminal)?;
     let seconds = kernel.time(equation, shape.map(|cells| cells as usize), steps as usize)?;
     let updates = shape.into_iter().chain([steps]).map(f64::from).product::<f64>();
-    let (gpts_per_s, device, threads) = (updates / seconds / 1e9, kernel.describe(), resources.threads(HostShare::ALONE));
+    let (gpts_per_s, device, threads) =
+        (updates / seconds / 1e9, kernel.describe(), resources.threads(HostShare::ALONE));
     if json {
         let figures = serde_json::json!({
             "gpts_per_s": gpts_per_s, "seconds": seconds, "shape": given, "steps": steps,

@@ -29,7 +29,9 @@ pub struct Arguments {
 
 pub fn run(Arguments { job, set, shot, json, force, compute }: Arguments) -> Result<()> {
     let options = CheckOptions { resources: compute.resources(), shot, force: force.force };
-    let checked = echolith_engine::check(&Job::load(&job, &set)?, options, Arc::new(Terminal::new()))?;
-    let text = if json { serde_json::to_string_pretty(&checked)? + "\n" } else { checked.to_text() };
+    let checked =
+        echolith_engine::check(&Job::load(&job, &set)?, options, Arc::new(Terminal::new()))?;
+    let text =
+        if json { serde_json::to_string_pretty(&checked)? + "\n" } else { checked.to_text() };
     Ok(std::io::stdout().write_all(text.as_bytes())?)
 }

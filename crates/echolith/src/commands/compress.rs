@@ -1,10 +1,10 @@
 //! `echolith compress` and `echolith decompress`.
 
 use crate::flags::Force;
-use echolith_engine::front_end::{self, bad_input};
 use anyhow::{Context, Result, anyhow};
 use echolith_archive::{Archive, Error, Original};
 use echolith_codec::{Contract, Method};
+use echolith_engine::front_end::{self, bad_input};
 use echolith_formats::{FileKind, PendingFile, SampleFormat};
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use signal_hook::consts::{SIGINT, SIGTERM};

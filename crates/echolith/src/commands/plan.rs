@@ -40,7 +40,8 @@ pub struct Arguments {
 }
 
 fn command_parser() -> impl TypedValueParser<Value = Command> {
-    let named = |name: String| Command::ALL.into_iter().find(|it| it.name() == name).ok_or("unknown");
+    let named =
+        |name: String| Command::ALL.into_iter().find(|it| it.name() == name).ok_or("unknown");
     PossibleValuesParser::new(Command::ALL.map(Command::name)).try_map(named)
 }
 
@@ -64,6 +65,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         time_mpi: Some(Box::new(move |ranks| time_mpi(&launch, ranks))),
     };
     let planned = echolith_engine::plan(&job, table, &options, Arc::new(Terminal::new()))?;
-    let text = if json { serde_json::to_string_pretty(&planned)? + "\n" } else { planned.to_text() };
+    let text =
+        if json { serde_json::to_string_pretty(&planned)? + "\n" } else { planned.to_text() };
     Ok(std::io::stdout().write_all(text.as_bytes())?)
 }

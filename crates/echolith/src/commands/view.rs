@@ -1,8 +1,8 @@
 //! `echolith view`.
 
+use anyhow::Result;
 use echolith_engine::Job;
 use echolith_engine::front_end::{bad_input, host_name};
-use anyhow::Result;
 use echolith_view::{Address, Server};
 use std::io::Write;
 use std::net::IpAddr;

@@ -1,8 +1,8 @@
 //! The host file, less the hosts that have gone since the job began.
 
 use super::launcher::Launcher;
-use echolith_engine::front_end::bad_input;
 use anyhow::{Context, Result, anyhow, ensure};
+use echolith_engine::front_end::bad_input;
 use std::path::Path;
 use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};

@@ -2,8 +2,8 @@
 
 use super::LaunchFlags;
 use super::wrappers::{DaemonStart, PASSED_ON, RankStart};
-use echolith_engine::front_end::bad_input;
 use anyhow::{Context, Result, anyhow};
+use echolith_engine::front_end::bad_input;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::Path;

@@ -5,7 +5,9 @@ use super::supervisor::supervise;
 use super::{LaunchFlags, signals};
 use crate::terminal::Terminal;
 use anyhow::{Result, anyhow, ensure};
-use echolith_engine::front_end::{ClusterSection, RankEnd, Team, host_name, peak_resident_bytes, run_as_rank, visible_gpus};
+use echolith_engine::front_end::{
+    ClusterSection, RankEnd, Team, host_name, peak_resident_bytes, run_as_rank, visible_gpus,
+};
 use echolith_engine::{Command, DeviceChoice, Error, Event, Job, Observer, Options};
 use echolith_farm::{Link, ROOT, ThreadLink};
 use echolith_mpi::{Launch, MpiLink, Peers};
@@ -34,7 +36,9 @@ struct RankObserver {
 impl Observer for RankObserver {
     fn notify(&self, event: Event) {
         match event {
-            Event::Progress(progress) if status::is_supervised() => Status::Progress(progress).tell(),
+            Event::Progress(progress) if status::is_supervised() => {
+                Status::Progress(progress).tell()
+            }
             Event::Begun => Status::Begun.tell(),
             Event::Saved => Status::Saved.tell(),
             // The process ends at once, with no chance to write another file.
@@ -62,18 +66,23 @@ impl Member {
 
     /// Starts MPI, if a launcher started this process.
     pub fn join(device: DeviceChoice) -> Result<Self, Error> {
-        Self::connect(device).map_err(Error::from).inspect_err(|error| end(Some(error), false).tell())
+        Self::connect(device)
+            .map_err(Error::from)
+            .inspect_err(|error| end(Some(error), false).tell())
     }
 
     fn connect(device: DeviceChoice) -> Result<Self> {
-        let (launch, mut team, held_bytes) = (Launch::detect(), Team::alone(), peak_resident_bytes());
+        let (launch, mut team, held_bytes) =
+            (Launch::detect(), Team::alone(), peak_resident_bytes());
         ensure!(launch.is_some() || !status::is_supervised(), "this mpirun is of an unknown kind");
         let open = |launch: Launch| {
-            Status::Started { rank: launch.rank, host: host_name(), pid: std::process::id() }.tell();
+            Status::Started { rank: launch.rank, host: host_name(), pid: std::process::id() }
+                .tell();
             MpiLink::open(&launch, env!("CARGO_PKG_VERSION")).map_err(|reason| anyhow!(reason))
         };
         let mpi = launch.map(open).transpose()?;
-        let (mpi_start_s, mpi_bytes) = (team.started.elapsed().as_secs_f64(), peak_resident_bytes() - held_bytes);
+        let (mpi_start_s, mpi_bytes) =
+            (team.started.elapsed().as_secs_f64(), peak_resident_bytes() - held_bytes);
         let interrupt = signals::interrupt_flag()?;
         if let Some(mpi) = &mpi {
             team = Team {
@@ -88,12 +97,19 @@ impl Member {
             };
         }
         let is_watched = team.rank == ROOT && status::is_supervised();
-        let piped_job = is_watched.then(|| status::attend(interrupt.clone())).flatten().transpose()?;
+        let piped_job =
+            is_watched.then(|| status::attend(interrupt.clone())).flatten().transpose()?;
         Ok(Self { mpi, team, mpi_start_s, mpi_bytes, interrupt, piped_job })
     }
 
     /// Takes part in the job at `path`, and then ends MPI. Only rank 0 need see any file.
-    pub fn run(mut self, command: Command, path: &Path, overrides: &[String], options: Options) -> Result<()> {
+    pub fn run(
+        mut self,
+        command: Command,
+        path: &Path,
+        overrides: &[String],
+        options: Options,
+    ) -> Result<()> {
         let job = (self.team.rank == ROOT).then(|| match &self.piped_job {
             Some(keys) => Job::from_keys(keys.parse().map_err(anyhow::Error::new)?, path),
             None => Job::load(path, overrides),
@@ -103,8 +119,10 @@ impl Member {
             Some(mpi) => mpi,
             None => &mut alone[ROOT],
         };
-        let observer = Arc::new(RankObserver { terminal: Terminal::new(), interrupt: self.interrupt.clone() });
-        let RankEnd { result, all_present } = run_as_rank(command, job, link, self.team.clone(), options, observer.clone());
+        let observer =
+            Arc::new(RankObserver { terminal: Terminal::new(), interrupt: self.interrupt.clone() });
+        let RankEnd { result, all_present } =
+            run_as_rank(command, job, link, self.team.clone(), options, observer.clone());
         observer.terminal.clear_bar();
         if let Some(path) = result.iter().flatten().find_map(|outcome| outcome.path.as_ref()) {
             // The results are written, whoever is left to read this.

@@ -3,8 +3,8 @@
 use super::launcher::Launcher;
 use super::status::{LAUNCHED, SUPERVISED};
 use super::{LaunchFlags, Member, processes};
-use echolith_engine::DeviceChoice;
 use anyhow::{Context, Result};
+use echolith_engine::DeviceChoice;
 use echolith_farm::ROOT;
 use echolith_mpi::Peers;
 use echolith_planner::Cluster;

@@ -43,7 +43,13 @@ pub struct Checked {
 }
 
 impl Checked {
-    pub(super) fn new(inputs: &Inputs, plan: &ResourcePlan, computing: Details, inversion: Details, pictures: Vec<String>) -> Self {
+    pub(super) fn new(
+        inputs: &Inputs,
+        plan: &ResourcePlan,
+        computing: Details,
+        inversion: Details,
+        pictures: Vec<String>,
+    ) -> Self {
         let storage = plan.storage.as_ref().map_or(String::new(), |words| format!(", {words}"));
         let (shots, tally) = (inputs.survey.summaries(), inputs.survey.tally());
         let samples = inputs.samples.unwrap_or_default();
@@ -115,11 +121,7 @@ impl Checked {
             ("usable frequency", format!("up to {:.1} Hz", self.usable_hz)),
             (
                 "memory",
-                format!(
-                    "at most {}; {}",
-                    bytes(self.peak_memory_bytes as f64),
-                    self.arrangement
-                ),
+                format!("at most {}; {}", bytes(self.peak_memory_bytes as f64), self.arrangement),
             ),
         ]);
         rows.extend(self.inversion.rows.clone());

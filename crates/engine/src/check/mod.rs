@@ -42,7 +42,12 @@ struct Found {
 
 pub type Examiner = fn(Command, &Job, &Share, &mut Notes) -> Result<Examined>;
 
-pub fn examine<M: Method>(command: Command, job: &Job, share: &Share, notes: &mut Notes) -> Result<Examined> {
+pub fn examine<M: Method>(
+    command: Command,
+    job: &Job,
+    share: &Share,
+    notes: &mut Notes,
+) -> Result<Examined> {
     let loaded = Loaded::<M>::read(job, share, notes)?;
     let Loaded { setup, method, .. } = &loaded;
     let results = Results { setup, command, files: method.outputs(setup) };
@@ -52,7 +57,11 @@ pub fn examine<M: Method>(command: Command, job: &Job, share: &Share, notes: &mu
             notes.warn(format!("`echolith {}` will refuse: {error:#}", command.name()));
         }
         let (_, solver, plan) = loaded.allot(share)?;
-        Ok(Found { of_solver: solver.details(setup), of_method: method.details(setup, &plan)?, plan })
+        Ok(Found {
+            of_solver: solver.details(setup),
+            of_method: method.details(setup, &plan)?,
+            plan,
+        })
     });
     Ok(Examined { setup: loaded.setup, found })
 }
@@ -97,7 +106,11 @@ pub fn run(
 }
 
 /// Returns the paths of the pictures that could be saved.
-fn draw(setup @ Setup { job, inputs, .. }: &Setup, options: &CheckOptions, notes: &mut Notes) -> Result<Vec<String>> {
+fn draw(
+    setup @ Setup { job, inputs, .. }: &Setup,
+    options: &CheckOptions,
+    notes: &mut Notes,
+) -> Result<Vec<String>> {
     let mut saved = Vec::new();
     let shots = inputs.survey.summaries();
     let shot = match options.shot {

@@ -121,7 +121,10 @@ pub fn keep_stack(
 }
 
 /// If a finished migration has some of the job's shots, and no others, leaves those out of the survey.
-pub fn leave_out_stacked(Setup { job, inputs, observer }: &mut Setup, own: &Stacking) -> Option<()> {
+pub fn leave_out_stacked(
+    Setup { job, inputs, observer }: &mut Setup,
+    own: &Stacking,
+) -> Option<()> {
     if !path(job, "migrate", "stack").exists() {
         return None;
     }
@@ -161,10 +164,7 @@ pub fn earlier_stack(Setup { job, inputs, .. }: &Setup) -> Result<Stack> {
     parts.insert(ADDS_TO.into(), adds_to);
     let loaded = checkpoint::load(&path, &parts).map_err(anyhow::Error::new);
     let (_, stack) = loaded.and_then(|loaded| loaded.context("it is gone")).map_err(|error| {
-        bad_input(anyhow!(
-            "cannot go on from {}: {error}; --restart begins again",
-            path.display()
-        ))
+        bad_input(anyhow!("cannot go on from {}: {error}; --restart begins again", path.display()))
     })?;
     Ok(stack)
 }

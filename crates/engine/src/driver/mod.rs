@@ -139,7 +139,8 @@ impl<'a> Driver<'a> {
         self.run_all(&mut total)?;
         let done = self.done.iter().flat_map(|task| self.batches.shots(task)).copied();
         if let Err(error) = finished::keep_stack(self.setup, stacking, &total.stack, pieces, done) {
-            let text = format!("the stack is not kept, so more shots would start afresh: {error:#}");
+            let text =
+                format!("the stack is not kept, so more shots would start afresh: {error:#}");
             self.setup.observer.warn(text);
         }
         Ok(total.stack)

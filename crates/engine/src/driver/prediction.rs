@@ -4,7 +4,7 @@ use crate::job::{ClusterSection, Job};
 use crate::resources::Resources;
 use crate::units::{bytes, duration};
 use echolith_farm::{ProgressSnapshot, Round};
-use echolith_planner::{Slots, Results, Placement, Work, forecast};
+use echolith_planner::{Placement, Results, Slots, Work, forecast};
 use serde::{Deserialize, Serialize};
 use std::time::Instant;
 
@@ -41,7 +41,8 @@ pub fn run_digest(
     resources: Resources,
 ) -> u32 {
     let ClusterSection { collect, traces, relays, checkpoint_s, .. } = &job.cluster;
-    let how = (command, ranks, resources, job.migrate.storage, collect, traces, relays, checkpoint_s);
+    let how =
+        (command, ranks, resources, job.migrate.storage, collect, traces, relays, checkpoint_s);
     let iterations = (job.invert.iterations, job.migrate.iterations());
     crc32fast::hash(format!("{run_id} {how:?} {iterations:?}").as_bytes())
 }

@@ -49,42 +49,48 @@ pub struct Finished {
 
 impl Finished {
     /// Writes the report, once the ranks have said what they did.
-    pub fn report(self, ranks: &[RankReport], team: &Team, observer: &dyn Observer) -> Result<Outcome> {
-    let describe = |(rank, report): (usize, &RankReport)| {
-        json!({
-            "rank": rank,
-            "host": team.hosts[rank],
-            "lost": report.usage.is_none(),
-            "shots": report.tasks,
-            "shots_at_once": report.slots,
-            "computing_s": report.computing_s,
-            "waiting_s": report.waiting_s,
-            "bytes_sent": report.usage.map(|usage| usage.bytes_sent),
-            "bytes_received": report.usage.map(|usage| usage.bytes_received),
-            "peak_memory_bytes": report.usage.map(|usage| usage.peak_memory_bytes),
-        })
-    };
-    let peaks = ranks.iter().filter_map(|report| Some(report.usage?.peak_memory_bytes));
-    let (seconds, peak_bytes) = (team.started.elapsed().as_secs_f64(), peaks.max());
-    let mut report = Value::Object(self.findings);
-    report["seconds"] = json!(seconds);
-    report["predicted"] = json!(self.predicted);
-    report["peak_memory_bytes"] = json!(peak_bytes);
-    report["ranks"] = ranks.iter().enumerate().map(describe).collect();
-    if let Some(library) = &team.mpi_library {
-        report["mpi_library"] = json!(library);
-        report["root_bytes_received"] = json!(ranks[ROOT].usage.map(|usage| usage.bytes_received));
+    pub fn report(
+        self,
+        ranks: &[RankReport],
+        team: &Team,
+        observer: &dyn Observer,
+    ) -> Result<Outcome> {
+        let describe = |(rank, report): (usize, &RankReport)| {
+            json!({
+                "rank": rank,
+                "host": team.hosts[rank],
+                "lost": report.usage.is_none(),
+                "shots": report.tasks,
+                "shots_at_once": report.slots,
+                "computing_s": report.computing_s,
+                "waiting_s": report.waiting_s,
+                "bytes_sent": report.usage.map(|usage| usage.bytes_sent),
+                "bytes_received": report.usage.map(|usage| usage.bytes_received),
+                "peak_memory_bytes": report.usage.map(|usage| usage.peak_memory_bytes),
+            })
+        };
+        let peaks = ranks.iter().filter_map(|report| Some(report.usage?.peak_memory_bytes));
+        let (seconds, peak_bytes) = (team.started.elapsed().as_secs_f64(), peaks.max());
+        let mut report = Value::Object(self.findings);
+        report["seconds"] = json!(seconds);
+        report["predicted"] = json!(self.predicted);
+        report["peak_memory_bytes"] = json!(peak_bytes);
+        report["ranks"] = ranks.iter().enumerate().map(describe).collect();
+        if let Some(library) = &team.mpi_library {
+            report["mpi_library"] = json!(library);
+            report["root_bytes_received"] =
+                json!(ranks[ROOT].usage.map(|usage| usage.bytes_received));
+        }
+        write_whole(&self.folder.path.join(REPORT_FILE), &serde_json::to_vec_pretty(&report)?)?;
+        let lost = ranks.iter().enumerate().filter(|(_, report)| report.usage.is_none());
+        let lost: Vec<String> = lost.map(|(rank, _)| rank.to_string()).collect();
+        if !lost.is_empty() {
+            observer.warn(format!("the job finished without rank(s) {}", lost.join(", ")));
+        }
+        if let Some(predicted) = &self.predicted {
+            observer.info(predicted.against(seconds, peak_bytes.unwrap_or(0)));
+        }
+        let Product { volume, shots } = self.product;
+        Ok(Outcome { volume, shots, path: Some(self.path), report })
     }
-    write_whole(&self.folder.path.join(REPORT_FILE), &serde_json::to_vec_pretty(&report)?)?;
-    let lost = ranks.iter().enumerate().filter(|(_, report)| report.usage.is_none());
-    let lost: Vec<String> = lost.map(|(rank, _)| rank.to_string()).collect();
-    if !lost.is_empty() {
-        observer.warn(format!("the job finished without rank(s) {}", lost.join(", ")));
-    }
-    if let Some(predicted) = &self.predicted {
-        observer.info(predicted.against(seconds, peak_bytes.unwrap_or(0)));
-    }
-    let Product { volume, shots } = self.product;
-    Ok(Outcome { volume, shots, path: Some(self.path), report })
-}
 }

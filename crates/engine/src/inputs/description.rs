@@ -51,7 +51,8 @@ impl Inputs {
     }
 
     fn describe_top(&self) -> String {
-        let parameters: String = self.parameters.iter().map(|it| format!(" with {}", it.name)).collect();
+        let parameters: String =
+            self.parameters.iter().map(|it| format!(" with {}", it.name)).collect();
         let top = if self.free_surface { "free surface" } else { "absorbing top" };
         format!("Acoustic{parameters}, {top}")
     }

@@ -21,8 +21,7 @@ const MOST_IMAGE_SAMPLES: f64 = 2e10;
 /// depth step there.
 fn time_step_s(job: &Job, inputs @ Inputs { model, survey, .. }: &Inputs) -> Result<Option<f64>> {
     let last = job.output.spacing.as_ref().and_then(|spacing| spacing.last().copied());
-    let Some(last) = last.filter(|&last| last > 0.0 && inputs.is_in_time)
-    else {
+    let Some(last) = last.filter(|&last| last > 0.0 && inputs.is_in_time) else {
         return Ok(None);
     };
     let (depth_step_m, shot) = (model.velocity.grid.spacing_m[2], survey.summary(0));
@@ -53,7 +52,9 @@ pub fn stated(job: &Job, inputs: &Inputs, own: Grid) -> Result<Grid> {
 
 /// `own`, with its cells divided where they are too coarse for the band and the midpoints.
 pub fn refined(
-inputs @ Inputs { model, survey, .. }: &Inputs, own: Grid) -> Result<(Grid, Finding)> {
+    inputs @ Inputs { model, survey, .. }: &Inputs,
+    own: Grid,
+) -> Result<(Grid, Finding)> {
     let (max_hz, slowest_m_s) = (inputs.usable_hz(), inputs.velocity_m_per_s().low);
     let (finest_m, midpoints_m) = (slowest_m_s / (4.0 * max_hz), midpoint_spacing_m(survey, &own)?);
     let parts = |axis: usize| {
@@ -61,9 +62,7 @@ inputs @ Inputs { model, survey, .. }: &Inputs, own: Grid) -> Result<(Grid, Find
         if axis < 2 {
             let coarseness = step_m / midpoints_m[axis].unwrap_or(0.0).max(finest_m);
             return if coarseness > MOST_COARSENESS { (coarseness - 0.02).ceil() } else { 1.0 };
-        } else if inputs.is_in_time
-            || holds_band(step_m, slowest_m_s, max_hz)
-        {
+        } else if inputs.is_in_time || holds_band(step_m, slowest_m_s, max_hz) {
             return 1.0;
         }
         // SEG-Y holds a depth step in whole millimetres.

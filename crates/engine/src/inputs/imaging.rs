@@ -38,8 +38,10 @@ impl Imaging {
         inputs.lay_out_image(job)?;
         inputs.settle(job, notes)?;
         if !job.migrate.raw {
-            let sources_m: Vec<_> = inputs.survey.summaries().iter().map(|it| it.source_m).collect();
-            let bytes = inputs.held_bytes() + (size_of_val(&sources_m[..]) + shot_weights_bytes(sources_m.len())) as u64;
+            let sources_m: Vec<_> =
+                inputs.survey.summaries().iter().map(|it| it.source_m).collect();
+            let bytes = inputs.held_bytes()
+                + (size_of_val(&sources_m[..]) + shot_weights_bytes(sources_m.len())) as u64;
             budget.take_while_loading("weighting the shots", bytes, "fewer shots need less")?;
             inputs.shot_weights = shot_weights(&sources_m);
         }
@@ -57,47 +59,40 @@ impl Inputs {
         let Suggested { mute_m_per_s, late_s, gain_power, period_s } = suggested;
         let Some(processing) = &self.processing else { return };
         let (section, source) = (&job.conditioning, &processing.source);
-            if let Some(ghosts) = source.designature.as_ref().and_then(|it| it.ghosts) {
-                self.survey.allow_stations_at(ghosts.datum_m);
-            }
-            if section.mute_m_per_s.is_none() && section.mute.unwrap_or(true) {
-                // Statics that raised the stations to a datum have delayed the direct wave.
-                let late_s = late_s + self.survey.tally().statics.to_datum_s.high.max(0.0);
-                let mute = section.mute_at(mute_m_per_s, period_s, late_s);
-                let value = format!("at {} m/s plus {:.3} s", mute.m_per_s, mute.lag_s);
-                let evidence = format!(
-                    "the first arrivals cross the spread at {:.0} m/s",
-                    processing.speed_m_s
-                );
-                let keys = "conditioning.mute_m_per_s, conditioning.mute";
-                self.findings.push(Finding::new("mute", value, evidence, keys));
-                self.conditioning.mute = Some(mute);
-            }
-            if source.is_estimated && section.band_hz.is_none() {
-                // Removing the signature brings up drift and hiss beyond its band.
-                let corners_hz =
-                    [0.02, 0.08, 1.3, 1.5].map(|share| (10.0 * share * self.max_hz).ceil() / 10.0);
-                self.conditioning.band_hz = Some(corners_hz);
-            }
-            // It fades in while the other has hardly begun to.
-            let early = |mute: Mute| Mute { taper_s: mute.taper_s / 3.0, ..mute };
-            self.early_mute = self.conditioning.mute.map(early);
-            if section.gain_power.is_none() && gain_power > 0.0 {
-                let value = format!("by time to the power {gain_power}");
-                let evidence = "reflections fall by that much more than their spreading";
-                self.findings.push(Finding::new(
-                    "gain",
-                    value,
-                    evidence,
-                    "conditioning.gain_power",
-                ));
-                self.conditioning.gain_power = gain_power;
-            }
+        if let Some(ghosts) = source.designature.as_ref().and_then(|it| it.ghosts) {
+            self.survey.allow_stations_at(ghosts.datum_m);
+        }
+        if section.mute_m_per_s.is_none() && section.mute.unwrap_or(true) {
+            // Statics that raised the stations to a datum have delayed the direct wave.
+            let late_s = late_s + self.survey.tally().statics.to_datum_s.high.max(0.0);
+            let mute = section.mute_at(mute_m_per_s, period_s, late_s);
+            let value = format!("at {} m/s plus {:.3} s", mute.m_per_s, mute.lag_s);
+            let evidence =
+                format!("the first arrivals cross the spread at {:.0} m/s", processing.speed_m_s);
+            let keys = "conditioning.mute_m_per_s, conditioning.mute";
+            self.findings.push(Finding::new("mute", value, evidence, keys));
+            self.conditioning.mute = Some(mute);
+        }
+        if source.is_estimated && section.band_hz.is_none() {
+            // Removing the signature brings up drift and hiss beyond its band.
+            let corners_hz =
+                [0.02, 0.08, 1.3, 1.5].map(|share| (10.0 * share * self.max_hz).ceil() / 10.0);
+            self.conditioning.band_hz = Some(corners_hz);
+        }
+        // It fades in while the other has hardly begun to.
+        let early = |mute: Mute| Mute { taper_s: mute.taper_s / 3.0, ..mute };
+        self.early_mute = self.conditioning.mute.map(early);
+        if section.gain_power.is_none() && gain_power > 0.0 {
+            let value = format!("by time to the power {gain_power}");
+            let evidence = "reflections fall by that much more than their spreading";
+            self.findings.push(Finding::new("gain", value, evidence, "conditioning.gain_power"));
+            self.conditioning.gain_power = gain_power;
+        }
     }
 
     /// Sets the image's grid and the aperture.
     fn lay_out_image(&mut self, job: &Job) -> Result<()> {
-let (is_refined, in_time) = (!job.migrate.raw, self.is_in_time);
+        let (is_refined, in_time) = (!job.migrate.raw, self.is_in_time);
         let (model, survey) = (&self.model, &self.survey);
         let own = if is_refined { model.imaged_grid(survey) } else { model.file_grid };
         if let Some(path) = &job.output.like {

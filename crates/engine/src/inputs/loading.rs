@@ -42,9 +42,7 @@ impl Files {
         };
         let free_surface = job.propagation.free_surface == Some(true);
         let survey = match (&job.arrays, &job.shots, &job.survey) {
-            (Some(arrays), ..) => {
-                Survey::from_gathers(arrays.shots.clone(), &model, free_surface)?
-            }
+            (Some(arrays), ..) => Survey::from_gathers(arrays.shots.clone(), &model, free_surface)?,
             (_, Some(shots), _) => {
                 let mut spec = ShotsSpec { is_refined: !job.migrate.raw, ..shots.clone() };
                 adjust(&mut spec);
@@ -88,7 +86,9 @@ impl Files {
         let (mut air, mut measured, mut is_modelled) = (None, None, false);
         if !job.migrate.raw {
             model.extend_to(survey, notes)?;
-            let bytes = (model.loading_bytes() + survey.held_bytes() + measuring::working_bytes(survey)) as u64;
+            let bytes = (model.loading_bytes()
+                + survey.held_bytes()
+                + measuring::working_bytes(survey)) as u64;
             budget.take_while_loading("measuring", bytes, "a coarser velocity needs less")?;
             if job.conditioning.fill_air.unwrap_or(true) && model.times.is_none() {
                 air = measuring::find_air(model, survey)?;
@@ -149,10 +149,12 @@ impl Files {
 
 impl Inputs {
     fn adopt(&mut self, job: &Job, measured: Measured, period_s: f64) -> Suggested {
-        let Measured { processing, mute_m_per_s, late_s, gain_power, findings, edits, .. } = measured;
+        let Measured { processing, mute_m_per_s, late_s, gain_power, findings, edits, .. } =
+            measured;
         self.findings.extend(findings);
         self.edits = edits;
-        let (section, source, grid) = (&job.conditioning, &processing.source, self.model.velocity.grid);
+        let (section, source, grid) =
+            (&job.conditioning, &processing.source, self.model.velocity.grid);
         self.conditioning.reverse_polarity = source.is_reversed;
         self.conditioning.point_to_line =
             section.point_to_line.unwrap_or(source.is_point && !grid.is_3d());
@@ -178,9 +180,12 @@ impl Inputs {
         // A quarter of the dominant wavelength.
         let water = Water::find(&self.model.velocity, &recorded, 1500.0 * self.period_s() / 4.0);
         self.findings.extend(recorded.finding());
-        if let Some(below_m) = water.disagreement_m.filter(|_| remedy.is_some() || water.is_in_model) {
+        if let Some(below_m) =
+            water.disagreement_m.filter(|_| remedy.is_some() || water.is_in_model)
+        {
             let way = if below_m > 0.0 { "below" } else { "above" };
-            let then = remedy.unwrap_or("depths below it will be off, unless the velocity is mended");
+            let then =
+                remedy.unwrap_or("depths below it will be off, unless the velocity is mended");
             notes.warn(format!(
                 "by its recorded time, the seabed lies {:.0} m {way} the bottom of the velocity's water; {then}",
                 below_m.abs()

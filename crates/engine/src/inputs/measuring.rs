@@ -59,7 +59,12 @@ impl Records for Sample<'_> {
 pub fn working_bytes(survey: &Survey) -> usize {
     let sample = Sample::of(survey);
     let traces = sample.shots.iter().map(|&shot| survey.summary(shot).traces).fold(0, usize::max);
-    echolith_processing::measuring_bytes(sample.count(), traces, sample.samples(), rayon::current_num_threads())
+    echolith_processing::measuring_bytes(
+        sample.count(),
+        traces,
+        sample.samples(),
+        rayon::current_num_threads(),
+    )
 }
 
 pub fn find_air(model: &Model, survey: &Survey) -> Result<Option<Air>> {

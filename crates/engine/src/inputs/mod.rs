@@ -90,18 +90,23 @@ impl Inputs {
     /// The same, less the velocity.
     pub fn sent_bytes(&self) -> u64 {
         let parameters = self.parameters.iter().flat_map(|it| &it.volume).map(|it| it.values.len());
-        self.survey.held_bytes() as u64 + float_bytes(parameters.sum::<usize>() + self.shot_weights.len())
+        self.survey.held_bytes() as u64
+            + float_bytes(parameters.sum::<usize>() + self.shot_weights.len())
     }
 
     /// What editing a shot and removing its source take, beside the shot itself.
     pub fn processing_bytes(&self, shot: &ShotSummary) -> u64 {
-        let (&ShotSummary { traces, samples, interval_s, .. }, threads) = (shot, rayon::current_num_threads());
-        self.processing.as_ref().map_or(0, |it| it.working_bytes(traces, samples, interval_s, threads) as u64)
+        let (&ShotSummary { traces, samples, interval_s, .. }, threads) =
+            (shot, rayon::current_num_threads());
+        self.processing
+            .as_ref()
+            .map_or(0, |it| it.working_bytes(traces, samples, interval_s, threads) as u64)
     }
 
     /// What writing and drawing an image take, beside the image itself.
     pub fn writing_bytes(&self) -> u64 {
-        let drawing = echolith_picture::drawing_bytes(&self.output_grid, rayon::current_num_threads());
+        let drawing =
+            echolith_picture::drawing_bytes(&self.output_grid, rayon::current_num_threads());
         // A picture of less than two thirds of it is drawn from a copy.
         let copy = float_bytes(self.output_grid.cells()) * 2 / 3;
         copy + (drawing + self.like.as_ref().map_or(0, Like::resampled_bytes)) as u64
@@ -200,7 +205,11 @@ impl Inputs {
         let like = self.like.iter().flat_map(|like| &like.geometry.files);
         let others =
             self.model.files.iter().chain(&self.wavelet_file).chain(&self.mask_file).chain(like);
-        others.chain(self.parameters.iter().flat_map(|it| &it.file)).cloned().chain(self.survey.files()).collect()
+        others
+            .chain(self.parameters.iter().flat_map(|it| &it.file))
+            .cloned()
+            .chain(self.survey.files())
+            .collect()
     }
 
     /// The first of `paths` that is one of the job's files, under whatever name.

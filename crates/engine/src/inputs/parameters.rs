@@ -32,9 +32,11 @@ impl Parameter {
                     own.file = Some(path.clone());
                 }
             }
-            let values = own.volume.as_ref().map_or(std::slice::from_ref(&own.uniform), |it| &it.values);
+            let values =
+                own.volume.as_ref().map_or(std::slice::from_ref(&own.uniform), |it| &it.values);
             let span: Span = values.iter().map(|&value| f64::from(value)).collect();
-            let echolith_wave::Parameter { unit, plausible: [low, high], .. } = equation::parameters()[name];
+            let echolith_wave::Parameter { unit, plausible: [low, high], .. } =
+                equation::parameters()[name];
             ensure!(
                 values.iter().all(|value| (low..=high).contains(&value)),
                 "medium.{name} is {span}, and must lie between {low} and {high} {unit}; is it in \

@@ -1,8 +1,8 @@
 //! What the `[wavelet]` section states of the source.
 
 use super::modelled::Modelled;
-use crate::job::Job;
 use super::wavelet_file::{self, from_samples};
+use crate::job::Job;
 use anyhow::{Context, Result, ensure};
 use echolith_imaging::Wavelet;
 use echolith_processing::{Phase, Pulse, StatedSource};

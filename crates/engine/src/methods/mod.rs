@@ -57,6 +57,8 @@ pub fn find(command: Command, job: &Job) -> Result<&'static Entry> {
     let suits = |entry: &&Entry| entry.command == command && ["", name].contains(&entry.name);
     METHODS.iter().find(suits).filter(|_| known.contains(&name)).ok_or_else(|| {
         let (path, known) = (job.path.display(), known.join("`, `"));
-        bad_input(anyhow!("{path}: migrate.method: unknown value `{name}`, expected one of `{known}`"))
+        bad_input(anyhow!(
+            "{path}: migrate.method: unknown value `{name}`, expected one of `{known}`"
+        ))
     })
 }

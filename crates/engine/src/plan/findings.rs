@@ -99,7 +99,11 @@ fn default_sweep(nodes: usize, tasks: usize) -> Vec<usize> {
     around.into_iter().map(|nodes| nodes.clamp(1, most)).collect()
 }
 
-fn warn_if_too_large(placement: &Placement, [root_bytes, other_bytes]: [u64; 2], observer: &dyn Observer) {
+fn warn_if_too_large(
+    placement: &Placement,
+    [root_bytes, other_bytes]: [u64; 2],
+    observer: &dyn Observer,
+) {
     for (index, Site { host, ranks, .. }) in placement.sites.iter().enumerate() {
         let first_bytes = if index == placement.ranks[ROOT] { root_bytes } else { other_bytes };
         let needed = first_bytes as f64 + (ranks - 1) as f64 * other_bytes as f64;
@@ -111,7 +115,12 @@ fn warn_if_too_large(placement: &Placement, [root_bytes, other_bytes]: [u64; 2],
 }
 
 impl Planned {
-    pub(super) fn new(subject: &Subject, machines: &Machines, sweep: &[usize], observer: &dyn Observer) -> Result<Self> {
+    pub(super) fn new(
+        subject: &Subject,
+        machines: &Machines,
+        sweep: &[usize],
+        observer: &dyn Observer,
+    ) -> Result<Self> {
         let (placement, nodes) = (&machines.placement, machines.placement.sites.len());
         let default = default_sweep(nodes, subject.work.costs.len());
         let others = if sweep.is_empty() { &default } else { sweep };

@@ -38,7 +38,12 @@ pub struct Machines {
 
 impl Machines {
     /// If it `times_mpi`, and the cluster file does not say what MPI costs, a few ranks are started.
-    pub fn new(section: &ClusterSection, options: &PlanOptions, times_mpi: bool, observer: &dyn Observer) -> Result<Self> {
+    pub fn new(
+        section: &ClusterSection,
+        options: &PlanOptions,
+        times_mpi: bool,
+        observer: &dyn Observer,
+    ) -> Result<Self> {
         let (file, mut assumptions) =
             (options.cluster_file.as_ref().or(section.file.as_ref()), Vec::new());
         let mut cluster = file.map(|file| load_cluster(file)).transpose()?.unwrap_or_default();
@@ -76,7 +81,10 @@ impl Machines {
             }
         }
         let mut placement = Placement::planned(&cluster, nodes, ranks).map_err(bad_input)?;
-        if placement.ranks.len() > 1 && cluster.mpi_start_s.is_none() && let Some(time_mpi) = options.time_mpi.as_ref().filter(|_| times_mpi) {
+        if placement.ranks.len() > 1
+            && cluster.mpi_start_s.is_none()
+            && let Some(time_mpi) = options.time_mpi.as_ref().filter(|_| times_mpi)
+        {
             match time_mpi(placement.ranks.len()) {
                 Ok(Cluster { mpi_start_s, mpi_bytes, mpi_polling_share, .. }) => {
                     cluster = Cluster { mpi_start_s, mpi_bytes, mpi_polling_share, ..cluster };

@@ -45,7 +45,10 @@ pub fn run(
         write_whole(&folder.join(PLAN_FILE), &serde_json::to_vec_pretty(&findings)?)
     };
     if let Err(error) = save() {
-        observer.warn(format!("the plan is not saved in {}: {error:#}; see output.dir", folder.display()));
+        observer.warn(format!(
+            "the plan is not saved in {}: {error:#}; see output.dir",
+            folder.display()
+        ));
         findings.picture = None;
     }
     Ok(findings)

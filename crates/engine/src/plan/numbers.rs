@@ -7,7 +7,7 @@ use crate::error::bad_input;
 use crate::job::{ClusterSection, check_range};
 use crate::observer::Observer;
 use anyhow::{Context, Result, ensure};
-use echolith_planner::{Footprint, Image, Slots, Results, Stage, Work};
+use echolith_planner::{Footprint, Image, Results, Slots, Stage, Work};
 use serde::Deserialize;
 use std::path::{Path, PathBuf};
 
@@ -75,7 +75,12 @@ impl File {
     }
 }
 
-pub fn load(path: &Path, table: toml::Table, options: &PlanOptions, observer: &dyn Observer) -> Result<(Subject, Machines)> {
+pub fn load(
+    path: &Path,
+    table: toml::Table,
+    options: &PlanOptions,
+    observer: &dyn Observer,
+) -> Result<(Subject, Machines)> {
     let File { workload: numbers, mut cluster, output, .. } =
         File::parse(table).with_context(|| path.display().to_string()).map_err(bad_input)?;
     let folder = path.parent().unwrap_or(Path::new(""));

@@ -115,7 +115,8 @@ impl<'a> TrialFolder<'a> {
     /// Times what rank 0 writes during the job and after it. Returns the memory that was held before
     /// an image was made, and what that added.
     pub fn time_outputs(&self, work: &mut Work, needs: Needs) -> Result<[u64; 2]> {
-        let (setup @ Setup { inputs, .. }, saving_s) = (self.setup, |bytes| self.writing_s(bytes, 1 << 16));
+        let (setup @ Setup { inputs, .. }, saving_s) =
+            (self.setup, |bytes| self.writing_s(bytes, 1 << 16));
         let Results::Stacked(image) = &work.results else {
             let shots = inputs.survey.summaries();
             let trace_bytes = TRACE_HEADER_BYTES + size_of::<f32>() * shots[0].samples;
@@ -130,13 +131,19 @@ impl<'a> TrialFolder<'a> {
             work.between_s += saving_s(needs.optimiser as usize / 2)?;
         }
         let (part, base_bytes) = (affordable(inputs.output_grid), forget_peak());
-        let (label, path) = (ImageLabel { title: "A trial", raw: "" }, self.folder.path().join("image.sgy"));
-        let (seconds, written) = timed(|| label.write(setup, &inputs.model, &layers(part), &path, ""));
+        let (label, path) =
+            (ImageLabel { title: "A trial", raw: "" }, self.folder.path().join("image.sgy"));
+        let (seconds, written) =
+            timed(|| label.write(setup, &inputs.model, &layers(part), &path, ""));
         written?;
         let scale = inputs.output_grid.cells() as f64 / part.cells() as f64;
         work.after_s += scale * seconds;
         let grown_bytes = scale * peak_resident_bytes().saturating_sub(base_bytes) as f64;
         // The other arrays are held beside the image.
-        Ok([base_bytes, grown_bytes as u64 + (image.bytes - size_of::<f32>() * inputs.output_grid.cells()) as u64])
+        Ok([
+            base_bytes,
+            grown_bytes as u64
+                + (image.bytes - size_of::<f32>() * inputs.output_grid.cells()) as u64,
+        ])
     }
 }

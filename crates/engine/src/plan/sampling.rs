@@ -8,7 +8,9 @@ use crate::job::Job;
 use crate::method::{Method, Schedule};
 use crate::observer::Observer;
 use crate::prepared::Loaded;
-use crate::resources::{HostShare, ResourcePlan, Resources, Share, forget_peak, peak_resident_bytes};
+use crate::resources::{
+    HostShare, ResourcePlan, Resources, Share, forget_peak, peak_resident_bytes,
+};
 use crate::run::pack;
 use crate::solver::{Slot, Solver, Timing, TimingTrial, timed};
 use anyhow::{Context, Result};
@@ -73,9 +75,11 @@ pub fn sample<M: Method>(job: &Job, role: &Role, observer: &Arc<dyn Observer>) -
         1 => Ok(0),
         _ => pack(&loaded.setup, &loaded.method, None).map(|input| input.bytes()),
     });
-    let Schedule { rounds, tasks, volumes_written, update_s } = loaded.method.schedule(&loaded.setup)?;
+    let Schedule { rounds, tasks, volumes_written, update_s } =
+        loaded.method.schedule(&loaded.setup)?;
     let mut work = overheads::work(&loaded.setup, &workload, tasks);
-    let (needs, iterates, run_id) = (workload.needs, workload.iterates, loaded.setup.inputs.run_id.clone());
+    let (needs, iterates, run_id) =
+        (workload.needs, workload.iterates, loaded.setup.inputs.run_id.clone());
 
     let room_bytes = Resources::default().limit_bytes(HostShare::ALONE)?;
     let shrunk = solver.shrink(&mut loaded.setup.inputs, room_bytes);
@@ -99,7 +103,8 @@ pub fn sample<M: Method>(job: &Job, role: &Role, observer: &Arc<dyn Observer>) -
         method.compute(setup, request, &mut |compute| {
             let (workload, slots, plan, ranks) = (&workload, &mut slots[..], &plan, role.ranks);
             let room_bytes = room_bytes / count as u64 / 4 * 3;
-            let trial = TimingTrial { setup, workload, compute, slots, plan, ranks, room_bytes, budget_s };
+            let trial =
+                TimingTrial { setup, workload, compute, slots, plan, ranks, room_bytes, budget_s };
             timing = Some(solver.time(trial));
         })?;
         if timings.is_empty() {
@@ -107,19 +112,33 @@ pub fn sample<M: Method>(job: &Job, role: &Role, observer: &Arc<dyn Observer>) -
         }
         timings.push(timing.context("the method has no tasks")??);
         let pace = |timing: &Timing| timing.seconds_per_cost;
-        work.stages.push(Stage { rounds, effort: pace(&timings[timings.len() - 1]) / pace(&timings[0]) });
+        work.stages
+            .push(Stage { rounds, effort: pace(&timings[timings.len() - 1]) / pace(&timings[0]) });
     }
     let how = plan.describe(&slots[0].description);
     drop((slots, solver));
 
-    let Timing { seconds_per_cost, once_s, held_bytes, full_bytes, scratch_bytes, stack, is_real, sample } = timings.swap_remove(0);
+    let Timing {
+        seconds_per_cost,
+        once_s,
+        held_bytes,
+        full_bytes,
+        scratch_bytes,
+        stack,
+        is_real,
+        sample,
+    } = timings.swap_remove(0);
     // What the slots held beyond their devices' arrays.
     let own_bytes = grown_bytes.saturating_sub(stack.held_bytes() as u64 + held_bytes);
     let slots_bytes = match shrunk.is_some() || plan.uses_gpu {
         true => plan.slots_bytes,
         false => own_bytes * plan.slots as u64 / count as u64 + full_bytes,
     };
-    overheads::time_packing(&mut work, Some(stack).filter(|_| is_real && shrunk.is_none()), job.cluster.snr_db)?;
+    overheads::time_packing(
+        &mut work,
+        Some(stack).filter(|_| is_real && shrunk.is_none()),
+        job.cluster.snr_db,
+    )?;
     let [kept_bytes, writing_bytes] = TrialFolder::new(setup)?.time_outputs(&mut work, needs)?;
     let (setup_bytes, rounds) = (setup_bytes?, work.rounds());
     work.before_s += loading_s + planning_s + packing_s;
@@ -137,7 +156,9 @@ pub fn sample<M: Method>(job: &Job, role: &Role, observer: &Arc<dyn Observer>) -
         memory: Memory {
             idle_bytes,
             slots_bytes: slots_bytes + REQUEST_COPIES * needs.request,
-            directing_bytes: previews_bytes + needs.optimiser + if iterates { writing_bytes } else { 0 },
+            directing_bytes: previews_bytes
+                + needs.optimiser
+                + if iterates { writing_bytes } else { 0 },
             input_bytes: setup.inputs.sent_bytes(),
             finishing_bytes: kept_bytes + writing_bytes,
             scratch_bytes,
@@ -146,7 +167,10 @@ pub fn sample<M: Method>(job: &Job, role: &Role, observer: &Arc<dyn Observer>) -
             count: plan.slots,
             threads: plan.threads_per_slot,
             seconds_per_cost,
-            prepare_s: (joining_s + opening_s + once_s * threads_here as f64 / plan.threads_per_slot as f64) / rounds as f64,
+            prepare_s: (joining_s
+                + opening_s
+                + once_s * threads_here as f64 / plan.threads_per_slot as f64)
+                / rounds as f64,
         },
         threads_here,
         uses_gpu: plan.uses_gpu,

@@ -9,7 +9,7 @@ use crate::resources::{DeviceChoice, HostShare, Resources};
 use crate::waves::kernel_gpts_per_s;
 use anyhow::Result;
 use echolith_farm::{ROOT, Rank};
-use echolith_planner::{Forecast, Host, Slots, Results, Placement, Site, Work, forecast};
+use echolith_planner::{Forecast, Host, Placement, Results, Site, Slots, Work, forecast};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -68,7 +68,13 @@ impl Subject {
 
     /// Runs a little of `job` here, as the last rank that computes would. Others differ from that by
     /// their cores and their kernel rates.
-    pub fn sample(job: &Job, command: Command, sampler: Sampler, options: &PlanOptions, observer: &Arc<dyn Observer>) -> Result<(Self, Machines)> {
+    pub fn sample(
+        job: &Job,
+        command: Command,
+        sampler: Sampler,
+        options: &PlanOptions,
+        observer: &Arc<dyn Observer>,
+    ) -> Result<(Self, Machines)> {
         let machines = Machines::new(&job.cluster, options, true, &**observer)?;
         let (placement, given) = (&machines.placement, options.resources);
         let ranks = placement.ranks.len();
@@ -76,8 +82,10 @@ impl Subject {
             .site((0..ranks).rfind(|rank| !job.cluster.relays.contains(rank)).unwrap_or(ROOT));
         let is_here = machines.is_here(&site.host);
         let host_bytes = site.host.memory_bytes.filter(|_| !is_here);
-        let host_bytes =
-            host_bytes.map_or_else(|| Resources::default().limit_bytes(HostShare::ALONE), |it| Ok(it as u64))?;
+        let host_bytes = host_bytes.map_or_else(
+            || Resources::default().limit_bytes(HostShare::ALONE),
+            |it| Ok(it as u64),
+        )?;
         let lacks_gpu =
             !is_here && site.host.kernel_gpts_per_s.is_some() && site.host.gpu.is_none();
         let resources = Resources {
@@ -90,7 +98,8 @@ impl Subject {
             },
         };
         let role = Role { resources, ranks, crowd: placement.crowds()[site.computer] };
-        let Sampled { work, memory, slots, threads_here, uses_gpu, how, sample, run_id } = sampler(job, &role, observer)?;
+        let Sampled { work, memory, slots, threads_here, uses_gpu, how, sample, run_id } =
+            sampler(job, &role, observer)?;
 
         let mut subject = Self::new(work, memory, &job.cluster, &machines);
         subject.assumptions = vec![
@@ -148,7 +157,9 @@ impl Subject {
     fn slots_of(&self, placement: &Placement) -> Vec<Slots> {
         let slots = (0..placement.ranks.len()).map(|rank| match self.relays.contains(&rank) {
             true => Slots::default(),
-            false => (self.slots)(&placement.site(rank).host, cores_of_a_rank(placement.site(rank))),
+            false => {
+                (self.slots)(&placement.site(rank).host, cores_of_a_rank(placement.site(rank)))
+            }
         });
         slots.collect()
     }
@@ -165,7 +176,7 @@ impl Subject {
     pub fn peak_bytes(&self, placement: &Placement, forecast: &Forecast) -> [u64; 2] {
         let (Self { work, memory, .. }, ranks) = (self, placement.ranks.len());
         let computing = (0..ranks).filter(|rank| !self.relays.contains(rank)).count();
-        let [root_sums, other_sums] = work.sum_bytes(ranks, computing, forecast);
+        let [root_sums, other_sums] = work.sum_bytes(ranks, computing, forecast.round_s);
         let common = if ranks > 1 { self.mpi_bytes + memory.input_bytes } else { 0 };
         let root_slots = if self.relays.contains(&ROOT) { 0 } else { memory.slots_bytes };
         let root = memory.idle_bytes + memory.directing_bytes + root_slots + root_sums;

@@ -36,7 +36,8 @@ pub struct GpuClaim {
 impl GpuClaim {
     /// None if the process is to compute on its CPU.
     pub fn new(share: &Share) -> Result<Option<Self>> {
-        let (HostShare { gpu_turn, sharing_gpus, .. }, choice) = (share.host, share.resources.device);
+        let (HostShare { gpu_turn, sharing_gpus, .. }, choice) =
+            (share.host, share.resources.device);
         let claim = |gpus: usize| -> Result<_, Error> {
             if choice == DeviceChoice::Auto && gpu_turn >= gpus {
                 if gpu_turn == gpus {

@@ -53,7 +53,12 @@ impl KernelBenchmark {
     }
 
     /// The seconds that so many `steps` take in a random medium.
-    pub fn time(&mut self, equation: &'static Equation, shape: [usize; 3], steps: usize) -> Result<f64> {
+    pub fn time(
+        &mut self,
+        equation: &'static Equation,
+        shape: [usize; 3],
+        steps: usize,
+    ) -> Result<f64> {
         let grid = Grid { origin_m: [0.0; 3], spacing_m: [1.0; 3], shape };
         let size = Size {
             equation,
@@ -65,10 +70,13 @@ impl KernelBenchmark {
             snapshot_every: 1,
         };
         let volumes = 1 + 2 * equation.parameters.len() + equation.coefficient_fields.len();
-        let needed_bytes = Cpu::needs(&size).modelling_bytes() + float_bytes(volumes * grid.cells());
+        let needed_bytes =
+            Cpu::needs(&size).modelling_bytes() + float_bytes(volumes * grid.cells());
         if needed_bytes > self.limit_bytes {
             let [needed, limit] = [needed_bytes, self.limit_bytes].map(|it| bytes(it as f64));
-            return Err(bad_input(anyhow!("this shape needs {needed} of memory, and there are {limit}")));
+            return Err(bad_input(anyhow!(
+                "this shape needs {needed} of memory, and there are {limit}"
+            )));
         }
         let time = || self.propagator.time_steps(random_medium(equation, shape, false), steps);
         Ok(self.pool.install(time)?.as_secs_f64())
@@ -82,13 +90,16 @@ pub fn kernel_gpts_per_s(
     observer: Arc<dyn Observer>,
 ) -> Result<(Option<String>, f64)> {
     let mut kernel = KernelBenchmark::open(resources, host, Instructions::fastest(), observer)?;
-    let cells = if kernel.is_gpu { f64::MAX } else { CELLS_PER_THREAD * resources.threads(host) as f64 };
+    let cells =
+        if kernel.is_gpu { f64::MAX } else { CELLS_PER_THREAD * resources.threads(host) as f64 };
     let cells = cells.min(kernel.limit_bytes as f64 / BYTES_PER_CELL);
-    let (side, mut steps) = ((cells.cbrt() as usize).clamp(64, LONGEST_SIDE).next_multiple_of(16), 12);
+    let (side, mut steps) =
+        ((cells.cbrt() as usize).clamp(64, LONGEST_SIDE).next_multiple_of(16), 12);
     // The side already keeps to the limit, as far as any can.
     kernel.limit_bytes = u64::MAX;
     loop {
-        let seconds = kernel.time(&equation::ACOUSTIC, [side; 3], steps).context("cannot time the kernel")?;
+        let seconds =
+            kernel.time(&equation::ACOUSTIC, [side; 3], steps).context("cannot time the kernel")?;
         if seconds >= KERNEL_S {
             let gpts_per_s = side.pow(3) as f64 * steps as f64 / seconds / 1e9;
             return Ok((kernel.is_gpu.then(|| kernel.describe()), gpts_per_s));

@@ -33,7 +33,9 @@ pub fn image_arrays(grid: &Grid) -> [Array; 2] {
 
 /// Adds a shot's patch to the [`image_arrays`] on `grid`.
 pub fn add_patch(stack: &mut Stack, patch: Patch, grid: &Grid) {
-    for (array, values) in image_arrays(grid).into_iter().zip([Some(patch.image), patch.illumination]) {
+    for (array, values) in
+        image_arrays(grid).into_iter().zip([Some(patch.image), patch.illumination])
+    {
         values.inspect(|values| stack.add_patch(array, &patch.window, values));
     }
 }

@@ -24,7 +24,10 @@ pub enum Passes {
     Imaging,
     /// The same, and the traces that come out are compared with the recorded ones. That takes so
     /// many copies of a gather that is thinned to the band.
-    Fitting { with_born: bool, gather_copies: usize },
+    Fitting {
+        with_born: bool,
+        gather_copies: usize,
+    },
 }
 
 /// The most that any shot needs.
@@ -84,7 +87,8 @@ impl ShotNeeds {
                 most = Some(most.into_iter().fold(own, Self::max));
             }
         }
-        let (batches, iterates) = (Batches::one_shot_each(shots), matches!(passes, Passes::Fitting { .. }));
+        let (batches, iterates) =
+            (Batches::one_shot_each(shots), matches!(passes, Passes::Fitting { .. }));
         let workload = Workload { batches, costs, arrays, footprints, iterates, needs };
         Ok((workload, most.context("the job has no shots")?))
     }
@@ -111,11 +115,17 @@ impl ShotNeeds {
             Passes::Fitting { with_born: true, .. } => self.device.born_bytes(),
             _ => self.device.modelling_bytes(),
         };
-        let chosen = (self.passes != Passes::Forward).then(|| self.device.choose(forced, room_bytes, spill_bytes));
+        let chosen = (self.passes != Passes::Forward)
+            .then(|| self.device.choose(forced, room_bytes, spill_bytes));
         let storage = chosen.transpose().map_err(|bytes| bytes.max(least_bytes))?;
         // A shot that turns out to store less than the bound may take a faster storage.
         let allowed = storage.into_iter().flat_map(|it| [it, forced.unwrap_or(Storage::Memory)]);
-        let most_bytes = allowed.map(|it| self.device.imaging_bytes(it)).fold(least_bytes, u64::max);
-        if least_bytes <= room_bytes { Ok((storage, most_bytes.min(room_bytes))) } else { Err(least_bytes) }
+        let most_bytes =
+            allowed.map(|it| self.device.imaging_bytes(it)).fold(least_bytes, u64::max);
+        if least_bytes <= room_bytes {
+            Ok((storage, most_bytes.min(room_bytes)))
+        } else {
+            Err(least_bytes)
+        }
     }
 }

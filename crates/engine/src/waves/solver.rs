@@ -74,7 +74,8 @@ impl WaveSolver {
         let suits = |&slots: &usize| {
             threads.is_multiple_of(slots)
                 && (shots.is_multiple_of(slots) || shots >= 4 * slots)
-                && self.needs.device.modelling_bytes() <= LARGEST_SHOT_FOR_ONE_CORE * (threads / slots) as u64
+                && self.needs.device.modelling_bytes()
+                    <= LARGEST_SHOT_FOR_ONE_CORE * (threads / slots) as u64
                 && fit(u64::MAX).is_ok_and(|(_, bytes)| budget.fits(slots, slots as u64 * bytes))
         };
         let slots = (2..=threads.min(shots)).rfind(suits).unwrap_or(1);
@@ -82,7 +83,11 @@ impl WaveSolver {
         let Some((storage, bytes)) = fit(room_bytes).ok().filter(|_| budget.fits(slots, 0)) else {
             let advice = "a lower propagation.max_hz or propagation.aperture_m, or a coarser \
                           output.spacing (for an inversion, a coarser velocity), needs less";
-            return Err(budget.refusal(WHAT, budget.peak_bytes(1, fit(0).err().unwrap_or(0)), advice));
+            return Err(budget.refusal(
+                WHAT,
+                budget.peak_bytes(1, fit(0).err().unwrap_or(0)),
+                advice,
+            ));
         };
         self.options.memory_bytes = room_bytes;
         Ok(Division { slots, storage, device_bytes: slots as u64 * bytes })
@@ -90,13 +95,21 @@ impl WaveSolver {
 
     /// None if the CPU is to compute after all. What a shot needs on the CPU stands for what it needs
     /// on the GPU, which chooses its own storage from the true sizes.
-    fn divide_gpu(&mut self, claim: GpuClaim, share: &Share, budget: &Budget, shots: usize) -> Result<Option<Division>> {
+    fn divide_gpu(
+        &mut self,
+        claim: GpuClaim,
+        share: &Share,
+        budget: &Budget,
+        shots: usize,
+    ) -> Result<Option<Division>> {
         let options_for = |slots: usize| echolith_cuda::Options {
             spill_bytes: budget.left_bytes(slots) / slots as u64,
             ..claim.options_for(slots)
         };
         let gpu_bytes = |slots| options_for(slots).limit_bytes(u64::MAX, claim.total_bytes());
-        let fit = |slots, spill_bytes| self.needs.fit(self.options.storage, gpu_bytes(slots), spill_bytes);
+        let fit = |slots, spill_bytes| {
+            self.needs.fit(self.options.storage, gpu_bytes(slots), spill_bytes)
+        };
         let storage_of = |slots| fit(slots, 0).map(|(storage, _)| storage);
         let suits = |&slots: &usize| budget.fits(slots, 0) && storage_of(slots) == storage_of(1);
         let slots = (2..=MOST_GPU_SLOTS.min(share.threads()).min(shots)).rfind(suits).unwrap_or(1);
@@ -120,7 +133,8 @@ impl WaveSolver {
         };
         // Snapshots that compress badly may take all that they are allowed.
         let may_spill = matches!(storage, Some(Storage::Compressed | Storage::Disk));
-        let spilled_bytes = if may_spill { options.spill_bytes.min(self.needs.device.snapshots) } else { 0 };
+        let spilled_bytes =
+            if may_spill { options.spill_bytes.min(self.needs.device.snapshots) } else { 0 };
         self.gpu = Some((claim, options));
         Ok(Some(Division { slots, storage, device_bytes: slots as u64 * spilled_bytes }))
     }
@@ -145,7 +159,12 @@ impl Solver for WaveSolver {
         // Compressed snapshots may overflow to the scratch folder at any shot, so it is tried first.
         if matches!(storage, Some(Storage::Compressed | Storage::Disk)) {
             let folder = &self.options.scratch;
-            let advice = || format!("cannot write scratch files in {}; set migrate.scratch_dir", folder.display());
+            let advice = || {
+                format!(
+                    "cannot write scratch files in {}; set migrate.scratch_dir",
+                    folder.display()
+                )
+            };
             tempfile::tempfile_in(folder).with_context(advice).map_err(bad_input)?;
         }
         // A shot stores only the cells that its wave reaches, so it may do better than was planned.
@@ -187,16 +206,21 @@ impl Solver for WaveSolver {
             ("computing grid", grid.to_text() + ", for the costliest shot"),
             ("time steps", format!("{steps} of {} ms", range([step_s * 1e3; 2]))),
         ];
-        Details::new(json!({ "computing_grid": grid, "time_step_s": step_s, "time_steps": steps }), rows)
+        Details::new(
+            json!({ "computing_grid": grid, "time_step_s": step_s, "time_steps": steps }),
+            rows,
+        )
     }
 
     fn shrink(&self, inputs: &mut Inputs, room_bytes: u64) -> Option<&'static str> {
         let grid = self.size().grid;
-        let share = MOST_CELLS_TIMED.min((room_bytes / BYTES_PER_CELL_TIMED) as f64) / grid.cells() as f64;
+        let share =
+            MOST_CELLS_TIMED.min((room_bytes / BYTES_PER_CELL_TIMED) as f64) / grid.cells() as f64;
         (share < 1.0).then(|| {
             inputs.max_hz = self.max_hz * (share / 2.0).powf((grid.axes().len() as f64).recip());
             let (peak_hz, delay_s) = (inputs.max_hz / 2.5, 2.5 / inputs.max_hz);
-            (inputs.wavelet, inputs.conditioning.band_hz) = (Wavelet::Ricker { peak_hz, delay_s }, None);
+            (inputs.wavelet, inputs.conditioning.band_hz) =
+                (Wavelet::Ricker { peak_hz, delay_s }, None);
             "at a lower frequency"
         })
     }

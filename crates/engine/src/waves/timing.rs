@@ -64,9 +64,14 @@ pub fn time<S: Solver<Device = Propagator>>(trial: TimingTrial<S>) -> Result<Tim
                 });
                 done?;
                 let profile = propagator.take_profile();
-                let seconds = (last_s - profile.first_touch_s).max(last_s / 4.0) + profile.skipped_s;
+                let seconds =
+                    (last_s - profile.first_touch_s).max(last_s / 4.0) + profile.skipped_s;
                 // A shot with nothing to image is not computed, and tells nothing.
-                samples.extend((profile.cell_updates > 0.0).then_some(Sample { task, seconds, profile }));
+                samples.extend((profile.cell_updates > 0.0).then_some(Sample {
+                    task,
+                    seconds,
+                    profile,
+                }));
             }
             Ok(samples)
         })

@@ -1,11 +1,10 @@
 //! The root's handle on the farm.
 
-use super::dispatcher::Inbound;
+use super::channels::{Inbound, Read, Request};
 use super::slots::guarded;
-use crate::message::Ticket;
 use crate::scheduler::Event;
 use crate::sum::{Overlap, Partial};
-use crate::{Ending, Notice, Outcome, Progress, ProgressSnapshot, Rank, Round, Sum, Task, TaskSet};
+use crate::{Ending, Notice, Outcome, Progress, ProgressSnapshot, Round, Sum, Task, TaskSet};
 use std::sync::mpsc::{self, Receiver, Sender};
 
 /// Holds a round's total. It may take its time: heartbeats go on meanwhile.
@@ -23,17 +22,6 @@ pub trait Accumulator<S> {
     /// Comes every moment or so. The total covers exactly `done`.
     fn snapshot(&mut self, _snapshot: ProgressSnapshot, _done: &TaskSet) {}
 }
-
-pub(super) enum Request<S> {
-    Store(Partial<S>),
-    Checkpoint,
-    Progress(Progress),
-    Notice(Notice),
-    ProgressSnapshot(ProgressSnapshot),
-    RoundOver(Ending),
-}
-
-pub(super) type Read = (Rank, Ticket, Task);
 
 /// Runs rounds. Dropping it dismisses the ranks.
 pub struct Farm<S> {

@@ -1,12 +1,12 @@
 //! The loop around the scheduler.
 
-use super::director::{Read, Request};
-use super::slots::{self, Assignment, SlotHandle, WorkerFactory, guarded};
-use super::wire::{self, Portable};
+use super::channels::{Assignment, Inbound, Read, Request, SlotHandle};
+use super::slots::{self, WorkerFactory, guarded};
+use super::wire;
 use super::{Arrival, Link, Settings};
 use crate::message::{Control, Message, Payload, Report};
 use crate::scheduler::{Action, Event, Exit, Node};
-use crate::{Channel, Rank, Round, Usage};
+use crate::{Channel, Portable, Rank, Usage};
 use std::collections::BTreeMap;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::JoinHandle;
@@ -22,15 +22,6 @@ const LONGEST_POLL: Duration = Duration::from_millis(2);
 const LONGEST_CLOCK_STEP: Duration = Duration::from_millis(250);
 /// At the end, how long cancelled tasks are given to stop and to free their memory.
 const PATIENCE_WITH_SLOTS: Duration = Duration::from_secs(1);
-
-/// What the other threads tell the dispatcher.
-pub(super) enum Inbound<S> {
-    Event(Event<S>),
-    Begin(Box<Round>, Sender<Read>),
-    Slots { round: u64, slots: Result<Vec<SlotHandle>, String> },
-    Packed(Rank, Vec<u8>),
-    Broken(String),
-}
 
 pub(super) struct Dispatcher<'a, S> {
     link: &'a mut dyn Link,

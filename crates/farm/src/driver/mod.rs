@@ -8,6 +8,7 @@
 //! | At the root, the director | The application's own logic; during a round, keeps the total |
 //! | At the root, the reader | Fetches each task's input |
 
+mod channels;
 mod director;
 mod dispatcher;
 mod link;
@@ -17,10 +18,9 @@ mod wire;
 pub use director::{Accumulator, Farm};
 pub use link::{Arrival, Link, ThreadLink};
 pub use slots::{RoundHandle, Slot, WorkerFactory};
-pub use wire::Portable;
 
 use crate::scheduler::Exit;
-use crate::{ROOT, RankReport, SharedSegment};
+use crate::{Portable, ROOT, RankReport, SharedSegment};
 use dispatcher::Dispatcher;
 use std::sync::mpsc;
 

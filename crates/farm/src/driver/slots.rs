@@ -1,12 +1,11 @@
 //! The threads that run tasks.
 
-use super::dispatcher::Inbound;
-use crate::message::Ticket;
+use super::channels::{Assignment, Inbound, SlotHandle};
 use crate::scheduler::Event;
 use crate::{Input, Sum, Task};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
@@ -21,29 +20,6 @@ pub struct Slot<'a, S> {
 
 /// Builds a rank's slots for a round and hands them to [`RoundHandle::serve`], or else fails.
 pub type WorkerFactory<S> = Arc<dyn Fn(Input, RoundHandle<S>) -> Result<(), String> + Send + Sync>;
-
-pub(super) struct Assignment {
-    pub ticket: Ticket,
-    pub task: Task,
-    pub input: Vec<u8>,
-}
-
-/// A slot's thread, which ends when this is dropped.
-pub(super) struct SlotHandle {
-    jobs: Sender<Assignment>,
-    cancelled: Arc<AtomicBool>,
-}
-
-impl SlotHandle {
-    pub fn run(&self, job: Assignment) {
-        self.cancelled.store(false, Ordering::Relaxed);
-        let _ = self.jobs.send(job);
-    }
-
-    pub fn cancel(&self) {
-        self.cancelled.store(true, Ordering::Relaxed);
-    }
-}
 
 /// Lets a rank take tasks in one round.
 pub struct RoundHandle<S> {

@@ -2,21 +2,8 @@
 
 use crate::message::{Control, Payload, Ticket};
 use crate::sum::Partial;
-use crate::{Chunk, SharedSegment, Sum, Task, TaskSet};
+use crate::{Chunk, Portable, SharedSegment, Task, TaskSet};
 use serde::{Deserialize, Serialize};
-
-/// A sum that can cross a link.
-pub trait Portable: Sum {
-    /// Appends the sum to `bytes`, keeping at least `snr_db` or, with `None`, everything.
-    fn encode(&self, snr_db: Option<f64>, bytes: &mut Vec<u8>) -> Result<(), String>;
-
-    fn decode(bytes: &[u8]) -> Result<Self, String>;
-
-    /// As a checkpoint of version 1 holds it.
-    fn decode_version_1(bytes: &[u8]) -> Result<Self, String> {
-        Self::decode(bytes)
-    }
-}
 
 /// What precedes the body of a payload.
 #[derive(Serialize, Deserialize)]

@@ -1,9 +1,10 @@
 //! The root's view of the whole job: who lives, which round is on, and how it all ends.
 
+use super::peer::Peer;
 use super::rounds::{Counters, ProgressSnapshot, RoundState};
 use super::{Action, BEATS, Event, Exit, Step};
 use crate::message::{Control, Message, Order, Report};
-use crate::{Ending, Notice, ROOT, Rank, RankReport, Round, Sum, Usage};
+use crate::{Ending, Notice, ROOT, Rank, Round, Sum};
 
 pub(super) struct Coordinator<S> {
     hosts: Vec<usize>,
@@ -14,22 +15,6 @@ pub(super) struct Coordinator<S> {
     current: Option<RoundState<S>>,
     interrupted: bool,
     ending: bool,
-}
-
-#[derive(Default)]
-pub(super) struct Peer {
-    heard_s: f64,
-    pub lost: bool,
-    pub leaving: bool,
-    pub report: RankReport,
-    /// At its latest heartbeat.
-    pub usage: Usage,
-}
-
-impl Peer {
-    fn is_expected(&self) -> bool {
-        !self.lost && self.report.usage.is_none()
-    }
 }
 
 impl<S: Sum> Coordinator<S> {

@@ -15,6 +15,7 @@ mod broadcast;
 mod collection;
 mod coordinator;
 mod merge;
+mod peer;
 mod queue;
 mod rounds;
 mod stragglers;

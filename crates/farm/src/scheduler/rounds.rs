@@ -5,7 +5,7 @@ mod snapshot;
 pub use snapshot::ProgressSnapshot;
 
 use super::collection::Collection;
-use super::coordinator::Peer;
+use super::peer::Peer;
 use super::queue::{Failure, TaskQueue};
 use super::{Action, Event, Step, stragglers};
 use crate::message::{Control, Message, Order, Payload, Report, Ticket};

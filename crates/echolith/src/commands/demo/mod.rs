@@ -4,10 +4,10 @@ mod earth;
 
 use super::run;
 use crate::launch::Member;
-use echolith_engine::front_end::{bad_input, write_whole};
-use echolith_engine::{Command, Error};
 use anyhow::{Context, Result, anyhow};
 use earth::Earth;
+use echolith_engine::front_end::{bad_input, write_whole};
+use echolith_engine::{Command, Error};
 use echolith_grid::Grid;
 use echolith_picture::{Palette, draw_volume};
 use echolith_survey::Model;

@@ -3,9 +3,9 @@
 mod picture;
 
 use crate::flags::Force;
-use echolith_engine::front_end::{bad_input, check_replaceable, foreign_picture, write_whole};
 use anyhow::{Result, anyhow, ensure};
 use echolith_archive::Archive;
+use echolith_engine::front_end::{bad_input, check_replaceable, foreign_picture, write_whole};
 use echolith_formats::{
     ArrayFile, ArrayOptions, Field, FileKind, ReadOptions, SampleFormat, TraceFile, WhichArray,
 };
@@ -98,7 +98,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
         return Err(bad_input(anyhow!("--picture takes the name of the .png file to write")));
     }
     if let Some(path) = picture {
-        check_replaceable(path, "give the picture another name", force.force, || foreign_picture(path))?;
+        check_replaceable(path, "give the picture another name", force.force, || {
+            foreign_picture(path)
+        })?;
     }
     let (description, png) = examine(file, *stats, picture.is_some()).map_err(bad_input)?;
     if let Some((path, png)) = picture.as_ref().zip(png) {

@@ -1,14 +1,14 @@
 //! `echolith bench collectives`: times each algorithm, and the cost model's choice among them.
 
 use crate::launch::{LaunchFlags, Member};
-use echolith_engine::front_end::{bad_input, load_cluster};
-use echolith_engine::{DeviceChoice, Resources};
-use echolith_engine::units::{bytes, duration, table};
 use anyhow::{Result, anyhow};
 use bytesize::ByteSize;
+use echolith_engine::front_end::{bad_input, load_cluster};
+use echolith_engine::units::{bytes, duration, table};
+use echolith_engine::{DeviceChoice, Resources};
 use echolith_farm::ROOT;
 use echolith_planner::{Cluster, Placement};
-use echolith_probe::{Collective, Benchmark, run_benchmarks};
+use echolith_probe::{Benchmark, Collective, run_benchmarks};
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -65,7 +65,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     });
     let operations: Vec<_> = operations.collect();
     Member::in_step(&arguments.launch, DeviceChoice::Cpu, |peers, member| {
- let team = &member.team;
+        let team = &member.team;
         let peers = peers.filter(|_| team.hosts.len() > 1);
         let peers =
             peers.ok_or_else(|| bad_input(anyhow!("collectives need --ranks 2 or more")))?;
@@ -99,7 +99,9 @@ fn to_text(benchmark: &Benchmark) -> String {
     rows.extend(
         candidates.map(|it| vec![it.name.clone(), duration(it.predicted_s), duration(it.seconds)]),
     );
-    rows.extend(benchmark.library_s.map(|it| vec!["MPI's own".into(), String::new(), duration(it)]));
+    rows.extend(
+        benchmark.library_s.map(|it| vec!["MPI's own".into(), String::new(), duration(it)]),
+    );
     let verdict = benchmark
         .chosen_over_best
         .map(|it| format!(": the first is chosen, and takes {it:.2} times the best"));

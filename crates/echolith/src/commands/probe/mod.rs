@@ -7,19 +7,22 @@ mod summary;
 use crate::flags::{ComputeFlags, Force};
 use crate::launch::{LaunchFlags, Member, with_mpi_costs};
 use crate::terminal::Terminal;
-use echolith_engine::Resources;
-use echolith_engine::front_end::{HostShare, bad_input, check_replaceable, foreign_picture, kernel_gpts_per_s, start_of, write_whole};
-use std::sync::Arc;
 use anyhow::{Result, anyhow};
+use echolith_engine::Resources;
+use echolith_engine::front_end::{
+    HostShare, bad_input, check_replaceable, foreign_picture, kernel_gpts_per_s, start_of,
+    write_whole,
+};
 use echolith_farm::ROOT;
 use echolith_formats::PendingFile;
 use echolith_mpi::Peers;
 use echolith_planner::{Cluster, Placement};
 use echolith_probe::{
-    Processor, Measurements, check_transform, describe_hosts, measure_memory, measure_network,
+    Measurements, Processor, check_transform, describe_hosts, measure_memory, measure_network,
 };
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 const HEADING: &str =
     "# Measured by `echolith probe`. Edit it as you like; docs/planning.md has every key.\n";
@@ -61,8 +64,8 @@ pub fn run(Arguments { out, compute, launch, force }: Arguments) -> Result<()> {
     Member::in_step(&launch, compute.resources().device, |peers, member| {
         let is_root = peers.is_none_or(|peers| peers.rank == ROOT);
         // Tried first, so that no measurement is made in vain.
-        let tried = is_root
-            .then(|| check_outputs(&out, &picture, force).map_err(|it| format!("{it:#}")));
+        let tried =
+            is_root.then(|| check_outputs(&out, &picture, force).map_err(|it| format!("{it:#}")));
         let tried = match peers {
             Some(peers) => peers.share(&tried)?.swap_remove(ROOT),
             None => tried,
@@ -71,7 +74,8 @@ pub fn run(Arguments { out, compute, launch, force }: Arguments) -> Result<()> {
 
         let measured = measured(peers, member, compute.resources())?;
         let placement = Placement::of_names(&measured.cluster, &member.team.hosts)?;
-        let transform = peers.map(|peers| check_transform(peers, &placement)).transpose()?.flatten();
+        let transform =
+            peers.map(|peers| check_transform(peers, &placement)).transpose()?.flatten();
         if !is_root {
             return Ok(());
         }
@@ -91,7 +95,8 @@ fn measured(peers: Option<Peers>, member: &Member, resources: Resources) -> Resu
     // A host's rates are those of all its cores, whatever a job would leave idle.
     let all_cores = Resources { threads: None, ..resources };
     let measure = || {
-        let (gpu, kernel_gpts_per_s) = kernel_gpts_per_s(all_cores, host, Arc::new(Terminal::new()))?;
+        let (gpu, kernel_gpts_per_s) =
+            kernel_gpts_per_s(all_cores, host, Arc::new(Terminal::new()))?;
         Ok(Processor { gpu, kernel_gpts_per_s, ..measure_memory(all_cores.threads(host)) })
     };
     let memory_bytes = Resources::default().limit_bytes(HostShare::ALONE)?;

@@ -40,7 +40,6 @@ fn the_reference_has_every_key_and_no_other() {
     let folder = tempfile::tempdir().unwrap();
     let known = known_under(folder.path(), "");
     let mut documented = documented_in(&read("docs/job-file.md"));
-    documented.extend(documented_in(&read("docs/cluster.md")));
     documented.insert("version".to_owned());
     let differences: Vec<_> = known.symmetric_difference(&documented).collect();
     assert!(differences.is_empty(), "in only one of parser and reference: {differences:?}");

@@ -4,6 +4,7 @@ mod architecture;
 mod examples;
 mod job_keys;
 mod links;
+mod modules;
 
 use std::path::{Path, PathBuf};
 

@@ -27,14 +27,17 @@ pub struct Folder {
 impl Folder {
     /// Another host may take the folder once this process has been silent for `timeout_s`. The
     /// observer then hears of it as soon as this process runs again.
-    pub fn lock(path: &Path, timeout_s: f64, team: &Team, observer: &Arc<dyn Observer>) -> Result<Self> {
+    pub fn lock(
+        path: &Path,
+        timeout_s: f64,
+        team: &Team,
+        observer: &Arc<dyn Observer>,
+    ) -> Result<Self> {
         let unusable = |error| bad_input(anyhow!("cannot write in {}: {error}", path.display()));
         fs::create_dir_all(path).map_err(unusable)?;
         let started = Instant::now();
         let is_patient = || {
-            team.is_relaunched
-                && started.elapsed() < RELAUNCH_PATIENCE
-                && !observer.is_cancelled()
+            team.is_relaunched && started.elapsed() < RELAUNCH_PATIENCE && !observer.is_cancelled()
         };
         let lock = loop {
             let (text, own) = (lost(path), observer.clone());

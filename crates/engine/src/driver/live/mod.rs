@@ -14,7 +14,7 @@ pub use status_writer::Earlier;
 use crate::batches::Batches;
 use crate::error::Error;
 use crate::setup::Setup;
-use echolith_farm::{ProgressSnapshot, Notice, RankReport, Task, TaskSet};
+use echolith_farm::{Notice, ProgressSnapshot, RankReport, Task, TaskSet};
 use echolith_view::published::{self, Curve, Rank, Spot, State, Status};
 use map::ShotMap;
 use previews::Pace;
@@ -42,7 +42,13 @@ pub struct Live<'a> {
 impl<'a> Live<'a> {
     /// The output folder must be locked. Unless it ignores it, the job takes over the events of
     /// an unfinished run, and its previews and totals along with what it saved.
-    pub fn open(setup: &'a Setup, hosts: &'a [String], command: &str, title: &str, earlier: Earlier) -> Self {
+    pub fn open(
+        setup: &'a Setup,
+        hosts: &'a [String],
+        command: &str,
+        title: &str,
+        earlier: Earlier,
+    ) -> Self {
         let Setup { job, inputs, observer } = setup;
         let folder = job.output.dir.join(published::FOLDER);
         let title = format!("{title}: {}", job.path.file_name().unwrap_or_default().display());

@@ -131,7 +131,12 @@ impl Live<'_> {
         if model.times.is_none() {
             let grid = &model.velocity.grid;
             let thin = sampled(&model.velocity, thinned(grid, 3, SAMPLES[0]));
-            (self.status.warn_once)(self.write(published::VELOCITY, "the job's velocity", grid, &thin));
+            (self.status.warn_once)(self.write(
+                published::VELOCITY,
+                "the job's velocity",
+                grid,
+                &thin,
+            ));
         }
     }
 
@@ -152,7 +157,13 @@ impl Live<'_> {
     }
 
     /// Some of `all` the gathers, whose traces are the columns of `array`.
-    pub fn write_gathers(&self, stack: &Stack, array: Array, all: OffsetGathers, what: &str) -> Result<()> {
+    pub fn write_gathers(
+        &self,
+        stack: &Stack,
+        array: Array,
+        all: OffsetGathers,
+        what: &str,
+    ) -> Result<()> {
         let stride = (array.bytes() / size_of::<f32>()).div_ceil(SAMPLES[0]);
         let (kept, bins) = ((0..all.cells.len()).step_by(stride), all.offsets_m.len());
         let cells: Vec<_> = kept.clone().map(|gather| all.cells[gather]).collect();
@@ -166,8 +177,7 @@ impl Live<'_> {
 
     fn write(&self, name: &str, what: &str, full: &Grid, thin: &Volume) -> Result<()> {
         let Setup { job, inputs, .. } = self.setup;
-        let is_in_time =
-            name == published::IMAGE && inputs.is_in_time;
+        let is_in_time = name == published::IMAGE && inputs.is_in_time;
         let description = provenance(job, &format!("a preview of {what}"));
         inputs.model.write_thinned(&self.folder.join(name), full, thin, is_in_time, &description)
     }

@@ -66,7 +66,13 @@ fn lock(page: &Mutex<Page>) -> MutexGuard<'_, Page> {
 
 impl StatusWriter {
     /// Replaces what an earlier run left in `folder`.
-    pub fn start(folder: &Path, mut status: Status, map: &Map, start: Earlier, observer: Arc<dyn Observer>) -> Self {
+    pub fn start(
+        folder: &Path,
+        mut status: Status,
+        map: &Map,
+        start: Earlier,
+        observer: Arc<dyn Observer>,
+    ) -> Self {
         let warned = Once::new();
         let warn_once = Arc::new(move |result: Result<()>| {
             let Err(error) = result else { return };
@@ -80,8 +86,9 @@ impl StatusWriter {
         let replaced = replaced.filter_map(|path| Some((path.clone(), fs::read(path).ok()?)));
         let replaced = replaced.collect();
         let earlier = fs::read(&path).ok().and_then(|json| serde_json::from_slice(&json).ok());
-        let earlier = earlier
-            .filter(|earlier: &Status| start != Earlier::Ignored && earlier.command == status.command);
+        let earlier = earlier.filter(|earlier: &Status| {
+            start != Earlier::Ignored && earlier.command == status.command
+        });
         status.earlier = earlier.as_ref().filter(|_| start == Earlier::Resumed).map(Status::totals);
         let earlier = earlier.filter(|earlier| earlier.state != State::Done);
         if let Some(earlier) = earlier.as_ref().filter(|_| start == Earlier::Resumed) {

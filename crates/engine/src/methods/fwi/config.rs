@@ -3,7 +3,7 @@
 use crate::inputs::Inputs;
 use crate::job::Job;
 use anyhow::{Result, bail, ensure};
-use echolith_inversion::{MisfitConfig, Misfit, FwiConfig, Stage};
+use echolith_inversion::{FwiConfig, Misfit, MisfitConfig, Stage};
 use echolith_survey::{Notes, Span};
 
 /// The default corners, as shares of the wavelet's dominant frequency.
@@ -37,7 +37,12 @@ fn stages(job: &Job, inputs: &Inputs) -> Result<Vec<Stage>> {
     }
 }
 
-pub fn config(job: &Job, inputs: &Inputs, update_mask: Vec<f32>, notes: &mut Notes) -> Result<FwiConfig> {
+pub fn config(
+    job: &Job,
+    inputs: &Inputs,
+    update_mask: Vec<f32>,
+    notes: &mut Notes,
+) -> Result<FwiConfig> {
     let (section, velocity) = (&job.invert, &inputs.model.velocity);
     let Span { low, high } = inputs.velocity_m_per_s();
     let wide = [(BOUNDS[0] * low).max(50.0).floor(), (BOUNDS[1] * high).min(10_000.0).ceil()];

@@ -18,7 +18,12 @@ use std::time::Instant;
 const MOST_SKIPPED: f64 = 0.2;
 
 /// `works` has the cell updates of a gradient in each stage. Returns the velocity as it is written.
-pub fn invert(driver: &mut Driver, config: &FwiConfig, as_read: &AsRead, works: Vec<f64>) -> Result<Volume> {
+pub fn invert(
+    driver: &mut Driver,
+    config: &FwiConfig,
+    as_read: &AsRead,
+    works: Vec<f64>,
+) -> Result<Volume> {
     let setup @ Setup { job, inputs, observer } = driver.setup;
     let Volume { grid, ref values } = inputs.model.velocity;
     let first = || Volume { grid, values: values.to_vec() };
@@ -28,8 +33,7 @@ pub fn invert(driver: &mut Driver, config: &FwiConfig, as_read: &AsRead, works: 
     if progression.rounds > 0 {
         observer.info(format!("resuming: {resumed} iteration(s) are done"));
     }
-    let mut inversion =
-        Inversion { driver, config, as_read, works, seconds: Vec::new() };
+    let mut inversion = Inversion { driver, config, as_read, works, seconds: Vec::new() };
     while !progression.state.is_over(config) {
         inversion.evaluate(&mut progression)?;
         inversion.driver.save_rounds(&progression);
@@ -76,7 +80,13 @@ struct Inversion<'a, 'h> {
 }
 
 impl Inversion<'_, '_> {
-    fn request(&self, state: &FwiState, stage: usize, velocity: Vec<f32>, wanted: Wanted) -> Request {
+    fn request(
+        &self,
+        state: &FwiState,
+        stage: usize,
+        velocity: Vec<f32>,
+        wanted: Wanted,
+    ) -> Request {
         let corner_hz = self.config.bands_hz[stage];
         Request { stage_start: state.stage_start.values.clone(), velocity, corner_hz, wanted }
     }
@@ -84,7 +94,8 @@ impl Inversion<'_, '_> {
     /// Runs one round, and moves the state on.
     fn evaluate(&mut self, progression: &mut Progression<FwiState>) -> Result<()> {
         let (state, config, started) = (&progression.state, self.config, Instant::now());
-        let (stage, arrays @ [gradient, illumination]) = (state.stage, image_arrays(&state.stage_start.grid));
+        let (stage, arrays @ [gradient, illumination]) =
+            (state.stage, image_arrays(&state.stage_start.grid));
         self.show(state);
         let with_illumination = state.wants_illumination();
         let wanted = Wanted::Gradient { with_illumination, warns: progression.rounds == 0 };
@@ -133,7 +144,13 @@ impl Inversion<'_, '_> {
     }
 
     /// Tells the user of a `outcome` in `stage`, and at its end writes what there is.
-    fn report(&self, state: &FwiState, stage: usize, outcome: StepOutcome, score: Score) -> Result<()> {
+    fn report(
+        &self,
+        state: &FwiState,
+        stage: usize,
+        outcome: StepOutcome,
+        score: Score,
+    ) -> Result<()> {
         if outcome == StepOutcome::Searching {
             return Ok(());
         }
@@ -163,11 +180,7 @@ impl Inversion<'_, '_> {
             let path = outputs::velocity_path(job, Some(state.stage));
             outputs::write_velocity(setup, config, self.as_read, state, &path)?;
             outputs::draw_update(job, inputs, state.velocity())?;
-            draw_misfits(
-                job,
-                "Misfit, as a share of that of no wave",
-                self.curves(state),
-            )?;
+            draw_misfits(job, "Misfit, as a share of that of no wave", self.curves(state))?;
         }
         Ok(())
     }
@@ -177,9 +190,12 @@ impl Inversion<'_, '_> {
         let (state, Setup { job, inputs, .. }) = (&progression.state, self.driver.setup);
         let shot = progression.usable[progression.usable.len() / 2];
         let request = self.request(state, state.stage - 1, state.velocity().values, Wanted::Traces);
-        let title = format!("Shot {}, up to {} Hz", inputs.survey.summary(shot).number, request.corner_hz);
+        let title =
+            format!("Shot {}, up to {} Hz", inputs.survey.summary(shot).number, request.corner_hz);
         let (stack, _) = self.driver.sum(progression, vec![shot], request, &[])?;
-        let Ok([(_, recorded), (_, modelled)]) = <[_; 2]>::try_from(stack.gathers) else { return Ok(()) };
+        let Ok([(_, recorded), (_, modelled)]) = <[_; 2]>::try_from(stack.gathers) else {
+            return Ok(());
+        };
         outputs::draw_shot(job, &title, recorded, modelled.traces)
     }
 }

@@ -14,7 +14,11 @@ use echolith_survey::Notes;
 pub struct AsRead(Option<Volume>);
 
 /// Also returns the update mask.
-pub fn load(job: &Job, budget: &mut Budget, notes: &mut Notes) -> Result<(Inputs, Vec<f32>, AsRead)> {
+pub fn load(
+    job: &Job,
+    budget: &mut Budget,
+    notes: &mut Notes,
+) -> Result<(Inputs, Vec<f32>, AsRead)> {
     let files = Files::open(job, |_| (), budget, notes)?;
     let Volume { grid, ref values } = files.model.velocity;
     // The velocity, a copy as it is read and one before smoothing, the user's mask and the update mask.
@@ -53,19 +57,18 @@ pub fn load(job: &Job, budget: &mut Budget, notes: &mut Notes) -> Result<(Inputs
 fn model_the_source(job: &Job, inputs: &mut Inputs) -> Result<()> {
     let Some(source) = inputs.processing.as_mut().map(|it| &mut it.source) else { return Ok(()) };
     let grid = inputs.model.velocity.grid;
-            source.designature = None;
-            if let Some(surface_m) =
-                source.ghosts_from_m.filter(|_| job.propagation.free_surface.is_none())
-            {
-                ensure!(
-                    (grid.origin_m[2] - surface_m).abs() < 0.1 * grid.spacing_m[2],
-                    "the records hold ghosts from depth {surface_m} m, but the velocity starts at {} \
+    source.designature = None;
+    if let Some(surface_m) = source.ghosts_from_m.filter(|_| job.propagation.free_surface.is_none())
+    {
+        ensure!(
+            (grid.origin_m[2] - surface_m).abs() < 0.1 * grid.spacing_m[2],
+            "the records hold ghosts from depth {surface_m} m, but the velocity starts at {} \
                      m, so that surface cannot be modelled; start the velocity there, or set \
                      propagation.free_surface",
-                    grid.origin_m[2]
-                );
-                inputs.free_surface = true;
-            }
+            grid.origin_m[2]
+        );
+        inputs.free_surface = true;
+    }
     Ok(())
 }
 
@@ -80,13 +83,13 @@ fn find_fluid(job: &Job, inputs: &mut Inputs, notes: &mut Notes) -> Vec<u32> {
     } else if water.disagreement_m.is_some() {
         inputs.model.change_velocity(|velocity| water.flood(velocity));
     }
-        if let Some(deepest) = water.samples.iter().max().and_then(|count| count.checked_sub(1)) {
-            notes.assume(format!(
-                "the velocity begins with water, down to {} m at most, which an inversion leaves as \
+    if let Some(deepest) = water.samples.iter().max().and_then(|count| count.checked_sub(1)) {
+        notes.assume(format!(
+            "the velocity begins with water, down to {} m at most, which an inversion leaves as \
                  it is (invert.fixed_above_m)",
-                inputs.model.velocity.grid.position_m(2, deepest)
-            ));
-        }
+            inputs.model.velocity.grid.position_m(2, deepest)
+        ));
+    }
     let air = inputs.air.iter().flat_map(|air| air.samples.iter().copied());
     let columns = water.samples.iter().zip(air.chain(std::iter::repeat(0)));
     columns.map(|(&water, air)| air.max(water as u32)).collect()
@@ -100,7 +103,8 @@ impl AsRead {
         let grid = velocity.grid;
         Volume::from_fn(as_read.grid, |at_m| {
             let [x, y, z] = grid.nearest(at_m);
-            let is_air = inputs.air
+            let is_air = inputs
+                .air
                 .as_ref()
                 .is_some_and(|air| z < air.samples[x * grid.shape[1] + y] as usize);
             let is_below = at_m[2] > grid.end_m()[2] + grid.spacing_m[2] / 2.0;

@@ -23,7 +23,9 @@ use crate::workload::Workload;
 use anyhow::Result;
 use echolith_grid::{Gather, Volume};
 use echolith_imaging::Model;
-use echolith_inversion::{MisfitConfig, Evaluation, FwiConfig, FwiObjective, FwiState, Score, Stage};
+use echolith_inversion::{
+    Evaluation, FwiConfig, FwiObjective, FwiState, MisfitConfig, Score, Stage,
+};
 use echolith_survey::Notes;
 use loading::AsRead;
 use request::{Request, Wanted};
@@ -54,7 +56,12 @@ impl Fwi {
         let stage = Stage::new(&setup.inputs.physics()?, corner_hz);
         let gather_copies = GATHER_COPIES[usize::from(self.misfit_config.estimates_source)];
         let passes = Passes::Fitting { with_born: false, gather_copies };
-        WaveSolver::new(setup, &stage.physics, passes, image_arrays(&setup.inputs.output_grid).into())
+        WaveSolver::new(
+            setup,
+            &stage.physics,
+            passes,
+            image_arrays(&setup.inputs.output_grid).into(),
+        )
     }
 }
 
@@ -73,7 +80,8 @@ impl Method for Fwi {
     fn outputs(&self, Setup { job, .. }: &Setup) -> OutputFiles {
         let stages = [None].into_iter().chain((1..=self.bands_hz.len()).map(Some));
         let is_of_stage = |name: &str| {
-            let number = name.strip_prefix("velocity-stage-").and_then(|it| it.strip_suffix(".sgy"));
+            let number =
+                name.strip_prefix("velocity-stage-").and_then(|it| it.strip_suffix(".sgy"));
             number.is_some_and(|it| it.parse::<u32>().is_ok())
         };
         OutputFiles {
@@ -88,7 +96,8 @@ impl Method for Fwi {
     fn workload(&self, setup: &Setup) -> Result<(Workload, WaveSolver)> {
         let highest_hz = self.bands_hz.iter().copied().fold(0.0, f64::max);
         let (mut workload, solver) = self.stage_workload(setup, highest_hz)?;
-        let (needs, volume_bytes) = (&mut workload.needs, float_bytes(setup.inputs.output_grid.cells()));
+        let (needs, volume_bytes) =
+            (&mut workload.needs, float_bytes(setup.inputs.output_grid.cells()));
         // Two velocities, and a third that each rank makes of them.
         needs.request = 2 * volume_bytes + volume_bytes / 3;
         // With the update mask, and the velocity as it was read.
@@ -104,7 +113,12 @@ impl Method for Fwi {
         iterations::invert(driver, config, as_read, works).map(Product::from)
     }
 
-    fn compute(&self, setup: &Setup, request: Request, serve: &mut dyn FnMut(&Compute<WaveSolver>)) -> Result<()> {
+    fn compute(
+        &self,
+        setup: &Setup,
+        request: Request,
+        serve: &mut dyn FnMut(&Compute<WaveSolver>),
+    ) -> Result<()> {
         let Request { stage_start, velocity, corner_hz, wanted } = request;
         let stage = Stage::new(&setup.inputs.physics()?, corner_hz);
         let stage_start = Volume { grid: setup.inputs.model.velocity.grid, values: stage_start };
@@ -115,7 +129,9 @@ impl Method for Fwi {
             let tells = matches!(wanted, Wanted::Gradient { warns: true, .. });
             let (gather, _) = setup.process(shot, gather, tells);
             if let Wanted::Gradient { with_illumination, .. } = wanted {
-                if let Some((score, patch)) = objective.gradient(propagator, gather, with_illumination)? {
+                if let Some((score, patch)) =
+                    objective.gradient(propagator, gather, with_illumination)?
+                {
                     request::add_score(stack, score);
                     add_patch(stack, patch, &stage_start.grid);
                 }
@@ -136,7 +152,10 @@ impl Method for Fwi {
         let mut bands_hz = self.bands_hz.clone();
         bands_hz.sort_by(|a, b| b.total_cmp(a));
         let round = |corner_hz| {
-            let (stage_start, wanted) = (inputs.model.velocity.values.to_vec(), Wanted::Gradient { with_illumination: false, warns: false });
+            let (stage_start, wanted) = (
+                inputs.model.velocity.values.to_vec(),
+                Wanted::Gradient { with_illumination: false, warns: false },
+            );
             (Request { velocity: stage_start.clone(), stage_start, corner_hz, wanted }, count)
         };
 
@@ -155,7 +174,8 @@ impl Method for Fwi {
             gradient: layers(grid).values,
             illumination: Some(vec![1.0; grid.cells()]),
         };
-        let (seconds, _) = timed(|| (state.update(config, evaluation), state.next_velocity(config)));
+        let (seconds, _) =
+            timed(|| (state.update(config, evaluation), state.next_velocity(config)));
         Ok(Schedule {
             // A volume and two more pictures follow each stage, and the last one a shot's picture.
             volumes_written: 2 * bands_hz.len() + 2,
@@ -169,7 +189,8 @@ impl Method for Fwi {
         let (FwiConfig { iterations, batch_shots, bounds_m_s, update_mask, .. }, _) = self.root();
         let shots = batch_shots.unwrap_or(setup.inputs.survey.shot_count());
         let free = update_mask.iter().filter(|&&free| free > 0.0).count();
-        let (free_share, bounds) = (free as f64 / update_mask.len() as f64, bounds_m_s.map(f64::from));
+        let (free_share, bounds) =
+            (free as f64 / update_mask.len() as f64, bounds_m_s.map(f64::from));
         let mut rows = vec![
             ("inversion", format!("{iterations} iterations a stage, of {shots} shots each")),
             ("  free samples", format!("{:.0}%, within {} m/s", 100.0 * free_share, range(bounds))),

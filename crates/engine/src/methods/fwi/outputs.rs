@@ -8,7 +8,7 @@ use crate::setup::Setup;
 use anyhow::Result;
 use echolith_grid::{Gather, Traces, Volume};
 use echolith_imaging::peak_of;
-use echolith_inversion::{FwiState, Misfit, FwiConfig};
+use echolith_inversion::{FwiConfig, FwiState, Misfit};
 use echolith_picture::{Palette, draw_figure, draw_volume};
 use std::path::{Path, PathBuf};
 

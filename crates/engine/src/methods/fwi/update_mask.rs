@@ -6,7 +6,12 @@ use echolith_grid::{Grid, Volume};
 
 /// For each sample: 0 if it is fixed, and up to 1 as it is free. `fluid` says how many samples at the
 /// top of each column are air or water.
-pub fn update_mask(job: &Job, grid: Grid, mask: Option<&Volume>, fluid: &[u32]) -> Result<Vec<f32>> {
+pub fn update_mask(
+    job: &Job,
+    grid: Grid,
+    mask: Option<&Volume>,
+    fluid: &[u32],
+) -> Result<Vec<f32>> {
     let mut update_mask = vec![1.0; grid.cells()];
     if let Some((path, mask)) = job.invert.mask.as_ref().zip(mask) {
         // A trial may have cut the velocity short.

@@ -14,7 +14,11 @@ const MOST_DRAWN: usize = 12;
 const PANELS_A_ROW: usize = 4;
 
 /// Gives `use_them` the gathers with these `values`, which are by position, then offset, then depth.
-pub fn described<T>(settings: &KirchhoffSettings, values: &[f32], use_them: impl FnOnce(OffsetGathers) -> T) -> T {
+pub fn described<T>(
+    settings: &KirchhoffSettings,
+    values: &[f32],
+    use_them: impl FnOnce(OffsetGathers) -> T,
+) -> T {
     let (gathers, grid) = (&settings.gathers, &settings.operator.image);
     let offsets_m = &Vec::from_iter((0..gathers.bins).map(|bin| gathers.offset_m(bin)));
     let is_in_time = settings.is_in_time();
@@ -25,7 +29,9 @@ pub fn described<T>(settings: &KirchhoffSettings, values: &[f32], use_them: impl
 pub fn apply_image_gain(settings: &KirchhoffSettings, values: &mut [f32], gain: &Volume) {
     let (gathers, image) = (&settings.gathers, &settings.operator.image);
     let depths = image.shape[2];
-    for (&[x, y], gather) in gathers.columns.iter().zip(values.chunks_mut((gathers.bins * depths).max(1))) {
+    for (&[x, y], gather) in
+        gathers.columns.iter().zip(values.chunks_mut((gathers.bins * depths).max(1)))
+    {
         let grid = image.part(&[x..x + 1, y..y + 1, 0..depths]);
         let mut own = Volume { grid, values: vec![1.0; depths] };
         apply_gain(&mut own, gain);
@@ -33,7 +39,12 @@ pub fn apply_image_gain(settings: &KirchhoffSettings, values: &mut [f32], gain: 
     }
 }
 
-pub fn write(Setup { job, inputs, .. }: &Setup, title: &str, settings: &KirchhoffSettings, values: &[f32]) -> Result<()> {
+pub fn write(
+    Setup { job, inputs, .. }: &Setup,
+    title: &str,
+    settings: &KirchhoffSettings,
+    values: &[f32],
+) -> Result<()> {
     let (gathers, grid) = (&settings.gathers, &settings.operator.image);
     if gathers.columns.is_empty() {
         return Ok(());

@@ -35,22 +35,29 @@ pub type InTime = Kirchhoff<true>;
 pub struct Kirchhoff<const IS_IN_TIME: bool>(KirchhoffSettings);
 
 impl<const IS_IN_TIME: bool> Method for Kirchhoff<IS_IN_TIME> {
-    const TITLE: &'static str = if IS_IN_TIME { "Kirchhoff time migration" } else { "Kirchhoff depth migration" };
+    const TITLE: &'static str =
+        if IS_IN_TIME { "Kirchhoff time migration" } else { "Kirchhoff depth migration" };
     type Solver = KirchhoffSolver;
     type Request = ();
 
     fn load(job: &Job, budget: &mut Budget, notes: &mut Notes) -> Result<(Inputs, Self)> {
         if let Some(name) = job.medium.keys().next() {
-            bail!("Kirchhoff migration would ignore medium.{}; remove it, or migrate by RTM", name.0);
+            bail!(
+                "Kirchhoff migration would ignore medium.{}; remove it, or migrate by RTM",
+                name.0
+            );
         }
-        let inputs = Imaging { is_in_time: IS_IN_TIME, is_by_trace: true }.load(job, budget, notes)?;
+        let inputs =
+            Imaging { is_in_time: IS_IN_TIME, is_by_trace: true }.load(job, budget, notes)?;
         let settings = KirchhoffSettings::new(job, &inputs, budget.limit_bytes, notes)?;
         Ok((inputs, Self(settings)))
     }
 
     fn outputs(&self, setup: &Setup) -> OutputFiles {
         let mut files = OutputFiles::of_image(setup);
-        files.volumes.extend(self.0.gather_array().map(|_| setup.job.output.dir.join("gathers.sgy")));
+        files
+            .volumes
+            .extend(self.0.gather_array().map(|_| setup.job.output.dir.join("gathers.sgy")));
         files
     }
 
@@ -70,7 +77,8 @@ impl<const IS_IN_TIME: bool> Method for Kirchhoff<IS_IN_TIME> {
         let mut traces = own.gather_array().map_or(Vec::new(), |array| stack.take(array));
         if let Some((grid, array)) = own.fold_nodes.zip(own.fold_array()) {
             let (fold, rms) = (Volume { grid, values: stack.take(array) }, own.rms(&inputs.model));
-            let (vertical, band) = (own.vertical(&inputs.model, rms.as_ref()), Band { max_hz: own.operator.max_hz });
+            let (vertical, band) =
+                (own.vertical(&inputs.model, rms.as_ref()), Band { max_hz: own.operator.max_hz });
             let gain = even_gain(fold, vertical, inputs.stations_m(), &inputs.wavelet, band);
             apply_gain(&mut image, &gain);
             gathers::apply_image_gain(own, &mut traces, &gain);
@@ -80,7 +88,12 @@ impl<const IS_IN_TIME: bool> Method for Kirchhoff<IS_IN_TIME> {
         Ok(image.into())
     }
 
-    fn compute(&self, setup: &Setup, (): (), serve: &mut dyn FnMut(&Compute<KirchhoffSolver>)) -> Result<()> {
+    fn compute(
+        &self,
+        setup: &Setup,
+        (): (),
+        serve: &mut dyn FnMut(&Compute<KirchhoffSolver>),
+    ) -> Result<()> {
         serve(&|device, shots| self.migrate(setup, device, shots));
         Ok(())
     }
@@ -101,10 +114,17 @@ impl<const IS_IN_TIME: bool> Method for Kirchhoff<IS_IN_TIME> {
 }
 
 impl<const IS_IN_TIME: bool> Kirchhoff<IS_IN_TIME> {
-    const LABEL: ImageLabel = ImageLabel { title: Self::TITLE, raw: "the unweighted sum along traveltimes" };
+    const LABEL: ImageLabel =
+        ImageLabel { title: Self::TITLE, raw: "the unweighted sum along traveltimes" };
 
-    fn migrate(&self, setup: &Setup, device: &mut Device, shots: Vec<(usize, Gather)>) -> Result<Stack> {
-        let (Device { operator, summation, cancelled }, inputs, own) = (device, &setup.inputs, &self.0);
+    fn migrate(
+        &self,
+        setup: &Setup,
+        device: &mut Device,
+        shots: Vec<(usize, Gather)>,
+    ) -> Result<Stack> {
+        let (Device { operator, summation, cancelled }, inputs, own) =
+            (device, &setup.inputs, &self.0);
         let (mut stack, mut midpoints) = (Stack::default(), Midpoints::default());
         let mut migrate = |shots: &[Gather], gathers: &Gathers| {
             operator.migrate_unless(cancelled, &mut **summation, shots, gathers)
@@ -123,7 +143,9 @@ impl<const IS_IN_TIME: bool> Kirchhoff<IS_IN_TIME> {
         if let Some(array) = own.gather_array() {
             stack.add_patch(array, &array.shape.map(|count| 0..count), &gathers);
         }
-        if let Some(((nodes, array), weights)) = own.fold_nodes.zip(own.fold_array()).zip(operator.weights()) {
+        if let Some(((nodes, array), weights)) =
+            own.fold_nodes.zip(own.fold_array()).zip(operator.weights())
+        {
             let vertical = own.vertical(&inputs.model, operator.rms());
             let fold = Fold { nodes, vertical, period_s: inputs.period_s() };
             let (window, fold) = fold.count(&midpoints, |it| weights.strength(it));

@@ -8,9 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use echolith_farm::Array;
 use echolith_grid::{Grid, Volume};
 use echolith_imaging::{Band, Fold, Vertical};
-use echolith_kirchhoff::{
-    Domain, Gathers, Operator, Settings, Spread, rms_velocity,
-};
+use echolith_kirchhoff::{Domain, Gathers, Operator, Settings, Spread, rms_velocity};
 use echolith_survey::{Model, Notes, Span};
 use serde::{Deserialize, Serialize};
 
@@ -32,7 +30,8 @@ impl KirchhoffSettings {
     pub fn new(job: &Job, inputs: &Inputs, limit_bytes: u64, notes: &mut Notes) -> Result<Self> {
         let (Inputs { model, survey, .. }, section) = (inputs, &job.kirchhoff);
         let (top_m, image) = (model.velocity.grid.origin_m[2], inputs.output_grid);
-        let domain = if inputs.is_in_time { Domain::Time { datum_m: top_m } } else { Domain::Depth };
+        let domain =
+            if inputs.is_in_time { Domain::Time { datum_m: top_m } } else { Domain::Depth };
         let last_s =
             survey.summaries().iter().fold(f64::MIN, |last_s, shot| last_s.max(shot.end_s));
         ensure!(
@@ -75,7 +74,12 @@ impl KirchhoffSettings {
             midpoint_spacing_m,
             table_spacing_m: section.table_spacing_m,
         };
-        Ok(Self { gathers: gathers(job, inputs, &settings)?, operator: settings, fold_nodes, limit_bytes })
+        Ok(Self {
+            gathers: gathers(job, inputs, &settings)?,
+            operator: settings,
+            fold_nodes,
+            limit_bytes,
+        })
     }
 
     pub fn image_array(&self) -> Array {
@@ -93,7 +97,10 @@ impl KirchhoffSettings {
     }
 
     pub fn arrays(&self) -> Vec<Array> {
-        [Some(self.image_array()), self.gather_array(), self.fold_array()].into_iter().flatten().collect()
+        [Some(self.image_array()), self.gather_array(), self.fold_array()]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     pub fn stacking(&self) -> Stacking {

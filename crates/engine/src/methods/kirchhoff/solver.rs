@@ -46,7 +46,10 @@ pub struct Device {
 }
 
 impl KirchhoffSolver {
-    pub fn new(Setup { inputs, .. }: &Setup, settings: &KirchhoffSettings) -> Result<(Workload, Self)> {
+    pub fn new(
+        Setup { inputs, .. }: &Setup,
+        settings: &KirchhoffSettings,
+    ) -> Result<(Workload, Self)> {
         let (survey, image) = (&inputs.survey, &inputs.output_grid);
         let (operator, arrays) = (settings.operator(inputs)?, settings.arrays());
         let batches = Batches::of_traces(survey, inputs.aperture_m);
@@ -66,13 +69,15 @@ impl KirchhoffSolver {
             let own_bytes = shots().map(Batches::trace_bytes).sum::<u64>()
                 + shots().map(|shot| inputs.processing_bytes(shot)).fold(0, u64::max);
             trace_bytes = trace_bytes.max(own_bytes + traces as u64 * BYTES_PER_TRACE);
-            image_bytes = image_bytes.max(float_bytes(image.part(&arrays[0].tiled(&window)).cells()));
+            image_bytes =
+                image_bytes.max(float_bytes(image.part(&arrays[0].tiled(&window)).cells()));
             batch_tables = batch_tables.max(operator.tables_around(corners()));
         }
         let result = image_bytes + arrays[1..].iter().map(|it| it.bytes() as u64).sum::<u64>();
         let threads = rayon::current_num_threads();
         let gaining = settings.fold_nodes.map_or(0, |nodes| gain_bytes(image, &nodes, threads));
-        let rms_bytes = if inputs.is_in_time { float_bytes(inputs.model.velocity.values.len()) } else { 0 };
+        let rms_bytes =
+            if inputs.is_in_time { float_bytes(inputs.model.velocity.values.len()) } else { 0 };
         let whole_bytes: u64 = arrays.iter().map(|it| it.bytes() as u64).sum();
         let finishing = whole_bytes + rms_bytes + gaining as u64 + inputs.writing_bytes();
         let stations_m = survey.summaries().iter().flat_map(|shot| [shot.low_m, shot.high_m]);
@@ -105,7 +110,8 @@ impl Solver for KirchhoffSolver {
             (threads.min(tables) * needs.solver_bytes + tables * needs.table_bytes) as u64
         };
         let is_affordable = table_bytes(self.batch_tables) <= MOST_TABLE_BYTES_DEMANDED;
-        let fewest_each = needs.fewest_tables.max(if is_affordable { self.batch_tables } else { 0 });
+        let fewest_each =
+            needs.fewest_tables.max(if is_affordable { self.batch_tables } else { 0 });
         let fewest = |slots: usize| (slots * fewest_each).min(self.all_tables);
         // The tables outlive the slots, so the outputs cannot count on their memory.
         budget.keep_devices_open();
@@ -124,7 +130,8 @@ impl Solver for KirchhoffSolver {
                 && budget.fits(slots, table_bytes(wanted.max(fewest(slots))))
         };
         let slots = (2..=threads.min(batches)).rfind(suits).unwrap_or(1);
-        let spare_bytes = budget.left_bytes(slots).saturating_sub(table_bytes(fewest(slots).max(threads)));
+        let spare_bytes =
+            budget.left_bytes(slots).saturating_sub(table_bytes(fewest(slots).max(threads)));
         let more = spare_bytes.checked_div(needs.table_bytes as u64).unwrap_or(0);
         self.tables = (fewest(slots) + more as usize).min(self.all_tables);
         if self.tables < needs.most_tables {
@@ -142,7 +149,8 @@ impl Solver for KirchhoffSolver {
             memory_bytes: budget.peak_bytes(slots, table_bytes(self.tables)),
             slots_bytes: budget.slots_bytes(slots, table_bytes(self.tables)),
             task_name: "batch(es) of traces",
-            storage: (self.tables > 0).then(|| format!("up to {} traveltime tables{shortage}", self.tables)),
+            storage: (self.tables > 0)
+                .then(|| format!("up to {} traveltime tables{shortage}", self.tables)),
         })
     }
 
@@ -162,7 +170,8 @@ impl Solver for KirchhoffSolver {
 
     fn details(&self, Setup { inputs, .. }: &Setup) -> Details {
         let grid = Sampling::of(&self.operator.lattice().grid).in_time(inputs.is_in_time);
-        let spacing_m = &self.operator.settings().midpoint_spacing_m[..inputs.output_grid.axes().len() - 1];
+        let spacing_m =
+            &self.operator.settings().midpoint_spacing_m[..inputs.output_grid.axes().len() - 1];
         let table_bytes = self.operator.needs().table_bytes;
         let mut rows = vec![
             ("computing grid", grid.to_text() + ", for traveltimes and weights"),

@@ -72,52 +72,65 @@ impl Method for Lsrtm {
 
     fn direct(&self, driver: &mut Driver) -> Result<Product> {
         let setup @ Setup { job, inputs, observer } = driver.setup;
-    let (iterations, unit) = (job.migrate.iterations(), unit(setup));
-    let image_of = |solver: &ConjugateGradients| match job.migrate.raw {
-        true => solver.relative_change(&inputs.model.velocity, unit),
-        false => solver.reflectivity(&inputs.model.velocity, unit),
-    };
-    let has_more =
-        |state: &mut State| state.as_ref().is_some_and(|it| it.residuals().len() <= iterations);
-    let mut progression: Progression<State> = driver.resume_rounds(|| None, has_more)?;
-    if let Some(solver) = &progression.state {
-        observer.info(format!("resuming: {} iteration(s) are done", solver.residuals().len() - 1));
-    }
-    let (solver, residuals) = loop {
-        let residuals =
-            progression.state.as_ref().map_or(Vec::new(), ConjugateGradients::residuals);
-        if let Some(solver) = progression.state.take_if(|_| residuals.len() > iterations) {
-            break (solver, residuals);
-        }
-        let text = format!("iteration {} of {iterations}", residuals.len());
-        // The first round has half the propagations of an iteration.
-        let share = |rounds: usize| (rounds as f64 - 0.5).max(0.0) / (iterations as f64 + 0.5);
-        driver.announce_round(&text, [residuals.len(), residuals.len() + 1].map(share));
-        iterate(driver, &mut progression, unit)?;
-        driver.save_rounds(&progression);
+        let (iterations, unit) = (job.migrate.iterations(), unit(setup));
+        let image_of = |solver: &ConjugateGradients| match job.migrate.raw {
+            true => solver.relative_change(&inputs.model.velocity, unit),
+            false => solver.reflectivity(&inputs.model.velocity, unit),
+        };
+        let has_more =
+            |state: &mut State| state.as_ref().is_some_and(|it| it.residuals().len() <= iterations);
+        let mut progression: Progression<State> = driver.resume_rounds(|| None, has_more)?;
         if let Some(solver) = &progression.state {
-            let residuals = solver.residuals();
-            let percent = 100.0 * residuals[residuals.len() - 1];
-            observer.info(format!("{text}: the residual is {percent:.1}% of the records"));
-            driver.live.show_misfits([("Residual".into(), &residuals[..])]);
-            driver.live.show_image(&image_of(solver));
+            observer
+                .info(format!("resuming: {} iteration(s) are done", solver.residuals().len() - 1));
         }
-    };
+        let (solver, residuals) = loop {
+            let residuals =
+                progression.state.as_ref().map_or(Vec::new(), ConjugateGradients::residuals);
+            if let Some(solver) = progression.state.take_if(|_| residuals.len() > iterations) {
+                break (solver, residuals);
+            }
+            let text = format!("iteration {} of {iterations}", residuals.len());
+            // The first round has half the propagations of an iteration.
+            let share = |rounds: usize| (rounds as f64 - 0.5).max(0.0) / (iterations as f64 + 0.5);
+            driver.announce_round(&text, [residuals.len(), residuals.len() + 1].map(share));
+            iterate(driver, &mut progression, unit)?;
+            driver.save_rounds(&progression);
+            if let Some(solver) = &progression.state {
+                let residuals = solver.residuals();
+                let percent = 100.0 * residuals[residuals.len() - 1];
+                observer.info(format!("{text}: the residual is {percent:.1}% of the records"));
+                driver.live.show_misfits([("Residual".into(), &residuals[..])]);
+                driver.live.show_image(&image_of(solver));
+            }
+        };
         driver.end_rounds(&progression.usable);
         let image = LABEL.write_image(setup, image_of(&solver), driver.shots_done())?;
-        draw_misfits(job, "Residual, as a share of the records", [(String::new(), &residuals[..])])?;
+        draw_misfits(
+            job,
+            "Residual, as a share of the records",
+            [(String::new(), &residuals[..])],
+        )?;
         driver.findings.insert("residuals".into(), json!(residuals));
         Ok(image.into())
     }
 
-    fn compute(&self, setup: &Setup, request: Request, serve: &mut dyn FnMut(&Compute<WaveSolver>)) -> Result<()> {
+    fn compute(
+        &self,
+        setup: &Setup,
+        request: Request,
+        serve: &mut dyn FnMut(&Compute<WaveSolver>),
+    ) -> Result<()> {
         let (inputs, physics) = (&setup.inputs, setup.inputs.physics()?);
         let operator = LsrtmOperator::new(&physics, &inputs.medium(), inputs.output_grid)?;
         serve(&each_shot(|propagator, shot, gather, stack| {
-            let (gather, _) = setup.process(shot, gather, matches!(request, Request::Migrate { .. }));
+            let (gather, _) =
+                setup.process(shot, gather, matches!(request, Request::Migrate { .. }));
             let term = match &request {
                 Request::Migrate { unit } => operator.migrate(propagator, gather, *unit)?,
-                Request::NormalOperator { direction } => operator.normal_operator(propagator, gather, direction)?,
+                Request::NormalOperator { direction } => {
+                    operator.normal_operator(propagator, gather, direction)?
+                }
             };
             if let Some((energy, patch)) = term {
                 stack.add_scalar(ENERGY, energy);
@@ -148,10 +161,13 @@ fn unit(Setup { inputs, .. }: &Setup) -> f64 {
 /// Runs one round. If a shot is given up, the problem is another, and is begun again.
 fn iterate(driver: &mut Driver, progression: &mut Progression<State>, unit: f64) -> Result<()> {
     let (inputs, shots) = (&driver.setup.inputs, progression.usable.clone());
-    let (grid, arrays @ [image, illumination]) = (inputs.output_grid, image_arrays(&inputs.output_grid));
+    let (grid, arrays @ [image, illumination]) =
+        (inputs.output_grid, image_arrays(&inputs.output_grid));
     let (request, arrays) = match &progression.state {
         None => (Request::Migrate { unit }, &arrays[..]),
-        Some(solver) => (Request::NormalOperator { direction: solver.direction().to_vec() }, &arrays[..1]),
+        Some(solver) => {
+            (Request::NormalOperator { direction: solver.direction().to_vec() }, &arrays[..1])
+        }
     };
     let (mut stack, has_lost_shots) = driver.sum(progression, shots, request, arrays)?;
     let (energy, image) = (stack.scalar(ENERGY), stack.take(image));
@@ -167,13 +183,7 @@ fn iterate(driver: &mut Driver, progression: &mut Progression<State>, unit: f64)
         None => {
             let illumination = Volume { grid, values: stack.take(illumination) };
             let (physics, velocity) = (inputs.physics()?, &inputs.model.velocity);
-            let solver = ConjugateGradients::new(
-                &physics,
-                velocity,
-                energy,
-                image,
-                illumination,
-            );
+            let solver = ConjugateGradients::new(&physics, velocity, energy, image, illumination);
             progression.state = Some(solver);
         }
     }

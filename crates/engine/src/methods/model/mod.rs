@@ -59,7 +59,9 @@ impl Method for Modelling {
         let earlier_length = driver.resume()?.map(|_| length());
         match earlier_length {
             None => driver.folder.remove(&unfinished)?,
-            Some(0) => return Err(driver.cannot_resume(format!("{} is gone", unfinished.display()))),
+            Some(0) => {
+                return Err(driver.cannot_resume(format!("{} is gone", unfinished.display())));
+            }
             Some(_) => {}
         }
         let Setup { job, inputs, .. } = driver.setup;
@@ -67,7 +69,8 @@ impl Method for Modelling {
             let file = PendingFile::lasting(&job.output.dir.join(SHOTS_FILE), &unfinished)?;
             let description =
                 [provenance(job, "modelled shots"), inputs.describe_modelling(job)].concat();
-            let writer = ShotWriter::create_in(file, &inputs.survey, &description).map_err(bad_input)?;
+            let writer =
+                ShotWriter::create_in(file, &inputs.survey, &description).map_err(bad_input)?;
             if earlier_length.is_some_and(|earlier| earlier != length()) {
                 driver.folder.remove(&unfinished)?;
                 return Err(driver.cannot_resume(format!("{} was cut short", unfinished.display())));
@@ -77,7 +80,10 @@ impl Method for Modelling {
             records.writer.finish()?;
             let mut kept = records.kept.unwrap_or_default();
             kept.sort_by_key(|(shot, _)| *shot);
-            Ok(Product { volume: None, shots: kept.into_iter().map(|(_, gather)| gather).collect() })
+            Ok(Product {
+                volume: None,
+                shots: kept.into_iter().map(|(_, gather)| gather).collect(),
+            })
         };
         let result = model();
         if result.is_err() && driver.shots_done() == 0 {
@@ -86,7 +92,12 @@ impl Method for Modelling {
         result
     }
 
-    fn compute(&self, setup: &Setup, (): (), serve: &mut dyn FnMut(&Compute<WaveSolver>)) -> Result<()> {
+    fn compute(
+        &self,
+        setup: &Setup,
+        (): (),
+        serve: &mut dyn FnMut(&Compute<WaveSolver>),
+    ) -> Result<()> {
         let acoustics = setup.inputs.acoustics()?;
         serve(&each_shot(|propagator, shot, mut gather, stack| {
             gather.traces = model_shot(propagator, &acoustics, &gather)?;
@@ -109,7 +120,10 @@ struct Records<'a> {
 
 impl Total for Records<'_> {
     fn add(&mut self, stack: Stack) -> Result<()> {
-        stack.gathers.iter().try_for_each(|(shot, gather)| self.writer.put(*shot, &gather.traces))?;
+        stack
+            .gathers
+            .iter()
+            .try_for_each(|(shot, gather)| self.writer.put(*shot, &gather.traces))?;
         if let Some(kept) = &mut self.kept {
             kept.extend(stack.gathers);
         }

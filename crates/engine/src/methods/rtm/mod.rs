@@ -40,10 +40,22 @@ impl Method for Rtm {
         OutputFiles::of_image(setup)
     }
 
-    fn workload(&self, setup @ Setup { job, inputs, .. }: &Setup) -> Result<(Workload, WaveSolver)> {
+    fn workload(
+        &self,
+        setup @ Setup { job, inputs, .. }: &Setup,
+    ) -> Result<(Workload, WaveSolver)> {
         let arrays = image_arrays(&inputs.output_grid)[..2 - usize::from(job.migrate.raw)].to_vec();
-        let (mut workload, solver) = WaveSolver::new(setup, &inputs.physics()?, Passes::Imaging, arrays)?;
-        let compensating = if job.migrate.raw { 0 } else { compensation_bytes(&inputs.output_grid, &inputs.acoustics()?, rayon::current_num_threads()) as u64 };
+        let (mut workload, solver) =
+            WaveSolver::new(setup, &inputs.physics()?, Passes::Imaging, arrays)?;
+        let compensating = if job.migrate.raw {
+            0
+        } else {
+            compensation_bytes(
+                &inputs.output_grid,
+                &inputs.acoustics()?,
+                rayon::current_num_threads(),
+            ) as u64
+        };
         let image_bytes = float_bytes(inputs.output_grid.cells());
         workload.needs.finishing =
             (workload.array_bytes() + compensating).max(image_bytes + inputs.writing_bytes());
@@ -58,7 +70,8 @@ impl Method for Rtm {
             let mut thin = live.thinned(stack, image);
             if !job.migrate.raw {
                 let velocity = sampled(&inputs.model.velocity, thin.grid);
-                let (lit, acoustics) = (live.thinned(stack, illumination), physics.acoustics(&Model::new(&velocity))?);
+                let (lit, acoustics) =
+                    (live.thinned(stack, illumination), physics.acoustics(&Model::new(&velocity))?);
                 compensate(&mut thin, lit, &acoustics, inputs.stations_m());
             }
             live.write_image(&thin, what)
@@ -72,7 +85,12 @@ impl Method for Rtm {
         LABEL.write_image(setup, image, driver.shots_done()).map(Product::from)
     }
 
-    fn compute(&self, setup: &Setup, (): (), serve: &mut dyn FnMut(&Compute<WaveSolver>)) -> Result<()> {
+    fn compute(
+        &self,
+        setup: &Setup,
+        (): (),
+        serve: &mut dyn FnMut(&Compute<WaveSolver>),
+    ) -> Result<()> {
         let Setup { job, inputs, .. } = setup;
         let (acoustics, output) = (inputs.acoustics()?, &inputs.output_grid);
         serve(&each_shot(|propagator, shot, gather, stack| {
@@ -87,7 +105,12 @@ impl Method for Rtm {
                 let grid = output.part(&patch.window);
                 let mut image = Volume { grid, values: patch.image.clone() };
                 if let Some(values) = patch.illumination.clone().filter(|it| !it.is_empty()) {
-                    compensate(&mut image, Volume { grid, values }, &acoustics, inputs.stations_m());
+                    compensate(
+                        &mut image,
+                        Volume { grid, values },
+                        &acoustics,
+                        inputs.stations_m(),
+                    );
                 }
                 Ok(image)
             });
