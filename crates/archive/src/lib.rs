@@ -5,19 +5,19 @@
 //! are written back, in their own format.
 
 mod budget;
-mod excerpts;
 mod original;
+mod random_access;
 mod record;
 mod slab;
 
-pub use excerpts::Archive;
 pub use original::Original;
+pub use random_access::Archive;
 
 use anyhow::{anyhow, ensure};
-use budget::{Budget, Powers};
+use budget::{ErrorBudget, PowerHistogram};
 use echolith_codec::{Contract, Method};
-use record::{Fields, RecordReader, RecordWriter};
-use slab::{Allowance, Slab};
+use record::{FieldReader, RecordReader, RecordWriter};
+use slab::{ErrorLimit, Slab};
 use std::io::{Read, Write};
 
 /// Kinds of record.
@@ -25,8 +25,8 @@ const BYTES: u8 = 0;
 const SLAB: u8 = 1;
 /// How much of a file's headers or trailers goes into one record.
 const BYTES_A_RECORD: u64 = 1 << 24;
-/// For the progress bar: the time of measuring a slab's energy over that of compressing it.
-const SURVEY_COST: f64 = 0.2;
+/// The time to measure a slab's energy over the time to compress it, for the progress bar.
+const ENERGY_PASS_COST: f64 = 0.2;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -39,7 +39,7 @@ pub enum Error {
 #[derive(Debug, Default)]
 pub struct Summary {
     pub compressed_bytes: u64,
-    /// These are kept exactly, and do not count towards a signal-to-noise ratio.
+    /// Samples that are NaN or infinite. They are kept exactly, and count in no signal-to-noise ratio.
     pub non_finite_samples: u64,
 }
 
@@ -53,19 +53,19 @@ pub fn compress(
 ) -> Result<Summary, Error> {
     let contract = contract.validate().map_err(|error| Error::Input(error.into()))?;
     let mut read = 0.0;
-    let passes = if matches!(contract, Contract::SnrDb(_)) { 1.0 + SURVEY_COST } else { 1.0 };
+    let passes = if matches!(contract, Contract::SnrDb(_)) { 1.0 + ENERGY_PASS_COST } else { 1.0 };
     let mut advance = |slab: &Slab, cost: f64| {
         read += cost * slab.bytes.len() as f64;
         progress(read / (passes * original.length() as f64));
     };
     // A ratio over the whole file needs the whole file's energy first.
-    let mut budget = Budget::default();
+    let mut budget = ErrorBudget::default();
     if let Contract::SnrDb(db) = contract {
-        let mut powers = Powers::default();
+        let mut powers = PowerHistogram::default();
         for slab in original.slabs() {
             let slab = slab.map_err(Error::Input)?;
             powers.include(&slab);
-            advance(&slab, SURVEY_COST);
+            advance(&slab, ENERGY_PASS_COST);
         }
         budget = powers.budget(db);
     }
@@ -76,13 +76,13 @@ pub fn compress(
     copy_bytes(original, before, &mut writer)?;
     for slab in original.slabs() {
         let slab = slab.map_err(Error::Input)?;
-        let allowance = match contract {
+        let limit = match contract {
             Contract::SnrDb(_) => budget.share_of(&slab),
-            Contract::MaxError(bound) => Allowance::Each(bound),
+            Contract::MaxError(bound) => ErrorLimit::Each(bound),
         };
         let mut record = vec![SLAB];
         summary.non_finite_samples +=
-            slab.encode(allowance, method, &mut record).map_err(Error::Input)?;
+            slab.encode(limit, method, &mut record).map_err(Error::Input)?;
         writer.write(&record).map_err(Error::Output)?;
         advance(&slab, 1.0);
     }
@@ -129,7 +129,7 @@ fn restore(reader: &mut RecordReader<impl Read>, remaining: u64) -> anyhow::Resu
     let start = reader.position();
     let record = reader.read()?;
     let most_bytes = remaining.min(record::MOST_RESTORED_BYTES) as usize;
-    let mut fields = Fields(&record);
+    let mut fields = FieldReader(&record);
     let mut decode = || {
         let bytes = match fields.take()? {
             [BYTES] => fields.inflated(most_bytes)?,

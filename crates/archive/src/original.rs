@@ -1,6 +1,6 @@
 //! The file that is to be compressed, and how it is cut into slabs.
 
-use crate::slab::{MOST_SAMPLES, Slab, Storage};
+use crate::slab::{MOST_SAMPLES, Slab, TraceEncoding};
 use anyhow::{Context, Result, bail};
 use echolith_formats::{ArrayFile, Field, FileKind, ReadOptions, SampleFormat, TraceFile};
 use std::fs::File;
@@ -17,9 +17,9 @@ pub struct Original {
     path: PathBuf,
     file: File,
     length: u64,
-    /// Absent for an array, which has no trace headers to check.
+    /// The open trace file. An array has none, and no trace headers to check.
     traces: Option<TraceFile>,
-    storage: Storage,
+    encoding: TraceEncoding,
     first_trace: u64,
     /// The shapes of the slabs, in order.
     shapes: Vec<[usize; 3]>,
@@ -28,11 +28,12 @@ pub struct Original {
 impl Original {
     /// `format` takes the place of a SEG-Y file's own label.
     pub fn open(path: &Path, format: Option<SampleFormat>) -> Result<Self> {
-        let (traces, storage, first_trace, shapes) = match FileKind::of_array(path)? {
+        let (traces, encoding, first_trace, shapes) = match FileKind::of_array(path)? {
             Some(FileKind::Npy) => {
                 let array = ArrayFile::open_npy(path)?;
-                let storage = Storage { format: array.format, order: array.order, header_bytes: 0 };
-                (None, storage, array.data_offset, array_slabs(&array, storage))
+                let encoding =
+                    TraceEncoding { format: array.format, order: array.order, header_bytes: 0 };
+                (None, encoding, array.data_offset, array_slabs(&array, encoding))
             }
             Some(kind) => {
                 bail!("{}: {kind} cannot be compressed; SEG-Y, SU and .npy can", path.display())
@@ -40,20 +41,20 @@ impl Original {
             None => {
                 let file = TraceFile::open(path, ReadOptions { format, allow_cut_short: false })?;
                 let layout = file.layout().clone();
-                let storage = Storage {
+                let encoding = TraceEncoding {
                     format: layout.format,
                     order: layout.order,
                     header_bytes: layout.header_bytes,
                 };
                 let across = traces_an_inline(&file)?;
                 let shapes =
-                    slabs([layout.traces as usize / across, across, layout.samples], storage);
-                (Some(file), storage, layout.first_trace, shapes)
+                    slabs([layout.traces as usize / across, across, layout.samples], encoding);
+                (Some(file), encoding, layout.first_trace, shapes)
             }
         };
         let file = File::open(path).with_context(|| path.display().to_string())?;
         let length = file.metadata()?.len();
-        Ok(Self { path: path.to_owned(), file, length, traces, storage, first_trace, shapes })
+        Ok(Self { path: path.to_owned(), file, length, traces, encoding, first_trace, shapes })
     }
 
     pub fn length(&self) -> u64 {
@@ -68,7 +69,7 @@ impl Original {
     /// The bytes before the first trace, and after the last.
     pub(crate) fn outside_traces(&self) -> [Range<u64>; 2] {
         let inside: u64 =
-            self.shapes.iter().map(|&shape| self.storage.bytes_of(shape) as u64).sum();
+            self.shapes.iter().map(|&shape| self.encoding.bytes_of(shape) as u64).sum();
         [0..self.first_trace, self.first_trace + inside..self.length]
     }
 
@@ -84,7 +85,7 @@ impl Original {
         let (mut end, mut end_trace) = (self.first_trace, 0);
         self.shapes.iter().map(move |&shape| {
             let (start, first_trace) = (end, end_trace);
-            end += self.storage.bytes_of(shape) as u64;
+            end += self.encoding.bytes_of(shape) as u64;
             end_trace += (shape[0] * shape[1]) as u64;
             let mut bytes = Vec::new();
             match &self.traces {
@@ -99,7 +100,7 @@ impl Original {
                 }
                 None => bytes = self.bytes(start..end)?,
             }
-            Ok(Slab { storage: self.storage, shape, bytes })
+            Ok(Slab { encoding: self.encoding, shape, bytes })
         })
     }
 }
@@ -125,7 +126,7 @@ fn traces_an_inline(file: &TraceFile) -> Result<usize> {
     Ok([run(0), run(1)].into_iter().find(is_regular).unwrap_or(1))
 }
 
-fn array_slabs(array: &ArrayFile, storage: Storage) -> Vec<[usize; 3]> {
+fn array_slabs(array: &ArrayFile, encoding: TraceEncoding) -> Vec<[usize; 3]> {
     let mut shape: Vec<usize> = array.shape().into_iter().filter(|&extent| extent > 1).collect();
     if array.is_fortran_order {
         shape.reverse();
@@ -133,16 +134,16 @@ fn array_slabs(array: &ArrayFile, storage: Storage) -> Vec<[usize; 3]> {
     let (length, across) = (shape.pop().unwrap_or(1), shape.pop().unwrap_or(1));
     let count = array.count();
     if count > length && length <= MOST_SAMPLES {
-        return slabs([count / length / across, across, length], storage);
+        return slabs([count / length / across, across, length], encoding);
     }
-    let mut shapes = slabs([1, count / FOLDED_ROW, FOLDED_ROW], storage);
+    let mut shapes = slabs([1, count / FOLDED_ROW, FOLDED_ROW], encoding);
     shapes.extend(Some([1, 1, count % FOLDED_ROW]).filter(|shape| shape[2] > 0));
     shapes
 }
 
 /// Cuts along the slowest axis, between the codec's blocks where possible.
-fn slabs([planes, across, length]: [usize; 3], storage: Storage) -> Vec<[usize; 3]> {
-    let trace_bytes = storage.bytes_of([1, 1, length]).max(4 * length);
+fn slabs([planes, across, length]: [usize; 3], encoding: TraceEncoding) -> Vec<[usize; 3]> {
+    let trace_bytes = encoding.bytes_of([1, 1, length]).max(4 * length);
     let most_traces = (4 * MOST_SAMPLES / trace_bytes).max(1);
     let is_cube = across > 1 && planes.min(most_traces / across) >= THINNEST_CUBE;
     let (count, across, block_sides) =

@@ -6,7 +6,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 
 const MAGIC: [u8; 8] = *b"ECHOLITH";
 const VERSION: u8 = 1;
-/// Holds the longest trace that can be read, with all its headers.
+/// The most that a record restores: the longest trace that can be read, with all its headers.
 pub const MOST_RESTORED_BYTES: u64 = 160 << 20;
 const MOST_RECORD_BYTES: u64 = MOST_RESTORED_BYTES + (16 << 20);
 
@@ -49,12 +49,12 @@ pub struct RecordReader<R> {
 }
 
 impl<R: Read> RecordReader<R> {
-    /// Also returns the original's length.
+    /// Checks the file's header, and also returns the original's length.
     pub fn new(input: R) -> Result<(Self, u64)> {
         let mut reader = Self { input, checksum: Hasher::new(), position: 0 };
         ensure!(reader.up_to(8)? == MAGIC, "is not a file made by `echolith compress`");
         let rest = reader.exactly(9)?;
-        let mut fields = Fields(&rest);
+        let mut fields = FieldReader(&rest);
         let ([version], length) = (fields.take()?, u64::from_le_bytes(fields.take()?));
         ensure!(version == VERSION, "has format version {version}, which needs a newer echolith");
         ensure!(length > 0, "is damaged: its header gives no length");
@@ -69,7 +69,7 @@ impl<R: Read> RecordReader<R> {
     pub fn read(&mut self) -> Result<Vec<u8>> {
         let start = self.position;
         let prefix = self.exactly(4)?;
-        let length = Fields(&prefix).number()? as u64;
+        let length = FieldReader(&prefix).number()? as u64;
         ensure!(
             length <= MOST_RECORD_BYTES,
             "is damaged: the record at byte {start} claims {length} bytes"
@@ -111,12 +111,12 @@ impl<R: Read> RecordReader<R> {
 
 /// The start of a record, and the checksum of all before it.
 #[derive(Clone, Copy)]
-pub struct Mark {
+pub struct RecordStart {
     pub position: u64,
     checksum: u32,
 }
 
-impl Mark {
+impl RecordStart {
     /// Where the record's own bytes start.
     pub fn body(&self) -> u64 {
         self.position + 4
@@ -124,21 +124,21 @@ impl Mark {
 }
 
 impl<R: Read + Seek> RecordReader<R> {
-    pub fn mark(&self) -> Mark {
-        Mark { position: self.position, checksum: self.checksum.clone().finalize() }
+    pub fn record_start(&self) -> RecordStart {
+        RecordStart { position: self.position, checksum: self.checksum.clone().finalize() }
     }
 
     /// Passes over a record, and takes its checksum on trust.
     pub fn skip(&mut self) -> Result<()> {
-        let length = Fields(&self.exactly(4)?).number()? as u64;
+        let length = FieldReader(&self.exactly(4)?).number()? as u64;
         self.position = self.input.seek(SeekFrom::Start(self.position + length))?;
-        self.checksum = Hasher::new_with_initial(Fields(&self.exactly(4)?).number()? as u32);
+        self.checksum = Hasher::new_with_initial(FieldReader(&self.exactly(4)?).number()? as u32);
         Ok(())
     }
 
-    pub fn read_at(&mut self, mark: Mark) -> Result<Vec<u8>> {
-        self.position = self.input.seek(SeekFrom::Start(mark.position))?;
-        self.checksum = Hasher::new_with_initial(mark.checksum);
+    pub fn read_at(&mut self, record_start: RecordStart) -> Result<Vec<u8>> {
+        self.position = self.input.seek(SeekFrom::Start(record_start.position))?;
+        self.checksum = Hasher::new_with_initial(record_start.checksum);
         self.read()
     }
 }
@@ -149,7 +149,7 @@ pub fn has_magic(mut input: impl Read) -> bool {
     input.read_exact(&mut start).is_ok() && start.starts_with(&MAGIC) && start[MAGIC.len()] < b' '
 }
 
-/// Appends what [`Fields::inflated`] reads.
+/// Appends what [`FieldReader::inflated`] reads.
 pub fn deflate(bytes: &[u8], out: &mut Vec<u8>) {
     let deflated = miniz_oxide::deflate::compress_to_vec(bytes, 3);
     out.extend((deflated.len() as u32).to_le_bytes());
@@ -157,9 +157,9 @@ pub fn deflate(bytes: &[u8], out: &mut Vec<u8>) {
 }
 
 /// The unread part of a record.
-pub struct Fields<'a>(pub &'a [u8]);
+pub struct FieldReader<'a>(pub &'a [u8]);
 
-impl<'a> Fields<'a> {
+impl<'a> FieldReader<'a> {
     pub fn take<const COUNT: usize>(&mut self) -> Result<[u8; COUNT]> {
         let (field, rest) = self.0.split_first_chunk().context("it ends early")?;
         self.0 = rest;

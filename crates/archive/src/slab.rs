@@ -3,7 +3,7 @@
 //! The codec works in f32 and promises nothing about rounding to another format. So samples in any
 //! other format are decoded, rounded as they will be written, and compared with the original.
 
-use crate::record::{Fields, deflate};
+use crate::record::{FieldReader, deflate};
 use anyhow::{Context, Result, ensure};
 use echolith_codec::{Contract, Method, Stream};
 use echolith_formats::{ByteOrder, SampleFormat};
@@ -14,15 +14,15 @@ const MOST_TRIES: i32 = 6;
 
 /// How traces lie in the original file.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Storage {
+pub struct TraceEncoding {
     pub format: SampleFormat,
     pub order: ByteOrder,
     pub header_bytes: usize,
 }
 
-impl Storage {
-    /// From the start of a slab's record.
-    pub fn read(fields: &mut Fields) -> Result<Self> {
+impl TraceEncoding {
+    /// Reads the fields with which a slab's record starts.
+    pub fn read(fields: &mut FieldReader) -> Result<Self> {
         let [format, order] = fields.take()?;
         Ok(Self {
             format: SampleFormat::from_code(format.into())
@@ -36,7 +36,7 @@ impl Storage {
         planes * across * (self.header_bytes + length * self.format.bytes())
     }
 
-    /// False for NaN, for what no f32 holds, and for integers that even an f64 rounds.
+    /// Whether the codec can take a value: not NaN, beyond f32, or an integer that even f64 rounds.
     pub fn can_code(self, value: f64) -> bool {
         value.abs() <= if self.format.is_integer() { 9e15 } else { f64::from(f32::MAX) }
     }
@@ -60,34 +60,34 @@ impl Storage {
 
 /// The error that a slab may have.
 #[derive(Clone, Copy)]
-pub enum Allowance {
+pub enum ErrorLimit {
     Each(f64),
     Total { squared_error: f64, energy: f64 },
 }
 
 pub struct Slab {
-    pub storage: Storage,
+    pub encoding: TraceEncoding,
     pub shape: [usize; 3],
     pub bytes: Vec<u8>,
 }
 
 impl Slab {
     fn trace_bytes(&self) -> usize {
-        self.storage.bytes_of([1, 1, self.shape[2]])
+        self.encoding.bytes_of([1, 1, self.shape[2]])
     }
 
     fn samples_by_trace(&self) -> impl IndexedParallelIterator<Item = &[u8]> {
-        self.bytes.par_chunks(self.trace_bytes()).map(|trace| &trace[self.storage.header_bytes..])
+        self.bytes.par_chunks(self.trace_bytes()).map(|trace| &trace[self.encoding.header_bytes..])
     }
 
     /// Appends the slab to `record`, and returns how many of its samples are not finite.
     pub fn encode(
         &self,
-        allowance: Allowance,
+        limit: ErrorLimit,
         method: fn(Contract) -> Method,
         record: &mut Vec<u8>,
     ) -> Result<u64> {
-        let Storage { format, order, header_bytes } = self.storage;
+        let TraceEncoding { format, order, header_bytes } = self.encoding;
         record.extend([format as u8, u8::from(order == ByteOrder::Little)]);
         record.extend((header_bytes as u32).to_le_bytes());
         deflate(&self.header_changes(), record);
@@ -95,7 +95,7 @@ impl Slab {
         let count = self.shape.iter().product();
         let (mut values, mut kept) = (vec![0.0; count], vec![false; count]);
         let non_finite = self.read_values(&mut values, &mut kept);
-        let lossy = self.lossy_stream(allowance, method, &mut values, &mut kept)?;
+        let lossy = self.lossy_stream(limit, method, &mut values, &mut kept)?;
         let lossy = lossy.map(|stream| self.with_kept(&kept, &stream));
         // At a tight contract, exact samples can be the smaller, above all if they are narrow.
         if let Some(lossy) = lossy.as_ref().filter(|lossy| lossy.len() < count * format.bytes() / 2)
@@ -122,7 +122,7 @@ impl Slab {
 
     /// Headers change little from trace to trace, so their differences are long runs.
     fn header_changes(&self) -> Vec<u8> {
-        let (traces, width) = (self.shape[0] * self.shape[1], self.storage.header_bytes);
+        let (traces, width) = (self.shape[0] * self.shape[1], self.encoding.header_bytes);
         let (mut changes, mut earlier) = (vec![0; traces * width], &vec![0; width][..]);
         for (number, trace) in self.bytes.chunks(self.trace_bytes()).enumerate() {
             for byte in 0..width {
@@ -135,16 +135,16 @@ impl Slab {
 
     /// Marks what the codec cannot take as kept, with zero in its place. Counts what is not finite.
     fn read_values(&self, values: &mut [f32], kept: &mut [bool]) -> u64 {
-        let (storage, length) = (self.storage, self.shape[2]);
+        let (encoding, length) = (self.encoding, self.shape[2]);
         let traces = self
             .samples_by_trace()
             .zip(values.par_chunks_mut(length))
             .zip(kept.par_chunks_mut(length));
         let read =
             |exact: &mut Vec<f64>, ((bytes, values), kept): ((&[u8], &mut [f32]), &mut [bool])| {
-                storage.format.decode_f64(storage.order, bytes, exact);
+                encoding.format.decode_f64(encoding.order, bytes, exact);
                 for ((&exact, value), kept) in exact.iter().zip(values).zip(kept) {
-                    *kept = !storage.can_code(exact);
+                    *kept = !encoding.can_code(exact);
                     *value = if *kept { 0.0 } else { exact as f32 };
                 }
                 exact.iter().filter(|value| !value.is_finite()).count() as u64
@@ -155,23 +155,23 @@ impl Slab {
     /// A stream that is within the allowance once the `kept` samples are put back, if one is found.
     fn lossy_stream(
         &self,
-        allowance: Allowance,
+        limit: ErrorLimit,
         method: fn(Contract) -> Method,
         values: &mut [f32],
         kept: &mut [bool],
     ) -> Result<Option<Vec<u8>>> {
-        let (mut contract, each, total) = match allowance {
-            Allowance::Each(bound) if self.storage.format.is_integer() => {
+        let (mut contract, each, total) = match limit {
+            ErrorLimit::Each(bound) if self.encoding.format.is_integer() => {
                 // Rounding to an integer takes back anything short of a half.
                 (Contract::MaxError(bound.floor() + 0.499), bound, f64::INFINITY)
             }
-            Allowance::Each(0.0) => return Ok(None),
-            Allowance::Each(bound) => (Contract::MaxError(bound), bound, f64::INFINITY),
-            Allowance::Total { squared_error, energy } => {
+            ErrorLimit::Each(0.0) => return Ok(None),
+            ErrorLimit::Each(bound) => (Contract::MaxError(bound), bound, f64::INFINITY),
+            ErrorLimit::Total { squared_error, energy } => {
                 let db = 10.0 * (energy / squared_error).log10();
                 match energy {
                     // Only f64 can be so small that its square is lost.
-                    0.0 if self.storage.format == SampleFormat::F64 => {
+                    0.0 if self.encoding.format == SampleFormat::F64 => {
                         (Contract::MaxError(0.0), 0.0, 0.0)
                     }
                     _ if squared_error >= energy => {
@@ -185,7 +185,7 @@ impl Slab {
         for attempt in 0..MOST_TRIES {
             stream.clear();
             echolith_codec::encode(values, self.shape, method(contract), &mut stream)?;
-            if self.storage.format == SampleFormat::F32 {
+            if self.encoding.format == SampleFormat::F32 {
                 return Ok(Some(stream));
             }
             Stream::parse(&stream)?.decode(values)?;
@@ -203,18 +203,18 @@ impl Slab {
 
     /// Marks samples that are off by more than `each` as kept, and sums the others' squared errors.
     fn error_as_written(&self, decoded: &[f32], each: f64, kept: &mut [bool]) -> f64 {
-        let (storage, length) = (self.storage, self.shape[2]);
+        let (encoding, length) = (self.encoding, self.shape[2]);
         let scratch =
-            || (vec![0; length * storage.format.bytes()], vec![0.0; length], vec![0.0; length]);
+            || (vec![0; length * encoding.format.bytes()], vec![0.0; length], vec![0.0; length]);
         let traces = self
             .samples_by_trace()
             .zip(decoded.par_chunks(length))
             .zip(kept.par_chunks_mut(length));
         let errors: Vec<f64> = traces
             .map_init(scratch, |(bytes, written, exact), ((original, decoded), kept)| {
-                storage.write(decoded, bytes);
-                storage.format.decode_f64(storage.order, bytes, written);
-                storage.format.decode_f64(storage.order, original, exact);
+                encoding.write(decoded, bytes);
+                encoding.format.decode_f64(encoding.order, bytes, written);
+                encoding.format.decode_f64(encoding.order, original, exact);
                 let mut sum = 0.0;
                 for ((written, exact), kept) in written.iter().zip(exact.iter()).zip(kept) {
                     let error = (written - exact).abs();
@@ -230,7 +230,7 @@ impl Slab {
     /// The part of a record after the headers.
     fn with_kept(&self, kept: &[bool], stream: &[u8]) -> Vec<u8> {
         let (width, count) =
-            (self.storage.format.bytes(), kept.iter().filter(|&&kept| kept).count());
+            (self.encoding.format.bytes(), kept.iter().filter(|&&kept| kept).count());
         let (mut bitmap, mut planes) = (Vec::new(), vec![0; count * width]);
         if count > 0 {
             bitmap.extend(
@@ -238,7 +238,8 @@ impl Slab {
                     .map(|bits| bits.iter().rfold(0, |byte, &bit| byte << 1 | u8::from(bit))),
             );
             let traces = self.bytes.chunks(self.trace_bytes());
-            let samples = traces.flat_map(|trace| trace[self.storage.header_bytes..].chunks(width));
+            let samples =
+                traces.flat_map(|trace| trace[self.encoding.header_bytes..].chunks(width));
             for (rank, (sample, _)) in samples.zip(kept).filter(|(_, kept)| **kept).enumerate() {
                 sample
                     .iter()
@@ -263,32 +264,32 @@ pub fn sum_header_changes(mut bytes: Vec<u8>, traces: usize) -> Vec<u8> {
 }
 
 /// The slab's bytes in the original file, of which there may be at most `most_bytes`.
-pub fn decode(fields: &mut Fields, most_bytes: usize) -> Result<Vec<u8>> {
-    let storage = Storage::read(fields)?;
+pub fn decode(fields: &mut FieldReader, most_bytes: usize) -> Result<Vec<u8>> {
+    let encoding = TraceEncoding::read(fields)?;
     let changes = fields.inflated(most_bytes)?;
     let bitmap = fields.inflated(MOST_SAMPLES / 8)?;
     let planes = fields.inflated(most_bytes - changes.len())?;
     let stream = Stream::parse(fields.0)?;
 
     let shape = stream.shape();
-    let (count, width) = (shape.iter().product(), storage.format.bytes());
+    let (count, width) = (shape.iter().product(), encoding.format.bytes());
     ensure!(
-        (1..=MOST_SAMPLES).contains(&count) && storage.bytes_of(shape) <= most_bytes,
+        (1..=MOST_SAMPLES).contains(&count) && encoding.bytes_of(shape) <= most_bytes,
         "its shape, {shape:?}, does not fit the file"
     );
     let (traces, length) = (shape[0] * shape[1], shape[2]);
     let kept_count: usize = bitmap.iter().map(|bits| bits.count_ones() as usize).sum();
     ensure!(
-        changes.len() == traces * storage.header_bytes && planes.len() == kept_count * width,
+        changes.len() == traces * encoding.header_bytes && planes.len() == kept_count * width,
         "its parts differ in size"
     );
 
     let mut values = vec![0.0; count];
     stream.decode(&mut values)?;
     let (mut bytes, trace_bytes) =
-        (vec![0; storage.bytes_of(shape)], storage.bytes_of([1, 1, length]));
+        (vec![0; encoding.bytes_of(shape)], encoding.bytes_of([1, 1, length]));
     bytes.par_chunks_mut(trace_bytes).zip(values.par_chunks(length)).for_each(|(trace, values)| {
-        storage.write(values, &mut trace[storage.header_bytes..]);
+        encoding.write(values, &mut trace[encoding.header_bytes..]);
     });
     let headers = sum_header_changes(changes, traces);
     for (number, trace) in bytes.chunks_mut(trace_bytes).enumerate() {
@@ -297,7 +298,7 @@ pub fn decode(fields: &mut Fields, most_bytes: usize) -> Result<Vec<u8>> {
     }
     let samples = bytes
         .chunks_mut(trace_bytes)
-        .flat_map(|trace| trace[storage.header_bytes..].chunks_mut(width));
+        .flat_map(|trace| trace[encoding.header_bytes..].chunks_mut(width));
     let kept = bitmap.iter().flat_map(|bits| (0..8).map(move |bit| bits >> bit & 1 == 1));
     for (rank, (_, sample)) in kept.zip(samples).filter(|(is_kept, _)| *is_kept).enumerate() {
         sample

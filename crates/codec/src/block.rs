@@ -3,10 +3,10 @@
 //! No bytes mean zeros, and four bytes a sample mean the samples themselves. Anything between
 //! belongs to the setting's coder; for the lossy ones it starts with the quantiser step.
 
+use crate::block_stats::BlockStats;
 use crate::groups::Rounding;
 use crate::lanes::{Kernel, LANES, Lanes, dispatch};
-use crate::strength::Strength;
-use crate::tile::{Deviation, Source, Target, Tile};
+use crate::tile::{ErrorMeter, InputBlock, OutputBlock, Tile};
 use crate::tiling::{Block, Planes, Setting, Tiling};
 use crate::{entropy, lossless, packed};
 use bytemuck::cast_slice_mut;
@@ -14,13 +14,14 @@ use std::cell::Cell;
 
 /// A step, its reciprocal and its negligible part must all be normal numbers.
 const STEPS: std::ops::RangeInclusive<f64> = 5e-35..=1e36;
-/// Beyond this, the transform's own rounding rivals the step. It also keeps coefficients in an i32.
+/// The largest sample, in steps. Beyond it the transform's own rounding rivals the step, and
+/// coefficients leave an i32.
 const MOST_STEPS_A_SAMPLE: f64 = 4e6;
 const MOST_TRIES: usize = 8;
 
 /// What the encoder is to achieve in one block.
 #[derive(Clone, Copy)]
-pub enum Aim {
+pub enum ErrorGoal {
     Step(f64),
     MaxError(f64),
     Lossless,
@@ -34,7 +35,7 @@ pub struct BlockCoder<'a> {
 }
 
 thread_local! {
-    /// For a small array, faulting in a new tile's pages would take as long as the transform.
+    /// The thread's last tile, kept because new pages would take as long as a small array's transform.
     static SPARE_TILE: Cell<Tile> = Cell::default();
 }
 
@@ -54,36 +55,36 @@ impl<'a> BlockCoder<'a> {
         &mut self,
         values: &[f32],
         index: usize,
-        strength: Strength,
-        aim: Aim,
+        stats: BlockStats,
+        aim: ErrorGoal,
         out: Option<&mut Vec<u8>>,
     ) -> f64 {
         let is_negligible = match aim {
-            Aim::Step(step) => {
-                strength.is_within(0.0) || (step >= *STEPS.start() && strength.energy < step * step)
+            ErrorGoal::Step(step) => {
+                stats.is_within(0.0) || (step >= *STEPS.start() && stats.energy < step * step)
             }
-            Aim::MaxError(bound) => strength.is_within(bound),
-            Aim::Lossless => false,
+            ErrorGoal::MaxError(bound) => stats.is_within(bound),
+            ErrorGoal::Lossless => false,
         };
         if is_negligible {
-            return strength.energy;
+            return stats.energy;
         }
         let block = self.tiling.block(index);
         let Some(out) = out else {
             return self
-                .quantise(values, &block, strength, aim)
+                .quantise(values, &block, stats, aim)
                 .map_or(0.0, |found| found.squared_error);
         };
         let start = out.len();
         let mut squared_error = Some(0.0);
-        if let Aim::Lossless = aim {
+        if let ErrorGoal::Lossless = aim {
             self.dense.clear();
             block.rows().for_each(|row| self.dense.extend_from_slice(&values[row]));
             if self.dense.iter().any(|sample| sample.to_bits() != 0) {
                 dispatch(Write { coder: self, out });
             }
         } else {
-            let found = self.quantise(values, &block, strength, aim);
+            let found = self.quantise(values, &block, stats, aim);
             squared_error = found.as_ref().map(|found| found.squared_error);
             if let Some(Quantised { step, is_live: true, .. }) = found {
                 out.extend(step.to_le_bytes());
@@ -104,26 +105,28 @@ impl<'a> BlockCoder<'a> {
         &mut self,
         values: &[f32],
         block: &Block,
-        strength: Strength,
-        aim: Aim,
+        stats: BlockStats,
+        aim: ErrorGoal,
     ) -> Option<Quantised> {
         let (mut step, bound, rounding) = match (aim, self.tiling.setting) {
-            (Aim::Step(step), Setting::Small) => {
+            (ErrorGoal::Step(step), Setting::Small) => {
                 (step, f64::INFINITY, Rounding { bias: 0.1, least_gain: 0.25 })
             }
-            (Aim::Step(step), _) => (step, f64::INFINITY, Rounding { bias: 0.0, least_gain: 2.5 }),
-            (Aim::MaxError(bound), _) => {
+            (ErrorGoal::Step(step), _) => {
+                (step, f64::INFINITY, Rounding { bias: 0.0, least_gain: 2.5 })
+            }
+            (ErrorGoal::MaxError(bound), _) => {
                 (0.85 * bound, bound, Rounding { bias: 0.0, least_gain: 0.0 })
             }
-            (Aim::Lossless, _) => return None,
+            (ErrorGoal::Lossless, _) => return None,
         };
         self.tile.fit(self.tiling, block);
         for _ in 0..MOST_TRIES {
             step = step.min(*STEPS.end());
-            if !STEPS.contains(&step) || f64::from(strength.peak) > MOST_STEPS_A_SAMPLE * step {
+            if !STEPS.contains(&step) || f64::from(stats.peak) > MOST_STEPS_A_SAMPLE * step {
                 return None;
             }
-            let source = Source { values, block, step: step as f32 };
+            let source = InputBlock { values, block, step: step as f32 };
             let found = dispatch(Quantise { tile: &mut self.tile, source, rounding });
             if found.largest_error < bound {
                 return Some(found);
@@ -168,7 +171,7 @@ struct Quantised {
 /// Quantises a block, and decodes it again to measure the error.
 struct Quantise<'a> {
     tile: &'a mut Tile,
-    source: Source<'a>,
+    source: InputBlock<'a>,
     rounding: Rounding,
 }
 
@@ -180,15 +183,15 @@ impl Kernel for Quantise<'_> {
         let Self { tile, source, rounding } = self;
         tile.transform::<L>(source);
         let is_live = tile.groups.quantise::<L>(tile.coefficients.get(), rounding);
-        let mut deviation = Deviation { source, sum_squares: 0.0, largest: 0.0 };
-        tile.untransform::<L>(&mut deviation);
+        let mut meter = ErrorMeter { source, sum_squares: 0.0, largest: 0.0 };
+        tile.untransform::<L>(&mut meter);
         // The margin covers rounding in the measurement itself.
         let unit = f64::from(source.step) * (1.0 + 1e-6);
         Quantised {
             step: source.step,
             is_live,
-            squared_error: deviation.sum_squares * unit * unit,
-            largest_error: f64::from(deviation.largest) * unit,
+            squared_error: meter.sum_squares * unit * unit,
+            largest_error: f64::from(meter.largest) * unit,
         }
     }
 }
@@ -250,7 +253,7 @@ impl Kernel for Read<'_, '_, '_> {
             }
         }
         let step = f32::from_le_bytes(*step);
-        tile.untransform::<L>(&mut Target { planes: self.planes, block: self.block, step });
+        tile.untransform::<L>(&mut OutputBlock { planes: self.planes, block: self.block, step });
         Some(())
     }
 }

@@ -1,7 +1,7 @@
 //! Encodes all the blocks of an array, and sees to its contract.
 
-use crate::block::{Aim, BlockCoder};
-use crate::strength::{Strength, strengths};
+use crate::block::{BlockCoder, ErrorGoal};
+use crate::block_stats::{self, BlockStats};
 use crate::tiling::{Setting, Tiling};
 use crate::{Contract, Error, Method, rate, stream};
 use rayon::prelude::*;
@@ -30,22 +30,22 @@ pub fn encode(
         Method::Lossless => (Setting::Lossless, None),
     };
     let tiling = Tiling::new(shape, setting);
-    let strengths = match contract {
-        Some(_) => strengths(values, &tiling),
-        None => vec![Strength::default(); tiling.block_count()],
+    let block_stats = match contract {
+        Some(_) => block_stats::measure(values, &tiling),
+        None => vec![BlockStats::default(); tiling.block_count()],
     };
-    if strengths.iter().any(|strength| !strength.peak.is_finite()) {
+    if block_stats.iter().any(|stats| !stats.peak.is_finite()) {
         let index = values.iter().take_while(|value| value.is_finite()).count();
         return Err(Error::NotFinite { index, value: values[index] });
     }
 
     let start = out.len();
     stream::begin(shape, &tiling, out);
-    let mut encoder = Encoder { values, tiling, strengths, written: Vec::new(), out };
+    let mut encoder = Encoder { values, tiling, block_stats, written: Vec::new(), out };
     match contract {
         Some(Contract::SnrDb(db)) => encoder.write_at_snr(db),
-        Some(Contract::MaxError(bound)) => encoder.write_remaining(Aim::MaxError(bound)),
-        None => encoder.write_remaining(Aim::Lossless),
+        Some(Contract::MaxError(bound)) => encoder.write_remaining(ErrorGoal::MaxError(bound)),
+        None => encoder.write_remaining(ErrorGoal::Lossless),
     }
     stream::finish(start, &tiling, encoder.written.iter().map(|block| block.bytes), encoder.out);
     Ok(())
@@ -59,22 +59,22 @@ struct Written {
 struct Encoder<'a> {
     values: &'a [f32],
     tiling: Tiling,
-    strengths: Vec<Strength>,
+    block_stats: Vec<BlockStats>,
     written: Vec<Written>,
     out: &'a mut Vec<u8>,
 }
 
 impl Encoder<'_> {
     fn write_at_snr(&mut self, db: f64) {
-        let energy: f64 = self.strengths.iter().map(|strength| strength.energy).sum();
+        let energy: f64 = self.block_stats.iter().map(|stats| stats.energy).sum();
         // The margin covers rounding in the sums, and subnormals that went uncounted.
         let budget = energy * 10f64.powf(-db / 10.0) * (1.0 - 1e-4);
-        let mut step = rate::step_for(budget, self.values, &self.tiling, &self.strengths);
+        let mut step = rate::step_for(budget, self.values, &self.tiling, &self.block_stats);
         // An overshoot is mended by redoing the last blocks more finely. Each round takes more blocks
         // and a smaller step, so at worst all end up exact.
         let mut redone_over_excess = 3.0;
         loop {
-            self.write_remaining(Aim::Step(step));
+            self.write_remaining(ErrorGoal::Step(step));
             let excess = self.written.iter().map(|block| block.squared_error).sum::<f64>() - budget;
             if excess <= 0.0 {
                 return;
@@ -91,11 +91,11 @@ impl Encoder<'_> {
         }
     }
 
-    fn write_remaining(&mut self, aim: Aim) {
+    fn write_remaining(&mut self, aim: ErrorGoal) {
         let blocks_a_task = SAMPLES_A_TASK.div_ceil(self.tiling.block_shape.iter().product());
         let blocks_a_round = blocks_a_task * TASKS_A_THREAD * rayon::current_num_threads();
-        while self.written.len() < self.strengths.len() {
-            let end = self.strengths.len().min(self.written.len() + blocks_a_round);
+        while self.written.len() < self.block_stats.len() {
+            let end = self.block_stats.len().min(self.written.len() + blocks_a_round);
             let firsts = (self.written.len()..end).into_par_iter().step_by(blocks_a_task);
             let piece_from = |first: usize| self.piece(first..end.min(first + blocks_a_task), aim);
             for (bytes, blocks) in firsts.map(piece_from).collect::<Vec<_>>() {
@@ -105,11 +105,11 @@ impl Encoder<'_> {
         }
     }
 
-    fn piece(&self, blocks: Range<usize>, aim: Aim) -> (Vec<u8>, Vec<Written>) {
+    fn piece(&self, blocks: Range<usize>, aim: ErrorGoal) -> (Vec<u8>, Vec<Written>) {
         let (mut coder, mut bytes) = (BlockCoder::new(&self.tiling), Vec::new());
         let write = |index: usize| {
-            let (start, strength) = (bytes.len(), self.strengths[index]);
-            let squared_error = coder.encode(self.values, index, strength, aim, Some(&mut bytes));
+            let (start, stats) = (bytes.len(), self.block_stats[index]);
+            let squared_error = coder.encode(self.values, index, stats, aim, Some(&mut bytes));
             Written { bytes: bytes.len() - start, squared_error }
         };
         let written = blocks.map(write).collect();

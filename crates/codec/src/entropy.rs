@@ -11,7 +11,7 @@ type Layout = ([usize; 3], [usize; 2]);
 type Run<T> = [T; LANES];
 
 const RUN_CONTEXT: usize = CONTEXTS - 1;
-/// Keeps a weighted sum of neighbours within sixteen bits.
+/// The cap on a size, which keeps a weighted sum of neighbours within sixteen bits.
 const LARGEST_SIZE: u32 = 4095;
 
 /// The direction of coding.
@@ -216,7 +216,7 @@ pub fn encode(values: &mut [Run<i32>], layout: Layout, out: &mut Vec<u8>) {
     rans::encode(&mut writer.symbols, out);
 }
 
-/// None if the bytes are not exactly one block. `values` must be zero.
+/// Decodes into `values`, which must be zero. None if the bytes are not exactly one block.
 #[inline(always)]
 pub fn decode(bytes: &[u8], layout: Layout, values: &mut [Run<i32>]) -> Option<()> {
     let (length, rest) = bytes.split_first_chunk()?;

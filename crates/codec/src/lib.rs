@@ -20,6 +20,7 @@
 
 mod bits;
 mod block;
+mod block_stats;
 mod encoder;
 mod entropy;
 mod groups;
@@ -29,7 +30,6 @@ mod packed;
 mod rans;
 mod rate;
 mod stream;
-mod strength;
 mod tile;
 mod tiling;
 mod wavelet;

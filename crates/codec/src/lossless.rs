@@ -26,7 +26,7 @@ pub fn encode<L: Lanes>(samples: &mut [f32], out: &mut Vec<u8>) {
     }
 }
 
-/// None if the bytes are not exactly these samples.
+/// Undoes [`encode`]. None if the bytes are not exactly these samples.
 #[inline(always)]
 pub fn decode<L: Lanes>(bytes: &[u8], samples: &mut [f32]) -> Option<()> {
     let (mut at, mut key) = (0, 0u32);

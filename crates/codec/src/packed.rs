@@ -72,7 +72,7 @@ pub fn encode<L: Lanes>(rows: &[Row], groups: &Groups, out: &mut Vec<u8>) {
     }
 }
 
-/// None if the bytes are not exactly one block. `rows` must be zero.
+/// Decodes into `rows`, which must be zero. None if the bytes are not exactly one block.
 #[inline(always)]
 pub fn decode<L: Lanes>(bytes: &[u8], groups: &Groups, rows: &mut [Row]) -> Option<()> {
     let quarters: &mut [[f32; 4]] = bytemuck::cast_slice_mut(rows);

@@ -1,4 +1,4 @@
-//! Asymmetric numeral systems with a fixed distribution for each context, sent with the block.
+//! Asymmetric numeral systems (Duda, 2013), with a distribution for each context sent with the block.
 //!
 //! Two states take turns, so that the work on one symbol overlaps that on the next.
 
@@ -18,14 +18,14 @@ pub type Symbol = u16;
 
 /// The slots that a token owns.
 #[derive(Clone, Copy, Default)]
-struct Share {
+struct SlotRange {
     first: u16,
     count: u16,
 }
 
 /// Divides the slots in proportion to the squares of `roots`. Roots are what is sent, since
 /// rounding a root costs about the same for rare and common tokens.
-fn shares(roots: &[u8]) -> impl Iterator<Item = Share> {
+fn shares(roots: &[u8]) -> impl Iterator<Item = SlotRange> {
     let square = |root: u8| usize::from(root).pow(2);
     let total: usize = roots.iter().copied().map(square).sum();
     let spare = SLOTS - roots.iter().filter(|&&root| root > 0).count();
@@ -34,20 +34,20 @@ fn shares(roots: &[u8]) -> impl Iterator<Item = Share> {
         used += usize::from(root > 0);
         running += square(root);
         let end = (used + spare * running / total.max(1)) as u16;
-        let share = Share { first, count: end - first };
+        let share = SlotRange { first, count: end - first };
         first = end;
         share
     })
 }
 
-/// Appends the distributions, the two final states, and the words that they shed. Uses up `symbols`.
+/// Appends the distributions, the two final states, and the words that they emit. Uses up `symbols`.
 #[inline(always)]
 pub fn encode(symbols: &mut [Symbol], out: &mut Vec<u8>) {
     let mut counts = vec![0u32; CONTEXTS * TOKENS];
     for &symbol in symbols.iter() {
         counts[usize::from(symbol)] += 1;
     }
-    let mut table = vec![(Share::default(), 0); CONTEXTS * TOKENS];
+    let mut table = vec![(SlotRange::default(), 0); CONTEXTS * TOKENS];
     let mut description = BitWriter::default();
     for (counts, table) in counts.chunks(TOKENS).zip(table.chunks_mut(TOKENS)) {
         let roots = roots_of(counts);
@@ -59,7 +59,7 @@ pub fn encode(symbols: &mut [Symbol], out: &mut Vec<u8>) {
     }
     out.extend(description.finish());
 
-    // Symbols are coded last first, and each sheds at most one word, which takes a used one's place.
+    // Symbols are coded last first, and each emits at most one word, which takes a used one's place.
     let (mut first_word, mut state, mut other_state) = (symbols.len(), LOWEST_STATE, LOWEST_STATE);
     for at in (0..symbols.len()).rev() {
         let (share, reciprocal) = table[usize::from(symbols[at])];
@@ -101,7 +101,7 @@ impl<'a> Decoder<'a> {
             let used = description.read_small().filter(|&used| usize::from(used) <= TOKENS)?;
             let roots: Vec<u8> =
                 (0..used).map(|_| description.read_small()).collect::<Option<_>>()?;
-            for (token, Share { first, count }) in (0..).zip(shares(&roots)) {
+            for (token, SlotRange { first, count }) in (0..).zip(shares(&roots)) {
                 for (rank, slot) in (0..).zip(&mut slots[first.into()..(first + count).into()]) {
                     *slot = token | rank << 8 | u32::from(count) << 20;
                 }
@@ -119,10 +119,10 @@ impl<'a> Decoder<'a> {
         let slot = self.slots[context * SLOTS + state as usize % SLOTS];
         let state = (slot >> 20) * (state >> PRECISION_BITS) + (slot >> 8 & 0xfff);
         let word = u16::from_le_bytes(*self.words.get(self.taken).unwrap_or(&[0; 2]));
-        let hungry = state < LOWEST_STATE;
-        self.taken += usize::from(hungry);
-        let fed = select_unpredictable(hungry, state << 16 | u32::from(word), state);
-        self.states = [self.states[1], fed];
+        let needs_word = state < LOWEST_STATE;
+        self.taken += usize::from(needs_word);
+        let refilled = select_unpredictable(needs_word, state << 16 | u32::from(word), state);
+        self.states = [self.states[1], refilled];
         slot as u8
     }
 

@@ -2,19 +2,19 @@
 //!
 //! This only aims. The encoder measures every block, and mends an overshoot.
 
-use crate::block::{Aim, BlockCoder};
-use crate::strength::Strength;
+use crate::block::{BlockCoder, ErrorGoal};
+use crate::block_stats::BlockStats;
 use crate::tiling::{Setting, Tiling};
 use rayon::prelude::*;
 
 const MOST_TRIALS: usize = 8;
 
-pub fn step_for(budget: f64, values: &[f32], tiling: &Tiling, strengths: &[Strength]) -> f64 {
-    let mut live: Vec<Live> = (0..strengths.len())
-        .filter(|&index| strengths[index].energy > 0.0)
+pub fn step_for(budget: f64, values: &[f32], tiling: &Tiling, block_stats: &[BlockStats]) -> f64 {
+    let mut live: Vec<LiveBlock> = (0..block_stats.len())
+        .filter(|&index| block_stats[index].energy > 0.0)
         .map(|index| {
             let samples = tiling.block(index).samples() as f64;
-            Live { index, samples, power: strengths[index].energy / samples }
+            LiveBlock { index, samples, power: block_stats[index].energy / samples }
         })
         .collect();
     live.sort_by(|a, b| a.power.total_cmp(&b.power));
@@ -28,7 +28,7 @@ pub fn step_for(budget: f64, values: &[f32], tiling: &Tiling, strengths: &[Stren
     let excess_at = |step: f64| {
         let error_of = |&(index, weight): &(usize, f64)| {
             let mut coder = BlockCoder::new(tiling);
-            weight * coder.encode(values, index, strengths[index], Aim::Step(step), None)
+            weight * coder.encode(values, index, block_stats[index], ErrorGoal::Step(step), None)
         };
         let errors: Vec<f64> = sample.par_iter().map(error_of).collect();
         (errors.iter().sum::<f64>() / aim).clamp(1.0 / 16.0, 16.0)
@@ -54,14 +54,14 @@ pub fn step_for(budget: f64, values: &[f32], tiling: &Tiling, strengths: &[Stren
 }
 
 /// A block that is not all zero.
-struct Live {
+struct LiveBlock {
     index: usize,
     samples: f64,
     power: f64,
 }
 
 /// The error power that spends the budget if each block suffers that or, if weaker, is dropped.
-fn water_level(weakest_first: &[Live], mut budget: f64) -> Option<f64> {
+fn water_level(weakest_first: &[LiveBlock], mut budget: f64) -> Option<f64> {
     let mut samples: f64 = weakest_first.iter().map(|block| block.samples).sum();
     for block in weakest_first {
         if block.power * samples >= budget {
@@ -74,14 +74,14 @@ fn water_level(weakest_first: &[Live], mut budget: f64) -> Option<f64> {
 }
 
 /// Blocks of every strength, each with the weight by which its error stands for the array's.
-fn sample(weakest_first: &[Live], noise_power: f64, size: usize) -> Vec<(usize, f64)> {
+fn sample(weakest_first: &[LiveBlock], noise_power: f64, size: usize) -> Vec<(usize, f64)> {
     if weakest_first.len() <= size {
         return weakest_first.iter().map(|block| (block.index, 1.0)).collect();
     }
-    let expected_error = |block: &Live| block.power.min(noise_power) * block.samples;
+    let expected_error = |block: &LiveBlock| block.power.min(noise_power) * block.samples;
     let interval = weakest_first.iter().map(expected_error).sum::<f64>() / size as f64;
     let mut position: f64 = 0.5;
-    let pick = |block: &Live| {
+    let pick = |block: &LiveBlock| {
         let (start, length) = (position, expected_error(block) / interval);
         position += length;
         let hits = position.floor() - start.floor();

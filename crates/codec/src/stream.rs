@@ -12,7 +12,7 @@ const VERSION: u8 = 1;
 const HEADER_BYTES: usize = 18;
 const CHECKSUM_BYTES: usize = 4;
 
-/// None if the header cannot hold the shape, or memory could not.
+/// The number of samples. None if the header cannot hold the shape, or memory could not.
 pub fn samples_in(shape: [usize; 3]) -> Option<usize> {
     shape.iter().try_fold(4usize, |bytes, &extent| {
         u32::try_from(extent).ok().and(bytes.checked_mul(extent.max(1)))
@@ -104,7 +104,7 @@ impl<'a> Stream<'a> {
         [6, 10, 14].map(|at| little_endian(&header[at..at + 4]))
     }
 
-    /// As given to the encoder. Check it before allocating for a stream from outside.
+    /// The shape that was given to the encoder. Check it before allocating for a stream from outside.
     pub fn shape(&self) -> [usize; 3] {
         self.shape
     }

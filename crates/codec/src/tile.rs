@@ -65,7 +65,7 @@ impl Tile {
     }
 
     #[inline(always)]
-    pub fn transform<L: Lanes>(&mut self, source: Source) {
+    pub fn transform<L: Lanes>(&mut self, source: InputBlock) {
         let (plane, along_x) = (self.plane, self.along_x());
         let (halfway, scratch) = (self.halfway.get(), self.scratch.get());
         let (coefficients, padding) =
@@ -157,7 +157,13 @@ impl Plane {
     }
 
     #[inline(always)]
-    fn forward<L: Lanes>(self, source: Source, x: usize, target: &mut [Row], scratch: &mut [Row]) {
+    fn forward<L: Lanes>(
+        self,
+        source: InputBlock,
+        x: usize,
+        target: &mut [Row],
+        scratch: &mut [Row],
+    ) {
         let (wide, deep, [along_y, along_z]) = (self.wide(), self.deep(), self.lines());
         let (first, scratch) = scratch.split_at_mut(self.rows());
         let (second, scratch) = scratch.split_at_mut(self.rows());
@@ -231,7 +237,7 @@ fn transpose<L: Lanes>(source: &[Row], [high, wide]: [usize; 2], target: &mut [R
 
 /// A block of the array that is being encoded.
 #[derive(Clone, Copy)]
-pub struct Source<'a> {
+pub struct InputBlock<'a> {
     pub values: &'a [f32],
     pub block: &'a Block,
     pub step: f32,
@@ -243,13 +249,13 @@ pub trait Sink<L> {
 }
 
 /// A block of the array that is being decoded.
-pub struct Target<'a, 'b> {
+pub struct OutputBlock<'a, 'b> {
     pub planes: &'a mut Planes<'b>,
     pub block: &'a Block,
     pub step: f32,
 }
 
-impl<L: Lanes> Sink<L> for Target<'_, '_> {
+impl<L: Lanes> Sink<L> for OutputBlock<'_, '_> {
     #[inline(always)]
     fn take(&mut self, x: usize, [traces, length]: [usize; 2], rows: &[Row]) {
         let (deep, pitch, step) = (length.div_ceil(LANES), self.block.pitch(), L::splat(self.step));
@@ -264,17 +270,17 @@ impl<L: Lanes> Sink<L> for Target<'_, '_> {
     }
 }
 
-/// Upper bounds, in steps, on the difference between a source and what a [`Target`] would get.
-pub struct Deviation<'a> {
-    pub source: Source<'a>,
+/// Upper bounds, in steps, on the difference between a source and what a [`OutputBlock`] would get.
+pub struct ErrorMeter<'a> {
+    pub source: InputBlock<'a>,
     pub sum_squares: f64,
     pub largest: f32,
 }
 
-impl<L: Lanes> Sink<L> for Deviation<'_> {
+impl<L: Lanes> Sink<L> for ErrorMeter<'_> {
     #[inline(always)]
     fn take(&mut self, x: usize, [traces, length]: [usize; 2], rows: &[Row]) {
-        let Source { values, block, step } = self.source;
+        let InputBlock { values, block, step } = self.source;
         let (deep, pitch) = (length.div_ceil(LANES), block.pitch());
         let values = &values[block.row(x, 0).start..];
         // Covers subnormals, whether or not this thread or the decoder's flushes them to zero.

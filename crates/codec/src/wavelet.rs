@@ -1,4 +1,4 @@
-//! The CDF 9/7 wavelet by lifting, on sixteen lines at once.
+//! The CDF 9/7 wavelet by lifting (Daubechies and Sweldens, 1998), on sixteen lines at once.
 //!
 //! A line has any length and is mirrored about its end samples. Its coefficients are in band order,
 //! with the coarsest first. The four lifting steps of a level share one sweep.
@@ -9,7 +9,7 @@ const FIRST_PREDICT: f32 = -1.586_134_3;
 const FIRST_UPDATE: f32 = -0.052_980_117;
 const SECOND_PREDICT: f32 = 0.882_911_1;
 const SECOND_UPDATE: f32 = 0.443_506_87;
-/// These make the transform nearly orthonormal, so that one quantiser step suits every band.
+/// The bands' gains make the transform nearly orthonormal, so that one quantiser step suits all.
 const LOW_GAIN: f32 = 1.149_604_4;
 const HIGH_GAIN: f32 = 0.869_864_46;
 

@@ -1,7 +1,7 @@
 //! Arrays with no trace headers: RSF, NumPy, text and raw files.
 
 use crate::input::Input;
-use crate::{ArrayHeader, FileKind, RawOptions, npy, npz, raw, rsf, table};
+use crate::{ArrayHeader, FileKind, RawOptions, npy, npz, raw, rsf, text_array};
 use anyhow::{Context, Result, ensure};
 use std::path::Path;
 
@@ -38,7 +38,7 @@ impl ArrayFile {
         let file = match kind {
             FileKind::Rsf => Self::open_rsf(path),
             FileKind::Npz => Self::new(path, npz::unpack(path, options.name)),
-            FileKind::Text => Self::new(path, table::describe(path, options.count)),
+            FileKind::Text => Self::new(path, text_array::describe(path, options.count)),
             _ => Self::open_npy(path),
         };
         Ok(Some((kind, file?)))

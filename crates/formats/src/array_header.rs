@@ -26,7 +26,7 @@ pub struct ArrayHeader {
     pub data_path: PathBuf,
     /// Bytes before the first value.
     pub data_offset: u64,
-    /// Of the values, where an RSF header gives it.
+    /// The unit of the values, where an RSF header gives it.
     pub unit: Option<String>,
     /// The most memory that unpacking or parsing took; zero if the values are read where they lie.
     pub unpacking_bytes: usize,

@@ -9,12 +9,12 @@ use std::path::Path;
 /// Bytes that are read by position, so that threads can share them.
 #[derive(Debug)]
 pub(crate) struct Input {
-    place: Place,
+    backing: Backing,
     pub length: u64,
 }
 
 #[derive(Debug)]
-enum Place {
+enum Backing {
     File(File),
     /// Values that had to be unpacked or parsed.
     Memory(Vec<u8>),
@@ -26,21 +26,23 @@ impl Input {
         let metadata = path.metadata().context("cannot be opened")?;
         ensure!(metadata.is_file(), "is not a regular file");
         let file = File::open(path).context("cannot be opened")?;
-        Ok(Self { place: Place::File(file), length: metadata.len() })
+        Ok(Self { backing: Backing::File(file), length: metadata.len() })
     }
 
     pub fn in_memory(bytes: Vec<u8>) -> Self {
-        Self { length: bytes.len() as u64, place: Place::Memory(bytes) }
+        Self { length: bytes.len() as u64, backing: Backing::Memory(bytes) }
     }
 
     pub fn held_bytes(&self) -> usize {
-        if let Place::Memory(bytes) = &self.place { bytes.capacity() } else { 0 }
+        if let Backing::Memory(bytes) = &self.backing { bytes.capacity() } else { 0 }
     }
 
     pub fn fill(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
-        match &self.place {
-            Place::File(file) => file.read_exact_at(bytes, offset),
-            Place::Memory(all) => all.get(offset as usize..).unwrap_or_default().read_exact(bytes),
+        match &self.backing {
+            Backing::File(file) => file.read_exact_at(bytes, offset),
+            Backing::Memory(all) => {
+                all.get(offset as usize..).unwrap_or_default().read_exact(bytes)
+            }
         }
         .with_context(|| format!("cannot read {} bytes at byte {offset}", bytes.len()))
     }

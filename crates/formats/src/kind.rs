@@ -5,7 +5,7 @@ use crate::rsf;
 use anyhow::{Context, Result, bail};
 use std::path::Path;
 
-/// Longer than SEG-Y's text header, whose binary header then shows that the file is no text.
+/// The bytes that are looked at. They reach past SEG-Y's text header, to bytes that are no text.
 const OPENING_BYTES: usize = 1 << 16;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,17 +34,17 @@ impl FileKind {
     /// such mark.
     pub fn of_array(path: &Path) -> Result<Option<Self>> {
         let opening = Input::open(path).and_then(|input| input.bytes(0, OPENING_BYTES));
-        Ok(Self::announced(&opening.with_context(|| path.display().to_string())?, path))
+        Ok(Self::from_content(&opening.with_context(|| path.display().to_string())?, path))
     }
 
-    fn announced(opening: &[u8], path: &Path) -> Option<Self> {
+    fn from_content(opening: &[u8], path: &Path) -> Option<Self> {
         let history = rsf::history(opening);
         let is_named_rsf = Self::from_name(path) == Some(Self::Rsf);
         match opening {
             [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Some(Self::Npy),
-            [b'P', b'K', 3, 4, ..] if holds(opening, b".npy") => Some(Self::Npz),
+            [b'P', b'K', 3, 4, ..] if contains(opening, b".npy") => Some(Self::Npz),
             _ if !is_text(history) => None,
-            _ if holds(history, b"n1=") || is_named_rsf => Some(Self::Rsf),
+            _ if contains(history, b"n1=") || is_named_rsf => Some(Self::Rsf),
             _ if foreign(opening, path).is_some_and(|(_, is_sure)| is_sure) => None,
             _ => Some(Self::Text),
         }
@@ -69,7 +69,7 @@ impl std::fmt::Display for FileKind {
 #[error("is {0}")]
 pub struct OtherKind(String);
 
-fn holds(bytes: &[u8], part: &[u8]) -> bool {
+fn contains(bytes: &[u8], part: &[u8]) -> bool {
     bytes.windows(part.len()).any(|window| window == part)
 }
 
@@ -85,7 +85,7 @@ fn is_text(bytes: &[u8]) -> bool {
 /// marks occur in those by chance, so this is asked only afterwards.
 pub(crate) fn refuse_other_kinds(input: &Input, path: &Path) -> Result<()> {
     let opening = input.bytes(0, OPENING_BYTES)?;
-    let what = match (FileKind::announced(&opening, path), foreign(&opening, path)) {
+    let what = match (FileKind::from_content(&opening, path), foreign(&opening, path)) {
         (Some(FileKind::Rsf), _) => RSF.to_owned(),
         (Some(kind), _) => {
             format!("{kind}, and not SEG-Y or SU; write it with trace headers, as segyio can")
@@ -111,8 +111,8 @@ const PICTURE: &str = "a picture, which holds colours and no values";
 const SURFER: &str = "a Surfer grid; export it as text, with a row of x, z and value for each node";
 const WEB_PAGE: &str = "a web page, as a failed download leaves; download it again";
 
-/// Each format's mark, the byte from which it stands, and what to say of it.
-const MARKS: &[(&[u8], usize, &str)] = &[
+/// Each format's signature, the byte at which it starts, and what to say of it.
+const SIGNATURES: &[(&[u8], usize, &str)] = &[
     (b"MATLAB ", 0, MATLAB),
     (b"\x89HDF\r\n\x1a\n", 0, HDF5),
     (b"\x89HDF\r\n\x1a\n", 512, HDF5),
@@ -147,16 +147,20 @@ const MARKS: &[(&[u8], usize, &str)] = &[
 /// What the file is and how to convert it, and whether a mark says so, or only a likeness.
 fn foreign(opening: &[u8], path: &Path) -> Option<(&'static str, bool)> {
     let from = |byte: usize| opening.get(byte..).unwrap_or_default();
-    if let Some((.., what)) = MARKS.iter().find(|(mark, byte, _)| from(*byte).starts_with(mark)) {
+    if let Some((.., what)) =
+        SIGNATURES.iter().find(|(signature, byte, _)| from(*byte).starts_with(signature))
+    {
         return Some((what, true));
     }
     let is_named = |end: &str| path.extension().is_some_and(|it| it.eq_ignore_ascii_case(end));
     let is_decimal = |byte: &u8| byte >> 4 < 10 && byte & 15 < 10;
     let what = match opening {
-        [b'P', b'K', 3, 4, ..] if holds(opening, b"data.pkl") => {
+        [b'P', b'K', 3, 4, ..] if contains(opening, b"data.pkl") => {
             "a PyTorch file; save its tensor with numpy.save"
         }
-        [b'P', b'K', 3, 4, ..] if holds(opening, b"xl/") || holds(opening, b"spreadsheet") => {
+        [b'P', b'K', 3, 4, ..]
+            if contains(opening, b"xl/") || contains(opening, b"spreadsheet") =>
+        {
             "a spreadsheet; save its sheet as CSV"
         }
         [b'P', b'K', 3, 4, ..] => "a zip archive; unpack it",
@@ -178,7 +182,7 @@ fn foreign(opening: &[u8], path: &Path) -> Option<(&'static str, bool)> {
             "a Python pickle; save its array with numpy.save"
         }
         // SAC fills the fields that are not set with this number.
-        _ if holds(opening.get(440..632).unwrap_or_default(), b"-12345") => SAC,
+        _ if contains(opening.get(440..632).unwrap_or_default(), b"-12345") => SAC,
         // Version 4 has no mark.
         _ if is_named("mat") => MATLAB,
         _ if is_named("segd") || is_named("sgd") => SEG_D,

@@ -47,7 +47,7 @@ pub struct Layout {
     pub header_bytes: usize,
     pub samples: usize,
     pub traces: u64,
-    /// As the binary header and the first trace header give it; 0 where they do not.
+    /// The sample interval in the binary header and in the first trace header; 0 where there is none.
     pub intervals_us: [f64; 2],
     pub in_feet: bool,
     /// Byte 3257 says that a rise in pressure gives a negative number.
@@ -100,7 +100,7 @@ impl Layout {
         if self.format.is_integer() { (-header.get(field)).exp2() } else { 1.0 }
     }
 
-    /// As the kind that is `named`, unless only the other kind's headers lie where they should.
+    /// Reads the file as the kind that is `named`, unless only the other kind's headers fit.
     pub(crate) fn find(
         input: &Input,
         named: Option<FileKind>,
@@ -110,15 +110,15 @@ impl Layout {
             Some(FileKind::Su) => [Self::of_su, Self::of_segy],
             _ => [Self::of_segy, Self::of_su],
         };
-        let is_borne_out = |layout: &Self| {
+        let is_confirmed = |layout: &Self| {
             !layout.is_cut_short && layout.finds_headers(input, layout.samples).unwrap_or(false)
         };
         let as_named = first(input, options);
-        if as_named.as_ref().is_ok_and(is_borne_out) {
+        if as_named.as_ref().is_ok_and(is_confirmed) {
             return as_named;
         }
         match second(input, ReadOptions { allow_cut_short: false, ..options }) {
-            Ok(other) if is_borne_out(&other) => Ok(other),
+            Ok(other) if is_confirmed(&other) => Ok(other),
             Ok(other) if as_named.is_err() && (named.is_none() || !other.is_su) => Ok(other),
             _ => as_named,
         }
@@ -165,7 +165,7 @@ impl Layout {
         }
     }
 
-    /// Holds the traces that fit the file's size against the number that revision 2 states.
+    /// Checks the traces that fit the file's size against the number that revision 2 states.
     fn with_count(self, input: &Input, stated: u64, options: ReadOptions) -> Result<Self> {
         let counted = Self { traces: stated.min(self.traces), is_cut_short: false, ..self.clone() };
         if stated > self.traces && !self.is_cut_short && !options.allow_cut_short {
@@ -204,7 +204,7 @@ impl Layout {
         choose(input, candidates.into(), &[0], options)
     }
 
-    /// Of traces that are held apart from their `file_header`, which for SU is empty.
+    /// The layout of traces that are held apart from their `file_header`, which for SU is empty.
     pub fn of_parts(
         file_header: &[u8],
         first: TraceHeader,

@@ -17,8 +17,8 @@ mod pending;
 mod raw;
 mod rsf;
 mod samples;
-mod table;
 mod text;
+mod text_array;
 mod trace_file;
 mod writer;
 

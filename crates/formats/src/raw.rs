@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::path::Path;
 
 const ORDERS: [ByteOrder; 2] = [ByteOrder::Little, ByteOrder::Big];
-/// So many values, evenly spread, tell the byte order.
+/// The byte order is found from this many evenly spread values.
 const VALUES_SAMPLED: u64 = 1024;
 
 /// What is known of a raw file's values. The rest is found from its size and content.

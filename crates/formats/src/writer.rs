@@ -16,7 +16,7 @@ pub struct SegyDescription<'a> {
     pub interval: f64,
     pub in_feet: bool,
     pub sorting: Sorting,
-    /// Of the largest shot or gather; 1 for a stack.
+    /// The traces in the largest shot or gather; 1 for a stack.
     pub ensemble_traces: usize,
 }
 

@@ -39,7 +39,7 @@ impl Regrid {
         Self::within(from, &from.whole(), to, interpolation)
     }
 
-    /// As if `from` ended at the edges of `window`.
+    /// As [`Self::new`], but as if `from` ended at the edges of `window`.
     pub fn within(from: Grid, window: &Window, to: Grid, interpolation: Interpolation) -> Self {
         Self::with_kernels(from, window, to, |axis| {
             let ratio = to.spacing_m[axis] / from.spacing_m[axis];

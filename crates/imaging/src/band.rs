@@ -8,10 +8,10 @@ pub struct Band {
 }
 
 impl Band {
-    /// Times `max_hz`, up to which everything passes.
+    /// Everything passes up to this multiple of `max_hz`.
     pub const WHOLE_SHARE: f64 = 1.1;
 
-    /// That of a Ricker wavelet for which this is the band.
+    /// The period of the Ricker wavelet that has this band.
     pub fn period_s(self) -> f64 {
         2.5 / self.max_hz
     }
@@ -37,7 +37,7 @@ pub fn band_pass(hz: f64, [a, b, c, d]: [f64; 4]) -> f64 {
     if (a..=d).contains(&hz) { ramp(hz, a, b) * ramp(hz, d, c) } else { 0.0 }
 }
 
-/// In multiples of its corner, where [`low_pass`] has fallen to nothing.
+/// The multiple of its corner at which [`low_pass`] has fallen to nothing.
 pub const LOW_PASS_END: f64 = 2.0;
 
 /// The gain of a filter that passes 85% at `corner_hz`, and nothing an octave higher. Its flank is

@@ -11,8 +11,8 @@ const NODES_A_WAVELENGTH: [f64; 3] = [6.0, 6.0, 2.0];
 /// A trace that is muted or stretched away still counts for this much, so that what little images
 /// near the stations is not magnified without bound.
 const LEAST_HIT: f64 = 0.03;
-/// In periods of one-way time from its stations, up to where a trace counts fully for the same reason,
-/// and from where only for what it images. So near, there is little but what the mute has left.
+/// A trace counts fully up to the first of these one-way times from its stations, in periods, and only
+/// for what it images from the second. So near, there is little but what the mute has left.
 const NEAR_PERIODS: [f64; 2] = [0.8, 1.5];
 
 /// The velocity, and what the image's third axis is.
@@ -125,7 +125,7 @@ pub struct Fold<'a> {
 }
 
 impl<'a> Fold<'a> {
-    /// Every so-manyth sample of `image`, and one beyond its end. `wavelengths` are the shortest
+    /// Every n-th sample of `image`, and one beyond its end. `wavelengths` are the shortest
     /// dominant one, along each axis in that axis's unit.
     pub fn nodes(image: &Grid, wavelengths: [f64; 3]) -> Grid {
         let mut nodes = *image;

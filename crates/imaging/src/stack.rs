@@ -12,15 +12,16 @@ use rustfft::FftPlanner;
 use rustfft::num_complex::{Complex32, Complex64};
 use std::f64::consts::TAU;
 
-/// As shares of a depth's usual fold: where a place begins to be evened out and where it fully is,
-/// by its own fold, and by the most that lies on both sides of it.
+/// The shares of a depth's usual fold at which a node begins to be evened out, and fully is. `LIT`
+/// judges its own fold, and `ENCLOSED` the most that lies on both sides of it.
 const LIT: [f64; 2] = [0.03, 0.2];
 const ENCLOSED: [f64; 2] = [0.2, 0.65];
 /// Near the stations, a depth's usual fold counts as at least this share of any deeper one's.
 const LEAST_SHALLOW: f64 = 0.15;
 /// Further down, it falls no faster than this power of the spreading, even where no wave arrives.
 const FASTEST_DECAY: i32 = 4;
-/// In a gap, a reflector is made of its neighbours' arcs, and is strongest a little early.
+/// The times at which a reflector's strength is taken, in periods before it. In a gap it is made of its
+/// neighbours' arcs, and is strongest a little early.
 const EARLY_PERIODS: [f64; 2] = [0.0, 0.35];
 const FREQUENCIES: u32 = 48;
 const LAGS: usize = 256;
@@ -79,7 +80,7 @@ pub fn even_gain(
     fold
 }
 
-/// For each node: the most that is found on both sides of it, along x or along y.
+/// The largest fold that lies on both sides of each node, along x or along y.
 fn enclosing(slice: &[f32], rows: usize) -> Vec<f32> {
     let mut most = slice.to_vec();
     let along_y = (0..slice.len() / rows).map(|x| (x * rows..(x + 1) * rows).step_by(1));
@@ -100,7 +101,7 @@ fn enclosing(slice: &[f32], rows: usize) -> Vec<f32> {
 /// How a ripple in the fold shows in the image. At wavenumber k and angular frequency ω its phase turns
 /// by k² ∫ v dz / 4ω, so over the band it fades as that grows.
 struct Fresnel {
-    /// At even steps of k² ∫ v dz, which end where nothing is left.
+    /// The response at even steps of k² ∫ v dz, up to where nothing is left.
     responses: Vec<Complex32>,
     step: f64,
 }

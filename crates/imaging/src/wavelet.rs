@@ -6,7 +6,7 @@ use realfft::num_complex::Complex64;
 use serde::{Deserialize, Serialize};
 use std::f64::consts::{PI, TAU};
 
-/// Times are record times.
+/// A source wavelet. Its times are record times.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Wavelet {
     /// Peaks at 1, at `delay_s`.
@@ -69,7 +69,7 @@ impl Wavelet {
         delayed
     }
 
-    /// Its part in `band` at times `interval_s` apart, from the first to the last of [`Self::extent_s`].
+    /// The start time and the samples of its part in `band`, over [`Self::extent_s`].
     pub fn sampled(&self, band: Band, interval_s: f64) -> Option<(f64, Vec<f32>)> {
         let [start_s, end_s] = self.extent_s(band)?;
         let count = ((end_s - start_s) / interval_s) as usize + 2;
@@ -87,7 +87,7 @@ impl Wavelet {
             / frequencies.map(energy).sum::<f64>()
     }
 
-    /// Times outside which it is negligible.
+    /// The times outside which it is negligible.
     fn support_s(&self) -> [f64; 2] {
         match *self {
             Self::Ricker { peak_hz, delay_s } => [delay_s - 2.0 / peak_hz, delay_s + 2.0 / peak_hz],

@@ -1,16 +1,16 @@
 //! Orders the traces of a batch of shots, and cuts them into chunks that fit in memory.
 
-use crate::filter::{Filter, LONGEST_GHOST_PERIODS, Scale};
+use crate::filter::{Filter, LONGEST_GHOST_PERIODS, TraceScaling};
 use crate::lattice::overlap;
 use crate::operator::CHUNK_SAMPLES;
-use crate::tables::Anchor;
+use crate::tables::ControlPoint;
 use crate::{Chunk, Error, Operator, Rays, Trace};
 use echolith_grid::{Gather, Point, Window};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-/// The side of a block of receivers' anchors that is worked through before the next.
-const BLOCK_ANCHORS: usize = 4;
+/// The side of a block of receivers' control points that is worked through before the next.
+const BLOCK_POINTS: usize = 4;
 /// What a chunk holds of a trace besides its copies, counted in samples.
 const TRACE_OVERHEAD: usize = 128;
 
@@ -26,12 +26,12 @@ pub(crate) struct Batch<'a> {
     operator: &'a Operator,
     /// Traces that share tables are next to each other. The order does not depend on the cache.
     entries: Vec<Entry>,
-    /// By the number of samples and the bits of the interval.
+    /// The filter for each sampling: a number of samples, and the bits of an interval.
     filters: BTreeMap<(usize, u64), Filter>,
     /// The entries of each chunk.
     chunks: Vec<Range<usize>>,
     /// For each table, the chunks that need it, in order.
-    uses: BTreeMap<Anchor, Vec<usize>>,
+    uses: BTreeMap<ControlPoint, Vec<usize>>,
 }
 
 fn sampling(shot: &Gather) -> (usize, u64) {
@@ -61,8 +61,8 @@ impl<'a> Batch<'a> {
         }
         if let Some(tables) = operator.tables() {
             entries.sort_by_cached_key(|entry| {
-                let [source, receiver] = entry.stations_m.map(|at| tables.first_anchor(at));
-                ([receiver[0] / BLOCK_ANCHORS, receiver[1] / BLOCK_ANCHORS], source, receiver)
+                let [source, receiver] = entry.stations_m.map(|at| tables.first_control_point(at));
+                ([receiver[0] / BLOCK_POINTS, receiver[1] / BLOCK_POINTS], source, receiver)
             });
         }
         batch.entries = entries;
@@ -73,37 +73,38 @@ impl<'a> Batch<'a> {
     fn cut_into_chunks(&mut self, shots: &[Gather]) {
         let (mut most_tables, count) = (self.operator.tables_per_batch, self.entries.len());
         // If the batch's tables do not all fit, small chunks leave most of the cache to the next batch.
-        if self.anchors_of(&self.entries).collect::<BTreeSet<_>>().len() > most_tables {
+        if self.control_points_of(&self.entries).collect::<BTreeSet<_>>().len() > most_tables {
             most_tables = (most_tables / 4).max(self.operator.needs().fewest_tables);
         }
         let mut first = 0;
         while first < count {
-            let (mut samples, mut anchors) = (0, BTreeSet::new());
+            let (mut samples, mut points) = (0, BTreeSet::new());
             let fitting = self.entries[first..].iter().take_while(|&entry| {
                 let filter = self.filter(&shots[entry.shot]);
                 samples += filter.length * filter.levels + TRACE_OVERHEAD;
-                anchors.extend(self.anchors_of(std::slice::from_ref(entry)));
-                samples <= CHUNK_SAMPLES && anchors.len() <= most_tables
+                points.extend(self.control_points_of(std::slice::from_ref(entry)));
+                samples <= CHUNK_SAMPLES && points.len() <= most_tables
             });
             let (index, end) = (self.chunks.len(), first + fitting.count().max(1));
             self.chunks.push(first..end);
-            for anchor in self.anchors_of_chunk(index) {
-                self.uses.entry(anchor).or_default().push(index);
+            for point in self.control_points_of_chunk(index) {
+                self.uses.entry(point).or_default().push(index);
             }
             first = end;
         }
     }
 
-    fn anchors_of(&self, entries: &[Entry]) -> impl Iterator<Item = Anchor> {
+    fn control_points_of(&self, entries: &[Entry]) -> impl Iterator<Item = ControlPoint> {
         let stations_m = entries.iter().flat_map(|entry| entry.stations_m);
-        let around = stations_m.filter_map(|at_m| Some(self.operator.tables()?.anchors_of(at_m)));
-        around.flatten().map(|(anchor, _)| anchor)
+        let around =
+            stations_m.filter_map(|at_m| Some(self.operator.tables()?.control_points_of(at_m)));
+        around.flatten().map(|(point, _)| point)
     }
 
-    pub fn anchors_of_chunk(&self, index: usize) -> BTreeSet<Anchor> {
-        let mut anchors = BTreeSet::new();
-        anchors.extend(self.anchors_of(&self.entries[self.chunks[index].clone()]));
-        anchors
+    pub fn control_points_of_chunk(&self, index: usize) -> BTreeSet<ControlPoint> {
+        let mut points = BTreeSet::new();
+        points.extend(self.control_points_of(&self.entries[self.chunks[index].clone()]));
+        points
     }
 
     pub fn chunk_count(&self) -> usize {
@@ -130,13 +131,13 @@ impl<'a> Batch<'a> {
         let (operator, entries) = (self.operator, &self.entries[self.chunks[index].clone()]);
         operator.check_cancelled()?;
         // The next batch lies nearby, so it is taken to need the same tables in the same order.
-        let next_use = |anchor: &Anchor| {
-            let uses = self.uses.get(anchor)?;
+        let next_use = |point: &ControlPoint| {
+            let uses = self.uses.get(point)?;
             let later = uses.get(uses.partition_point(|&chunk| chunk < index));
             Some(later.copied().unwrap_or(uses[0] + self.chunks.len()))
         };
         let solved = operator.tables().map(|tables| {
-            tables.get(self.anchors_of_chunk(index), next_use, || operator.check_cancelled())
+            tables.get(self.control_points_of_chunk(index), next_use, || operator.check_cancelled())
         });
         let (solved, mut end) = (solved.transpose()?.unwrap_or_default(), 0);
         let traces = entries.iter().map(|entry| {
@@ -168,11 +169,11 @@ impl<'a> Batch<'a> {
     }
 
     /// The part of a trace's filter that depends on its stations.
-    pub fn scale(&self, trace: &Trace) -> Scale {
+    pub fn scale(&self, trace: &Trace) -> TraceScaling {
         let settings = self.operator.settings();
         let [x, y] = settings.midpoint_spacing_m;
         let bin_size = if settings.image.is_3d() { x * y } else { x } as f32;
-        Scale {
+        TraceScaling {
             gain: 4.0 * bin_size / (trace.source.velocity_m_s + trace.receiver.velocity_m_s),
             ghosts_s: [&trace.source, &trace.receiver].map(|station| {
                 let depth_m = station.position_m[2] - settings.free_surface_m?;

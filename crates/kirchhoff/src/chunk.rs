@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use std::ops::Range;
 use std::sync::Arc;
 
-/// As many traces as fit in memory together with their tables.
+/// Filtered traces, as many as fit in memory together with their tables.
 pub struct Chunk {
     pub traces: Vec<Trace>,
     /// The traces' copies, one trace after another.
@@ -32,7 +32,7 @@ pub struct Trace {
     pub window: Window,
     /// Where its copies are in the chunk's samples. Each starts and ends with two zeros.
     pub copies: Range<usize>,
-    /// Of one copy.
+    /// The samples in one copy.
     pub length: usize,
     /// A traveltime t is found at sample `sample_at_zero` + t `samples_per_s` of a copy.
     pub sample_at_zero: f32,

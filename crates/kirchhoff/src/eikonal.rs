@@ -1,10 +1,10 @@
-//! First arrivals from a point: |∇T| = s, by second-order fast marching.
+//! First arrivals from a point: |∇T| = s, by second-order fast marching (Sethian, 1996).
 //!
 //! The time is factored as T = r τ, where r is the distance from the source. The mean slowness τ
 //! is smooth at the source, where T is a cone, so it is τ that is differenced, kept and
 //! interpolated (Fomel, Luo and Zhao, 2009; Treister and Haber, 2016).
 
-use crate::lattice::{place, shape_of};
+use crate::lattice::{clamped_index, shape_of};
 use echolith_grid::{Point, Volume, Window, cells_of};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -20,20 +20,20 @@ struct Node {
     time_s: f32,
     trial_s: f32,
     mean_slowness: f32,
-    /// Zero where no more updates are wanted.
+    /// The node's slowness, or zero once no more updates are wanted.
     slowness: f32,
 }
 
-pub(crate) struct Arrivals {
+pub(crate) struct FastMarching {
     nodes: Vec<Node>,
     strides: [usize; 3],
     border: [usize; 3],
     spacing_m: [f64; 3],
-    /// From the source to the first node of the border.
+    /// The vector from the source to the first node of the border.
     corner_m: Point,
 }
 
-impl Arrivals {
+impl FastMarching {
     /// Solves within `window` of `slowness`, which holds the source.
     pub fn solve(slowness: &Volume, window: &Window, source_m: Point) -> Self {
         let grid = slowness.grid.part(window);
@@ -60,7 +60,7 @@ impl Arrivals {
         // Rays are straight as far as the nearest nodes.
         let mut front = BinaryHeap::new();
         let near = [0, 1, 2].map(|axis| {
-            let nearest = place(&grid, axis, source_m[axis]).round() as usize;
+            let nearest = clamped_index(&grid, axis, source_m[axis]).round() as usize;
             nearest.saturating_sub(1)..(nearest + 2).min(grid.shape[axis])
         });
         for cell in cells_of(&near) {
@@ -200,10 +200,10 @@ fn length([x, y, z]: Point) -> f64 {
     (x * x + y * y + z * z).sqrt()
 }
 
-/// By linear interpolation.
+/// The value at a point, by linear interpolation.
 pub(crate) fn value_at(volume: &Volume, point: Point) -> f64 {
     let grid = &volume.grid;
-    let at = [0, 1, 2].map(|axis| place(grid, axis, point[axis]));
+    let at = [0, 1, 2].map(|axis| clamped_index(grid, axis, point[axis]));
     let around = at.map(|at| at as usize..at.ceil() as usize + 1);
     let terms = cells_of(&around).map(|cell| {
         let weight: f64 = (0..3).map(|axis| 1.0 - (at[axis] - cell[axis] as f64).abs()).product();

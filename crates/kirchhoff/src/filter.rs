@@ -14,25 +14,25 @@ use std::sync::Arc;
 
 /// Zeros before and after each copy, which is all that times outside the record find.
 const GUARD: usize = 2;
-/// In the shortest period of the band.
+/// A copy has this many samples in the shortest period of the band.
 const SAMPLES_PER_PERIOD: f64 = 7.0;
 /// An `f32` still places a time within a sixteenth of a sample.
 const MOST_SAMPLES: f64 = 1e6;
 
-/// In periods of the highest frequency. A later ghost is an event of its own, not part of the wavelet.
+/// A ghost is part of the wavelet up to this lag, in periods of the highest frequency.
 pub(crate) const LONGEST_GHOST_PERIODS: f64 = 4.0;
 
-/// What differs from trace to trace.
+/// The part of the filter that differs from trace to trace.
 #[derive(Clone, Copy)]
-pub(crate) struct Scale {
+pub(crate) struct TraceScaling {
     pub gain: f32,
     /// How late the source's and the receiver's ghosts are, on vertical rays.
     pub ghosts_s: [Option<f64>; 2],
 }
 
-/// For traces of one length and interval.
+/// The filter for traces of one length and interval.
 pub(crate) struct Filter {
-    /// Of one copy, with its guards.
+    /// The samples in one copy, with its guards.
     pub length: usize,
     pub levels: usize,
     pub samples_per_s: f64,
@@ -44,7 +44,7 @@ pub(crate) struct Filter {
 struct Shaping {
     recorded: Transforms,
     resampled: Transforms,
-    /// For each level, at the lowest bins of either transform.
+    /// Each level's frequency response, at the lowest bins of either transform.
     responses: Vec<Vec<Complex32>>,
     /// Fades the end of the record, which would otherwise image as an arc.
     fade: Vec<f32>,
@@ -53,7 +53,7 @@ struct Shaping {
 
 impl Shaping {
     /// Gives a spectrum a ghost at each of `lags_s`; at the negative of a lag, correlates with it.
-    fn haunt(&self, spectrum: &mut [Complex32], lags_s: impl Iterator<Item = f64>) {
+    fn apply_ghosts(&self, spectrum: &mut [Complex32], lags_s: impl Iterator<Item = f64>) {
         for lag_s in lags_s {
             for (bin, value) in spectrum[..self.responses[0].len()].iter_mut().enumerate() {
                 *value *= (1.0
@@ -70,7 +70,7 @@ struct Transforms {
 }
 
 impl Transforms {
-    /// Of at least `samples`, and quick.
+    /// Plans FFTs of a fast length that is at least `samples`.
     fn new(samples: f64) -> Self {
         let lengths =
             [2, 6, 10, 18].map(|odd| odd * (samples as usize).div_ceil(odd).next_power_of_two());
@@ -119,8 +119,8 @@ impl Filter {
         interval_s: f64,
     ) -> Result<Self, Error> {
         let (delay_s, band) = (delay_s(&settings.wavelet), Band { max_hz: settings.max_hz });
-        let way_out = "check the sample interval, the wavelet and propagation.max_hz";
-        ensure_at_most(samples as f64, MOST_SAMPLES, "a trace", way_out)?;
+        let advice = "check the sample interval, the wavelet and propagation.max_hz";
+        ensure_at_most(samples as f64, MOST_SAMPLES, "a trace", advice)?;
         let (length, samples_per_s) = (samples + 2 * GUARD, interval_s.recip());
         let plain = Self { length, levels: 1, samples_per_s, delay_s, shaping: None };
         if settings.raw {
@@ -135,7 +135,7 @@ impl Filter {
         let padded = samples as f64 + ringing_s / interval_s;
         let top_hz = band.top_hz().min(0.5 / interval_s);
         let finest = padded * (SAMPLES_PER_PERIOD * top_hz * interval_s).max(1.0);
-        ensure_at_most(finest, MOST_SAMPLES, "a filtered trace", way_out)?;
+        ensure_at_most(finest, MOST_SAMPLES, "a filtered trace", advice)?;
         let recorded = Transforms::new(padded);
         let period_s = recorded.forward.len() as f64 * interval_s;
         let resampled = Transforms::new((SAMPLES_PER_PERIOD * top_hz * period_s).ceil());
@@ -180,7 +180,7 @@ impl Filter {
     }
 
     /// Fills `copies`, which are zeros.
-    pub fn apply(&self, trace: &[f32], scale: Scale, copies: &mut [f32]) {
+    pub fn apply(&self, trace: &[f32], scale: TraceScaling, copies: &mut [f32]) {
         // Modelled traces start with subnormal values, each of which costs a hundred cycles.
         let values = trace.iter().map(|&value| if value.abs() < 1e-30 { 0.0 } else { value });
         let inside = GUARD..self.length - GUARD;
@@ -190,7 +190,8 @@ impl Filter {
         let mut spectrum = shaping.recorded.spectrum(
             values.zip(shaping.fade.iter().map(|fade| fade * scale.gain)).map(|(v, g)| v * g),
         );
-        shaping.haunt(&mut spectrum, scale.ghosts_s.into_iter().flatten().map(|lag_s| -lag_s));
+        shaping
+            .apply_ghosts(&mut spectrum, scale.ghosts_s.into_iter().flatten().map(|lag_s| -lag_s));
         for (copy, response) in copies.chunks_mut(self.length).zip(&shaping.responses) {
             let values =
                 shaping.resampled.signal(spectrum.iter().zip(response).map(|(s, r)| s * r));
@@ -199,7 +200,7 @@ impl Filter {
     }
 
     /// The transpose of [`Self::apply`].
-    pub fn transpose(&self, copies: &[f32], scale: Scale, trace: &mut [f32]) {
+    pub fn transpose(&self, copies: &[f32], scale: TraceScaling, trace: &mut [f32]) {
         let inside = GUARD..self.length - GUARD;
         let Some(shaping) = &self.shaping else { return trace.copy_from_slice(&copies[inside]) };
         let mut sums = vec![Complex32::ZERO; shaping.responses[0].len()];
@@ -209,7 +210,7 @@ impl Filter {
                 *sum += value * response.conj();
             }
         }
-        shaping.haunt(&mut sums, scale.ghosts_s.into_iter().flatten());
+        shaping.apply_ghosts(&mut sums, scale.ghosts_s.into_iter().flatten());
         let values = shaping.recorded.signal(sums.into_iter());
         for ((slot, value), gain) in
             trace.iter_mut().zip(values).zip(shaping.fade.iter().map(|fade| fade * scale.gain))

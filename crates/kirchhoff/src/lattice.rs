@@ -27,8 +27,8 @@ pub(crate) struct Taps {
 }
 
 impl Lattice {
-    /// With nodes about `spacing` apart, and closer on an axis that would otherwise have few. It
-    /// also covers the `bounds` of each axis, where rays run on their way to the image.
+    /// Lays nodes about `spacing` apart, and closer on an axis that would otherwise have few. It also
+    /// covers the `bounds` of each axis, where rays run on their way to the image.
     pub(crate) fn new(image: &Grid, bounds: [[f64; 2]; 3], spacing: [f64; 3]) -> Self {
         let (mut grid, mut strides, mut first) = (*image, [1; 3], [0; 3]);
         for &axis in image.axes() {
@@ -69,7 +69,7 @@ impl Lattice {
 }
 
 /// Where `position_m` lies on an axis of `grid`, in samples, kept within it.
-pub(crate) fn place(grid: &Grid, axis: usize, position_m: f64) -> f64 {
+pub(crate) fn clamped_index(grid: &Grid, axis: usize, position_m: f64) -> f64 {
     grid.index_at(axis, position_m).clamp(0.0, (grid.shape[axis] - 1) as f64)
 }
 

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 pub struct Migrated {
     pub window: Window,
     pub image: Vec<f32>,
-    /// By position, then offset, then depth.
+    /// The offset gathers, by position, then offset, then depth.
     pub gathers: Vec<f32>,
 }
 
@@ -58,7 +58,7 @@ impl Operator {
         shots.iter_mut().for_each(|shot| shot.traces.values.fill(0.0));
         for index in 0..batch.chunk_count() {
             let (mut chunk, entries) = batch.chunk(index, shots)?;
-            cpu.spread(self, image, &mut chunk);
+            cpu.demigrate(self, image, &mut chunk);
             for (trace, entry) in chunk.traces.iter().zip(entries) {
                 let (shot, copies) = (&mut shots[entry.shot], &chunk.samples[trace.copies.clone()]);
                 let filter = batch.filter(shot);
@@ -71,6 +71,6 @@ impl Operator {
     /// Names the tables that migrating `shots` would ask for, chunk by chunk.
     pub fn tables_asked(&self, shots: &[Gather]) -> Result<Vec<BTreeSet<[usize; 3]>>, Error> {
         let batch = Batch::new(self, shots)?;
-        Ok((0..batch.chunk_count()).map(|index| batch.anchors_of_chunk(index)).collect())
+        Ok((0..batch.chunk_count()).map(|index| batch.control_points_of_chunk(index)).collect())
     }
 }

@@ -16,25 +16,25 @@ pub(crate) const CHUNK_SAMPLES: usize = 1 << 20;
 pub struct Needs {
     pub velocity_bytes: usize,
     pub table_bytes: usize,
-    /// For each thread that solves a table.
+    /// What each thread holds while it solves a table.
     pub solver_bytes: usize,
-    /// For each batch in progress, as are `fewest_tables`.
+    /// What each batch in progress holds, with `fewest_tables` at least.
     pub chunk_bytes: usize,
     pub fewest_tables: usize,
     pub most_tables: usize,
 }
 
-enum Times {
+enum Traveltimes {
     Depth(Box<Tables>),
     Time { rms: Volume, datum_m: f64 },
 }
 
-/// Threads share one, and with it the tables.
+/// A job's migration operator. Threads share one, and with it the traveltime tables.
 pub struct Operator {
     settings: Settings,
     lattice: Lattice,
     pub(crate) weights: Weights,
-    times: Times,
+    times: Traveltimes,
     /// How many of the cached tables one of the batches in progress can count on.
     pub(crate) tables_per_batch: usize,
     cancel: Arc<AtomicBool>,
@@ -82,7 +82,7 @@ impl Operator {
                     [spacing_m, spacing_m, vertical_m],
                 );
                 let tables = Tables::new(velocity, &lattice, spacing_m, &settings, memory_bytes)?;
-                (lattice, Times::Depth(Box::new(tables)))
+                (lattice, Traveltimes::Depth(Box::new(tables)))
             }
             Domain::Time { datum_m } => {
                 let lattice = Lattice::new(
@@ -91,7 +91,7 @@ impl Operator {
                     [spacing_m, spacing_m, spacing_m / typical_m_s],
                 );
                 let regrid = Regrid::new(velocity.grid, lattice.grid, Interpolation::Linear);
-                (lattice, Times::Time { rms: regrid.apply(&velocity.values, |v| v), datum_m })
+                (lattice, Traveltimes::Time { rms: regrid.apply(&velocity.values, |v| v), datum_m })
             }
         };
         let weights = Weights::new(&settings, slowest_m_s.into());
@@ -122,23 +122,23 @@ impl Operator {
         &self.lattice
     }
 
-    /// None for a raw image.
+    /// The amplitude weights; none for a raw image.
     pub fn weights(&self) -> Option<&Weights> {
         (!self.settings.raw).then_some(&self.weights)
     }
 
-    /// On the lattice, for a time migration.
+    /// The RMS velocities on the lattice, for a time migration.
     pub fn rms(&self) -> Option<&Volume> {
         match &self.times {
-            Times::Depth(_) => None,
-            Times::Time { rms, .. } => Some(rms),
+            Traveltimes::Depth(_) => None,
+            Traveltimes::Time { rms, .. } => Some(rms),
         }
     }
 
     pub(crate) fn tables(&self) -> Option<&Tables> {
         match &self.times {
-            Times::Depth(tables) => Some(tables),
-            Times::Time { .. } => None,
+            Traveltimes::Depth(tables) => Some(tables),
+            Traveltimes::Time { .. } => None,
         }
     }
 
@@ -150,15 +150,15 @@ impl Operator {
     pub fn needs(&self) -> Needs {
         let chunk_bytes = 2 * CHUNK_SAMPLES * size_of::<f32>();
         match &self.times {
-            Times::Depth(tables) => Needs {
+            Traveltimes::Depth(tables) => Needs {
                 velocity_bytes: size_of_val(&tables.slowness().values[..]),
                 table_bytes: tables.table_bytes(),
                 solver_bytes: tables.solver_bytes(),
                 chunk_bytes,
                 fewest_tables: tables.most_per_trace(),
-                most_tables: tables.anchors_around([f64::MIN; 3], [f64::MAX; 3]),
+                most_tables: tables.control_points_around([f64::MIN; 3], [f64::MAX; 3]),
             },
-            Times::Time { rms, .. } => Needs {
+            Traveltimes::Time { rms, .. } => Needs {
                 velocity_bytes: size_of_val(&rms.values[..]),
                 chunk_bytes,
                 ..Needs::default()
@@ -173,7 +173,7 @@ impl Operator {
             low_m = [0, 1, 2].map(|axis| low_m[axis].min(station_m[axis]));
             high_m = [0, 1, 2].map(|axis| high_m[axis].max(station_m[axis]));
         }
-        self.tables().map_or(0, |tables| tables.anchors_around(low_m, high_m))
+        self.tables().map_or(0, |tables| tables.control_points_around(low_m, high_m))
     }
 
     /// The tables that a batch needs in the cache to run at full speed: the most that serve any one of
@@ -188,7 +188,7 @@ impl Operator {
 
     /// Keeps at most `count` tables, or the fewest that will do, while `batches` run at once.
     pub fn limit_tables(&mut self, count: usize, batches: usize) {
-        if let Times::Depth(tables) = &mut self.times {
+        if let Traveltimes::Depth(tables) = &mut self.times {
             self.tables_per_batch = (count / batches).max(tables.most_per_trace());
             tables.capacity = count.max(self.tables_per_batch * batches);
         }
@@ -217,13 +217,14 @@ impl Operator {
         overlap(&window, &window)
     }
 
-    /// A station as a chunk holds it. `solved` has the tables of all its anchors.
+    /// A station with its traveltimes. `solved` has the tables of all its control points.
     pub(crate) fn station(&self, position_m: Point, solved: &Solved) -> Station {
         match &self.times {
-            Times::Time { rms, datum_m } => rms::station(rms, *datum_m, position_m),
-            Times::Depth(tables) => {
-                let blend =
-                    tables.anchors_of(position_m).map(|(at, share)| (solved[&at].clone(), share));
+            Traveltimes::Time { rms, datum_m } => rms::station(rms, *datum_m, position_m),
+            Traveltimes::Depth(tables) => {
+                let blend = tables
+                    .control_points_of(position_m)
+                    .map(|(at, share)| (solved[&at].clone(), share));
                 let velocity_m_s = tables.slowness_at(position_m).recip();
                 Station { position_m, velocity_m_s, rays: Rays::Tabled(blend.collect()) }
             }

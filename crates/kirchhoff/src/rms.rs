@@ -1,6 +1,6 @@
 //! RMS velocities in two-way time.
 
-use crate::lattice::place;
+use crate::lattice::clamped_index;
 use crate::{Rays, Station};
 use echolith_grid::{AnyVolume, Grid, Point, Volume};
 use rayon::prelude::*;
@@ -45,12 +45,12 @@ pub fn rms_velocity(velocity: &AnyVolume) -> Volume {
     rms
 }
 
-/// Finds a station's time below the datum, going down the RMS velocities by Dix's formula.
+/// Finds a station's time below the datum, going down the RMS velocities by Dix's formula (1955).
 pub(crate) fn station(rms: &Volume, datum_m: f64, position_m: Point) -> Station {
     let grid: &Grid = &rms.grid;
-    let [x, y] = [0, 1].map(|axis| place(grid, axis, position_m[axis]).round() as usize);
+    let [x, y] = [0, 1].map(|axis| clamped_index(grid, axis, position_m[axis]).round() as usize);
     let column = rms.column(x, y);
-    let at_datum = f64::from(column[place(grid, 2, 0.0).round() as usize]);
+    let at_datum = f64::from(column[clamped_index(grid, 2, 0.0).round() as usize]);
     let (mut left_m, mut time_s, mut integral) = (position_m[2] - datum_m, 0.0, 0.0);
     let mut velocity = at_datum;
     for (node, &rms) in column.iter().enumerate() {

@@ -16,14 +16,14 @@ pub enum Domain {
 /// Where a survey's stations can be.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Spread {
-    /// Of the shallowest and the deepest station.
+    /// The depths of the shallowest and the deepest station.
     pub depths_m: [f64; 2],
     /// The longest offset along x and along y.
     pub offsets_m: [f64; 2],
 }
 
 impl Spread {
-    /// From each shot's source and two opposite corners of the box around its stations.
+    /// Takes each shot's source and two opposite corners of the box around its stations.
     pub fn of(shots: impl IntoIterator<Item = [Point; 3]>) -> Self {
         let mut spread = Self { depths_m: [f64::INFINITY, f64::NEG_INFINITY], offsets_m: [0.0; 2] };
         for shot in shots {
@@ -62,8 +62,8 @@ pub struct Settings {
     /// The most that a wavelet may be lengthened by the angle between its two rays; above 1.
     pub max_stretch: f64,
     pub anti_alias: bool,
-    /// Between neighbouring midpoints, along x and y.
+    /// The distance between neighbouring midpoints, along x and y.
     pub midpoint_spacing_m: [f64; 2],
-    /// Between the lattice's nodes; by default a wavelength or so.
+    /// The distance between the lattice's nodes; by default a wavelength or so.
     pub table_spacing_m: Option<f64>,
 }

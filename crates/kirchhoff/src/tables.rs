@@ -1,7 +1,7 @@
-//! Traveltime tables, solved at anchors and shared by all the stations between them.
+//! Traveltime tables, solved at control points and shared by all the stations between them.
 
-use crate::eikonal::{self, Arrivals, value_at};
-use crate::lattice::{place, shape_of};
+use crate::eikonal::{self, FastMarching, value_at};
+use crate::lattice::{clamped_index, shape_of};
 use crate::{Error, Lattice, Settings, ensure_at_most};
 use echolith_grid::{AnyVolume, Grid, Interpolation, Point, Regrid, Volume, Window, cells_of};
 use rayon::prelude::*;
@@ -10,13 +10,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
-/// An anchor's place in x, y and depth among the others.
-pub(crate) type Anchor = [usize; 3];
+/// The indices in x, y and depth of a point from which a table is solved.
+pub(crate) type ControlPoint = [usize; 3];
 
-/// The first arrivals from one anchor.
+/// The first arrivals from one control point.
 pub struct Table {
-    /// The same for the same anchor, also after it is solved again.
-    pub key: Anchor,
+    /// Its control point, which names it also after it is solved again.
+    pub key: ControlPoint,
     /// The nodes of the lattice that it covers; all of them in depth.
     pub nodes: Window,
     /// Time over distance, in C order.
@@ -31,7 +31,7 @@ impl Table {
 }
 
 /// The tables that one chunk needs.
-pub(crate) type Solved = BTreeMap<Anchor, Arc<Table>>;
+pub(crate) type Solved = BTreeMap<ControlPoint, Arc<Table>>;
 
 /// A table's place in the cache. The table is solved outside the cache's lock, and only once.
 #[derive(Default)]
@@ -43,19 +43,19 @@ struct Slot {
 
 #[derive(Default)]
 struct Cache {
-    /// Each with the clock at its last use.
-    tables: HashMap<Anchor, (u64, Arc<Slot>)>,
+    /// Each table's slot, with the clock at its last use.
+    tables: HashMap<ControlPoint, (u64, Arc<Slot>)>,
     clock: u64,
     solved: usize,
 }
 
 pub(crate) struct Tables {
     lattice: Grid,
-    /// On a grid that has `refinement` cells for each of the lattice's.
+    /// The slowness, on a grid that has `refinement` cells for each of the lattice's.
     slowness: Volume,
     refinement: [usize; 3],
-    anchors_m: [Vec<f64>; 3],
-    /// How many nodes a table extends to each side of its anchor.
+    control_points_m: [Vec<f64>; 3],
+    /// How many nodes a table extends to each side of its control point.
     reach: [usize; 2],
     /// How many tables the cache holds.
     pub capacity: usize,
@@ -73,7 +73,7 @@ impl Tables {
     ) -> Result<Self, Error> {
         let lattice = lattice.grid;
         // Rock changes fastest with depth. A plane costs little enough to be solved more finely.
-        let (cells_per_spacing, spacings_per_anchor) =
+        let (cells_per_spacing, spacings_per_point) =
             if lattice.is_3d() { ([1.0, 1.0, 3.0], 3.0) } else { ([2.0, 1.0, 3.0], 1.5) };
         let (mut fine, mut refinement) = (lattice, [1; 3]);
         let mut counts = [1.0; 3];
@@ -84,12 +84,12 @@ impl Tables {
             (refinement[axis], fine.shape[axis]) = (cells as usize, counts[axis] as usize);
             fine.spacing_m[axis] /= cells;
         }
-        let way_out = "raise kirchhoff.table_spacing_m, or --memory";
+        let advice = "raise kirchhoff.table_spacing_m, or --memory";
         // Resampling the velocity holds the grid twice.
         let most = (memory_bytes as f64 / (2 * size_of::<f32>()) as f64).min(2e9);
-        ensure_at_most(counts.iter().product(), most, "the grid for traveltimes", way_out)?;
+        ensure_at_most(counts.iter().product(), most, "the grid for traveltimes", advice)?;
 
-        let apart_m = spacings_per_anchor * spacing_m;
+        let apart_m = spacings_per_point * spacing_m;
         let strides = [0, 1].map(|a| {
             ((apart_m / lattice.spacing_m[a]).round() as usize)
                 .clamp(1, (lattice.shape[a] / 6).max(1))
@@ -115,7 +115,7 @@ impl Tables {
             slowness: Regrid::new(velocity.grid, fine, Interpolation::Average)
                 .apply(&velocity.values, f32::recip),
             refinement,
-            anchors_m: [xs, ys, (0..=gaps as usize).map(level_m).collect()],
+            control_points_m: [xs, ys, (0..=gaps as usize).map(level_m).collect()],
             reach,
             capacity: usize::MAX,
             cache: Mutex::default(),
@@ -142,8 +142,8 @@ impl Tables {
         &self.slowness
     }
 
-    pub fn anchors_around(&self, low_m: Point, high_m: Point) -> usize {
-        let counts = self.anchors_m.iter().enumerate().map(|(axis, along)| {
+    pub fn control_points_around(&self, low_m: Point, high_m: Point) -> usize {
+        let counts = self.control_points_m.iter().enumerate().map(|(axis, along)| {
             let inside = along.iter().filter(|&&at_m| (low_m[axis]..=high_m[axis]).contains(&at_m));
             (inside.count() + 2).min(along.len())
         });
@@ -152,7 +152,7 @@ impl Tables {
 
     /// The most tables that one trace can need.
     pub fn most_per_trace(&self) -> usize {
-        2 * self.anchors_m.iter().map(|along| along.len().min(2)).product::<usize>()
+        2 * self.control_points_m.iter().map(|along| along.len().min(2)).product::<usize>()
     }
 
     pub fn solved(&self) -> usize {
@@ -163,10 +163,13 @@ impl Tables {
         value_at(&self.slowness, station_m) as f32
     }
 
-    /// The one to eight anchors around a station, and the weight of each.
-    pub fn anchors_of(&self, station_m: Point) -> impl Iterator<Item = (Anchor, f32)> + use<> {
+    /// The one to eight control points around a station, and the weight of each.
+    pub fn control_points_of(
+        &self,
+        station_m: Point,
+    ) -> impl Iterator<Item = (ControlPoint, f32)> + use<> {
         let [xs, ys, zs] = [0, 1, 2].map(|axis| {
-            let along = &self.anchors_m[axis];
+            let along = &self.control_points_m[axis];
             let before = along.partition_point(|&at| at <= station_m[axis]).saturating_sub(1);
             let share = along
                 .get(before + 1)
@@ -183,78 +186,78 @@ impl Tables {
         })
     }
 
-    pub fn first_anchor(&self, station_m: Point) -> Anchor {
-        self.anchors_of(station_m).next().expect("a station has an anchor").0
+    pub fn first_control_point(&self, station_m: Point) -> ControlPoint {
+        self.control_points_of(station_m).next().expect("a station has a control point").0
     }
 
-    /// The tables of `anchors`. It solves those that are new, and only then waits for those that other
+    /// The tables of `points`. It solves those that are new, and only then waits for those that other
     /// threads are solving. `next_use` says when a cached table will be needed again, if ever, and
     /// `go_on` is asked before each solution.
     pub fn get(
         &self,
-        anchors: BTreeSet<Anchor>,
-        next_use: impl Fn(&Anchor) -> Option<usize>,
+        points: BTreeSet<ControlPoint>,
+        next_use: impl Fn(&ControlPoint) -> Option<usize>,
         go_on: impl Fn() -> Result<(), Error> + Sync,
     ) -> Result<Solved, Error> {
-        let table = |anchor: Anchor, slot: &Slot| {
-            go_on().map(|()| Arc::clone(slot.table.get_or_init(|| Arc::new(self.solve(anchor)))))
+        let table = |point: ControlPoint, slot: &Slot| {
+            go_on().map(|()| Arc::clone(slot.table.get_or_init(|| Arc::new(self.solve(point)))))
         };
-        let slots = self.slots(anchors, next_use);
-        slots.par_iter().with_max_len(1).try_for_each(|(anchor, slot)| {
+        let slots = self.slots(points, next_use);
+        slots.par_iter().with_max_len(1).try_for_each(|(point, slot)| {
             let is_ours = !slot.is_claimed.swap(true, Ordering::Relaxed);
-            if is_ours { table(*anchor, slot).map(drop) } else { Ok(()) }
+            if is_ours { table(*point, slot).map(drop) } else { Ok(()) }
         })?;
-        slots.iter().map(|(anchor, slot)| Ok((*anchor, table(*anchor, slot)?))).collect()
+        slots.iter().map(|(point, slot)| Ok((*point, table(*point, slot)?))).collect()
     }
 
-    /// Finds or makes a slot for each anchor. To make room it drops the tables that are needed latest
+    /// Finds or makes a slot for each point. To make room it drops the tables that are needed latest
     /// (Belady, 1966). Dropping the oldest would drop each just before the next batch needs it.
     fn slots(
         &self,
-        anchors: BTreeSet<Anchor>,
-        next_use: impl Fn(&Anchor) -> Option<usize>,
-    ) -> Vec<(Anchor, Arc<Slot>)> {
+        points: BTreeSet<ControlPoint>,
+        next_use: impl Fn(&ControlPoint) -> Option<usize>,
+    ) -> Vec<(ControlPoint, Arc<Slot>)> {
         let mut guard = self.cache.lock().expect("nothing panics under this lock");
         let Cache { tables, clock, solved } = &mut *guard;
         *clock += 1;
-        *solved += anchors.iter().filter(|anchor| !tables.contains_key(*anchor)).count();
-        let slot_of = |anchor| {
-            let (used, slot) = tables.entry(anchor).or_default();
+        *solved += points.iter().filter(|point| !tables.contains_key(*point)).count();
+        let slot_of = |point| {
+            let (used, slot) = tables.entry(point).or_default();
             *used = *clock;
-            (anchor, Arc::clone(slot))
+            (point, Arc::clone(slot))
         };
-        let slots = anchors.into_iter().map(slot_of).collect();
+        let slots = points.into_iter().map(slot_of).collect();
         if tables.len() > self.capacity {
-            let mut ranked = Vec::from_iter(tables.iter().map(|(anchor, (used, slot))| {
+            let mut ranked = Vec::from_iter(tables.iter().map(|(point, (used, slot))| {
                 // A table that is in use would stay in memory all the same.
                 let is_in_use = Arc::strong_count(slot) > 1
                     || slot.table.get().is_some_and(|table| Arc::strong_count(table) > 1);
-                (is_in_use, next_use(anchor).map(Reverse), *used, *anchor)
+                (is_in_use, next_use(point).map(Reverse), *used, *point)
             }));
             ranked.sort_unstable();
             ranked.truncate(ranked.len() - self.capacity);
-            ranked.iter().for_each(|(.., anchor)| drop(tables.remove(anchor)));
+            ranked.iter().for_each(|(.., point)| drop(tables.remove(point)));
         }
         slots
     }
 
-    fn solve(&self, anchor: Anchor) -> Table {
-        let anchor_m = [0, 1, 2].map(|axis| self.anchors_m[axis][anchor[axis]]);
+    fn solve(&self, point: ControlPoint) -> Table {
+        let point_m = [0, 1, 2].map(|axis| self.control_points_m[axis][point[axis]]);
         let [xs, ys] = [0, 1].map(|axis| {
-            let node = place(&self.lattice, axis, anchor_m[axis]).round() as usize;
+            let node = clamped_index(&self.lattice, axis, point_m[axis]).round() as usize;
             node.saturating_sub(self.reach[axis])
                 ..(node + self.reach[axis] + 1).min(self.lattice.shape[axis])
         });
         let nodes = [xs, ys, 0..self.lattice.shape[2]];
         let by = self.refinement;
         let fine = [0, 1, 2].map(|a| nodes[a].start * by[a]..(nodes[a].end - 1) * by[a] + 1);
-        let arrivals = Arrivals::solve(&self.slowness, &fine, anchor_m);
+        let arrivals = FastMarching::solve(&self.slowness, &fine, point_m);
         let shape = shape_of(&nodes);
         let mut mean_slowness = Vec::with_capacity(shape.iter().product());
         mean_slowness.extend(
             cells_of(&shape.map(|count| 0..count))
                 .map(|cell| arrivals.mean_slowness([0, 1, 2].map(|axis| cell[axis] * by[axis]))),
         );
-        Table { key: anchor, nodes, mean_slowness }
+        Table { key: point, nodes, mean_slowness }
     }
 }

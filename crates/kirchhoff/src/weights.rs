@@ -40,16 +40,16 @@ impl Taper {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Weights {
-    /// Over the distance beyond a trace's stations, along x or y.
+    /// The taper over the distance beyond a trace's stations, along x or y.
     pub aperture: Taper,
-    /// Over cos θ |cos θ|, for a dip θ.
+    /// The taper over cos θ |cos θ|, for a dip θ.
     pub dip: Taper,
-    /// Over the squared cosine of half the angle between the rays.
+    /// The taper over the squared cosine of half the angle between the rays.
     pub stretch: Taper,
     /// Added to one-way times, so that weights stay finite at a station.
     pub near_s: f32,
-    /// Times the operator's slope along each axis: how many times too wide the whole band is, for the
-    /// midpoints' spacing or the image's.
+    /// The factors on the operator's slope along each axis that give how many times too wide the band
+    /// is for the midpoints' spacing, or the image's.
     pub aliasing_m_s: [f32; 3],
     /// How many copies of a trace there are, each with a narrower band.
     pub levels: usize,

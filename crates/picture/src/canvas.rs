@@ -40,7 +40,7 @@ impl Area {
 
 /// Which part of a text lies at its position. Across its direction, a text is always centred.
 #[derive(Clone, Copy)]
-pub enum Anchor {
+pub enum Alignment {
     Start,
     Middle,
     End,
@@ -145,11 +145,11 @@ impl Canvas {
         }
     }
 
-    pub fn write(&mut self, text: &Text, [x, y]: [i32; 2], anchor: Anchor) {
-        let start = match anchor {
-            Anchor::Start => 0,
-            Anchor::Middle | Anchor::MiddleUpwards => -text.width_px / 2,
-            Anchor::End => -text.width_px,
+    pub fn write(&mut self, text: &Text, [x, y]: [i32; 2], alignment: Alignment) {
+        let start = match alignment {
+            Alignment::Start => 0,
+            Alignment::Middle | Alignment::MiddleUpwards => -text.width_px / 2,
+            Alignment::End => -text.width_px,
         };
         let baseline = (0.32 * text.size_px).round() as i32;
         for outline in text.glyphs.iter().filter_map(|glyph| FONT.outline_glyph(glyph.clone())) {
@@ -157,8 +157,8 @@ impl Canvas {
             outline.draw(|i, j, coverage| {
                 let along = start + corner.x as i32 + i as i32;
                 let across = baseline + corner.y as i32 + j as i32;
-                let at = match anchor {
-                    Anchor::MiddleUpwards => [x + across, y - along],
+                let at = match alignment {
+                    Alignment::MiddleUpwards => [x + across, y - along],
                     _ => [x + along, y + across],
                 };
                 self.blend(at, INK, coverage);

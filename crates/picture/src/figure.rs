@@ -1,8 +1,8 @@
 //! Lays panels out on a page and draws them.
 
-use crate::canvas::{Anchor, Area, Canvas, Colour, INK, PAPER, Text};
+use crate::canvas::{Alignment, Area, Canvas, Colour, INK, PAPER, Text};
 
-use crate::panel::{Across, Marker, Panel, Section, Series};
+use crate::panel::{HorizontalAxis, Marker, Panel, Section, Series};
 use crate::resample::resample;
 use crate::scale::{Scale, Tick};
 
@@ -45,7 +45,7 @@ pub fn draw_figure(title: &str, rows: &[Vec<Panel>]) -> Vec<u8> {
         top = bottom;
     }
     let mut canvas = Canvas::new(page_width, top + 6);
-    canvas.write(&Text::new(title, 24.0, page_width - 40), [page_width / 2, 26], Anchor::Middle);
+    canvas.write(&Text::new(title, 24.0, page_width - 40), [page_width / 2, 26], Alignment::Middle);
     for (panel, area) in placed {
         draw_panel(&mut canvas, panel, area);
     }
@@ -82,12 +82,12 @@ fn draw_panel(canvas: &mut Canvas, panel: &Panel, area: Area) {
     let at_bottom = panel.section.is_some() || panel.includes_zero;
     draw_legend(canvas, &coloured, area, at_bottom, !at_bottom && crowding[0] < crowding[1]);
     let title = Text::new(&panel.title, 19.0, area.width + LEFT_PX);
-    canvas.write(&title, [area.left + area.width / 2, area.top - 18], Anchor::Middle);
+    canvas.write(&title, [area.left + area.width / 2, area.top - 18], Alignment::Middle);
 }
 
 fn draw_section(canvas: &mut Canvas, section: &Section, area: Area, downwards: bool) {
     let size = [area.width as usize, area.height as usize];
-    let pixels = resample(&section.values, section.rows, size, section.palette.kernel());
+    let pixels = resample(&section.values, section.rows, size, section.palette.interpolator());
     for (x, column) in (area.left..).zip(pixels.chunks_exact(size[1])) {
         for (row, &value) in (0..).zip(column) {
             let y = if downwards { area.top + row } else { area.bottom() - 1 - row };
@@ -109,12 +109,12 @@ fn draw_colour_bar(canvas: &mut Canvas, section: &Section, label: &str, beside: 
         let top = tick_px(&tick, bar.top, bar.height);
         let text = Text::new(&tick.label, TICK_TEXT_PX, 80);
         canvas.fill(Area { left: bar.right(), top, width: 5, height: 1 }, INK, 1.0);
-        canvas.write(&text, [bar.right() + 8, top], Anchor::Start);
+        canvas.write(&text, [bar.right() + 8, top], Alignment::Start);
         widest = widest.max(text.width_px);
     }
     let text = Text::new(label, LABEL_TEXT_PX, bar.height + TOP_PX);
     let at = [bar.right() + widest + 22, bar.top + bar.height / 2];
-    canvas.write(&text, at, Anchor::MiddleUpwards);
+    canvas.write(&text, at, Alignment::MiddleUpwards);
 }
 
 fn tick_px(tick: &Tick, start_px: i32, length_px: i32) -> i32 {
@@ -125,16 +125,16 @@ fn draw_axes(canvas: &mut Canvas, panel: &Panel, [x, y]: [Scale; 2], area: Area)
     let rule_opacity = if panel.section.is_some() { 0.0 } else { 0.1 };
     let intervals = (area.width / 80).min(12);
     let ticks = match &panel.across {
-        Across::Values => x.ticks(intervals),
-        Across::Logarithms => x.logarithmic_ticks(2 * intervals),
-        Across::Names(names) => x.named_ticks(names, area.width / 115),
+        HorizontalAxis::Values => x.ticks(intervals),
+        HorizontalAxis::Logarithms => x.logarithmic_ticks(2 * intervals),
+        HorizontalAxis::Names(names) => x.named_ticks(names, area.width / 115),
     };
     for tick in ticks {
         let left = tick_px(&tick, area.left, area.width);
         canvas.fill(Area { left, width: 1, ..area }, INK, rule_opacity);
         canvas.fill(Area { left, top: area.bottom(), width: 1, height: 6 }, INK, 1.0);
         let text = Text::new(&tick.label, TICK_TEXT_PX, 110);
-        canvas.write(&text, [left, area.bottom() + 17], Anchor::Middle);
+        canvas.write(&text, [left, area.bottom() + 17], Alignment::Middle);
     }
     let intervals = (area.height / 42).clamp(4, 10);
     let mut widest = 0;
@@ -144,15 +144,15 @@ fn draw_axes(canvas: &mut Canvas, panel: &Panel, [x, y]: [Scale; 2], area: Area)
         canvas.fill(Area { top, height: 1, ..area }, INK, rule_opacity);
         canvas.fill(Area { left: area.left - 6, top, width: 6, height: 1 }, INK, 1.0);
         let text = Text::new(&tick.label, TICK_TEXT_PX, 76);
-        canvas.write(&text, [area.left - 9, top], Anchor::End);
+        canvas.write(&text, [area.left - 9, top], Alignment::End);
         widest = widest.max(text.width_px);
     }
     canvas.outline(area);
     let below = Text::new(&panel.labels[0], LABEL_TEXT_PX, area.width + LEFT_PX);
-    canvas.write(&below, [area.left + area.width / 2, area.bottom() + 41], Anchor::Middle);
+    canvas.write(&below, [area.left + area.width / 2, area.bottom() + 41], Alignment::Middle);
     let beside = Text::new(&panel.labels[1], LABEL_TEXT_PX, area.height + TOP_PX);
     let at = [area.left - (widest + 26).min(LEFT_PX - 10), area.top + area.height / 2];
-    canvas.write(&beside, at, Anchor::MiddleUpwards);
+    canvas.write(&beside, at, Alignment::MiddleUpwards);
 }
 
 fn draw_series(
@@ -209,6 +209,6 @@ fn draw_legend(
         let sample: Vec<_> =
             offsets.iter().map(|x| Some([frame.left + x, y].map(f64::from))).collect();
         draw_series(canvas, &sample, *marker, *colour, frame);
-        canvas.write(text, [frame.left + 35, y], Anchor::Start);
+        canvas.write(text, [frame.left + 35, y], Alignment::Start);
     }
 }

@@ -1,11 +1,11 @@
 //! From values to colours.
 
 use crate::canvas::Colour;
-use crate::resample::Kernel;
+use crate::resample::Interpolator;
 use crate::scale::Scale;
 
 const MISSING: Colour = [250, 232, 236];
-/// Enough values for a steady percentile.
+/// The percentile is taken from this many values, which keeps it steady.
 const MOST_INSPECTED: usize = 200_000;
 
 /// What a section shows, which decides its colours and their range.
@@ -35,8 +35,8 @@ impl Palette {
         }
     }
 
-    pub(crate) fn kernel(self) -> Kernel {
-        if self == Self::Amplitude { Kernel::Cubic } else { Kernel::Linear }
+    pub(crate) fn interpolator(self) -> Interpolator {
+        if self == Self::Amplitude { Interpolator::Cubic } else { Interpolator::Linear }
     }
 
     /// `fraction` runs from 0 to 1 over the range, and is NaN where there is no value.
@@ -89,8 +89,8 @@ impl ColourMap {
 /// Mutes, and the numerical dust ahead of a wave, do not count as live.
 fn amplitude_clip(values: impl Iterator<Item = f32> + Clone) -> f64 {
     let sizes = values.map(f32::abs);
-    let dust = 1e-7 * sizes.clone().fold(0.0, f32::max);
-    let live = sizes.filter(|&size| size > dust);
+    let noise = 1e-7 * sizes.clone().fold(0.0, f32::max);
+    let live = sizes.filter(|&size| size > noise);
     let stride = (live.clone().count() / MOST_INSPECTED) | 1;
     let mut inspected: Vec<f32> = live.step_by(stride).collect();
     if inspected.is_empty() {

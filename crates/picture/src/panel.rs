@@ -21,7 +21,7 @@ impl Axis {
         Self { label: label.to_owned(), first, step, count }
     }
 
-    /// From the outer edge of the first sample to that of the last.
+    /// The range from the outer edge of the first sample to that of the last.
     fn extent(&self) -> Scale {
         let edge = |index: f64| self.first + (index - 0.5) * self.step;
         Scale::new(edge(0.0), edge(self.count as f64))
@@ -53,7 +53,7 @@ pub(crate) struct Series {
 
 /// What a plot's horizontal axis holds.
 #[derive(Default)]
-pub(crate) enum Across {
+pub(crate) enum HorizontalAxis {
     #[default]
     Values,
     Logarithms,
@@ -70,7 +70,7 @@ pub struct Panel {
     pub(crate) bar_label: String,
     pub(crate) series: Vec<Series>,
     pub(crate) logarithmic: bool,
-    pub(crate) across: Across,
+    pub(crate) across: HorizontalAxis,
     pub(crate) includes_zero: bool,
     downwards: bool,
     equal_scales: bool,
@@ -96,7 +96,7 @@ impl Panel {
         let kept = [horizontal.count.min(MOST_KEPT[0]), vertical.count.min(MOST_KEPT[1])];
         let section = (!values.is_empty()).then(|| Section {
             values: match kept[0] * kept[1] < values.len() {
-                true => resample(values, vertical.count, kept, palette.kernel()),
+                true => resample(values, vertical.count, kept, palette.interpolator()),
                 false => values.to_vec(),
             },
             rows: kept[1],
@@ -156,12 +156,12 @@ impl Panel {
 
     /// The same for the horizontal axis.
     pub fn logarithmic_across(self) -> Self {
-        Self { across: Across::Logarithms, ..self }
+        Self { across: HorizontalAxis::Logarithms, ..self }
     }
 
     /// Labels 0, 1, 2 and so on of a plot's horizontal axis, as far as there is room.
     pub fn named_across(self, names: impl IntoIterator<Item = String>) -> Self {
-        Self { across: Across::Names(names.into_iter().collect()), ..self }
+        Self { across: HorizontalAxis::Names(names.into_iter().collect()), ..self }
     }
 
     /// Makes a plot's vertical axis hold zero, so that it does not magnify noise.
@@ -198,7 +198,7 @@ impl Panel {
 
     /// A point as the axes hold it, if it can be drawn.
     pub(crate) fn on_axes(&self, [x, y]: [f64; 2]) -> Option<[f64; 2]> {
-        let x = if matches!(self.across, Across::Logarithms) { x.log10() } else { x };
+        let x = if matches!(self.across, HorizontalAxis::Logarithms) { x.log10() } else { x };
         let y = if self.logarithmic { y.log10() } else { y };
         (x.is_finite() && y.is_finite()).then_some([x, y])
     }
@@ -221,7 +221,7 @@ impl Panel {
         let points = points.filter_map(|&point| self.on_axes(point));
         let [xs, ys] = [0, 1].map(|axis| points.clone().map(move |point| point[axis]));
         let across = match &self.across {
-            Across::Names(names) => Scale::new(-0.5, names.len() as f64 - 0.5),
+            HorizontalAxis::Names(names) => Scale::new(-0.5, names.len() as f64 - 0.5),
             _ => Scale::around(xs),
         };
         let scales = [across, Scale::around(ys.chain(self.includes_zero.then_some(0.0)))];

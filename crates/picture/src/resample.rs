@@ -4,14 +4,14 @@ use rayon::prelude::*;
 
 /// How a sample's weight falls with distance.
 #[derive(Clone, Copy)]
-pub enum Kernel {
+pub enum Interpolator {
     /// Never overshoots at an edge.
     Linear,
     /// Catmull-Rom, which keeps wavelets round.
     Cubic,
 }
 
-impl Kernel {
+impl Interpolator {
     fn weight(self, distance: f64) -> f64 {
         let d = distance.abs();
         match self {
@@ -44,10 +44,10 @@ pub fn resample(
     values: &[f32],
     rows: usize,
     [width, height]: [usize; 2],
-    kernel: Kernel,
+    interpolator: Interpolator,
 ) -> Vec<f32> {
     let (horizontal, vertical) =
-        (kernel.taps(values.len() / rows, width), kernel.taps(rows, height));
+        (interpolator.taps(values.len() / rows, width), interpolator.taps(rows, height));
     let mut pixels = vec![0.0; width * height];
     pixels.par_chunks_mut(height).zip(horizontal).for_each(|(pixels, (first, weights))| {
         let mut means = vec![Mean::default(); rows];
@@ -92,12 +92,12 @@ mod tests {
     #[test]
     fn reduction_does_not_alias() {
         let stripes: Vec<f32> = (0..1000).map(|i| if i % 2 == 0 { 1.0 } else { -1.0 }).collect();
-        let pixels = resample(&stripes, 1000, [1, 100], Kernel::Cubic);
+        let pixels = resample(&stripes, 1000, [1, 100], Interpolator::Cubic);
         assert!(pixels[2..98].iter().all(|pixel| pixel.abs() < 0.01), "{pixels:?}");
     }
 
     #[test]
     fn enlargement_interpolates_between_sample_centres() {
-        assert_eq!(resample(&[0.0, 4.0], 1, [4, 1], Kernel::Linear), [0.0, 1.0, 3.0, 4.0]);
+        assert_eq!(resample(&[0.0, 4.0], 1, [4, 1], Interpolator::Linear), [0.0, 1.0, 3.0, 4.0]);
     }
 }

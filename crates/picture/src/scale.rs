@@ -8,7 +8,7 @@ pub struct Scale {
 }
 
 pub struct Tick {
-    /// From 0 at the axis's start to 1 at its end.
+    /// Its position, from 0 at the axis's start to 1 at its end.
     pub fraction: f64,
     pub label: String,
 }
@@ -26,7 +26,7 @@ impl Scale {
         }
     }
 
-    /// Holds all of `values`, with a margin.
+    /// A scale that holds all of `values`, with a margin.
     pub fn around(values: impl Iterator<Item = f64>) -> Self {
         let (low, high) = values
             .fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), v| (low.min(v), high.max(v)));

@@ -2,11 +2,11 @@
 
 use crate::ColourMap;
 use crate::canvas::Colour;
-use crate::resample::{Kernel, resample};
+use crate::resample::{Interpolator, resample};
 use jpeg_encoder::{ColorType, Encoder, SamplingFactor};
 use rayon::prelude::*;
 
-/// As dark as the page behind it.
+/// The colour of missing values, as dark as the page behind them.
 const MISSING: Colour = [24; 3];
 const SHADES: usize = 1024;
 /// Tried in turn. Only noise needs the lower ones.
@@ -24,8 +24,12 @@ pub struct Layer<'a> {
 impl Layer<'_> {
     /// Row by row; none where there is no value.
     fn pixels(&self, [width, height]: [usize; 2]) -> Vec<Option<Colour>> {
-        let kernel = if self.colours == ColourMap::Turbo { Kernel::Linear } else { Kernel::Cubic };
-        let values = resample(self.values, self.rows, [width, height], kernel);
+        let interpolator = if self.colours == ColourMap::Turbo {
+            Interpolator::Linear
+        } else {
+            Interpolator::Cubic
+        };
+        let values = resample(self.values, self.rows, [width, height], interpolator);
         let shade = |shade| self.colours.colour((shade as f64 + 0.5) / SHADES as f64);
         let shades: Vec<Colour> = (0..SHADES).map(shade).collect();
         let [low, high] = self.range;

@@ -16,7 +16,7 @@ const LEAST_CONTRAST: f32 = 1.1;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Air {
-    /// For each column, how many samples from the top.
+    /// The number of air samples at the top of each column.
     pub samples: Vec<u32>,
     speed_m_s: f32,
 }

@@ -4,7 +4,7 @@
 //! wave needs to get there. What is far stronger than that is turned down, in each of three bands, so
 //! that reflections at other frequencies stay. Only envelopes are compared, so aliasing does no harm.
 
-use crate::neighbours::Neighbours;
+use crate::neighbours::StationTree;
 use crate::statistics::{quantile, running_power, thinned};
 use echolith_grid::{Gather, Traces, is_live, scale};
 use echolith_imaging::{filter_traces, peak_of, ramp};
@@ -12,15 +12,15 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
-/// In wavelengths towards and away from the source, where the traces to compare with lie.
+/// The traces to compare with lie these many wavelengths further from the source.
 const COMPARED_AT: [f64; 10] = [-6.0, -4.5, -3.0, -1.5, -0.9, 0.9, 1.5, 3.0, 4.5, 6.0];
 /// At an offset within this many wavelengths, as across the source, ground roll comes at the same time.
 const SAME_OFFSET: f64 = 0.6;
 const FEWEST_COMPARED: usize = 2;
 const PASSES: usize = 3;
-/// Times the others' peaks, where a trace begins to be turned down.
+/// A trace is turned down where it exceeds this multiple of the others' peaks.
 const EXCESS: f64 = 1.5;
-/// Times the dominant frequency, the flanks between the bands.
+/// The flanks between the bands, in multiples of the dominant frequency.
 const FLANKS: [[f64; 2]; 2] = [[0.5, 0.8], [0.9, 1.4]];
 const BANDS: usize = FLANKS.len() + 1;
 /// About this many samples are split into bands at a time.
@@ -30,39 +30,38 @@ const GROUP_SAMPLES: usize = 1 << 20;
 const REVERBERATION_PERIODS: f64 = 4.0;
 const REVERBERATION_EXCESS: f64 = 1.5;
 
-/// What tells reflections from slower waves.
+/// The period, speed and time zero of the direct wave, which tell reflections from slower waves.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Reflected {
+pub struct DirectArrival {
     pub period_s: f64,
-    /// Of waves near the stations.
+    /// The speed of waves near the stations.
     pub speed_m_s: f64,
     /// Record time from which traveltimes count.
     pub fired_s: f64,
 }
 
-pub fn suppress(gather: &mut Gather, reflected: Reflected) {
+pub fn suppress(gather: &mut Gather, arrival: DirectArrival) {
     let (count, samples) = (gather.traces.count(), gather.traces.samples);
-    let block = block_samples(reflected.period_s, gather.interval_s);
+    let block = block_samples(arrival.period_s, gather.interval_s);
     let group = GROUP_SAMPLES.div_ceil(samples);
     let groups = (0..count).step_by(group).map(|first| first..count.min(first + group));
     let mut gains = [(); BANDS].map(|()| Traces::zeros(count, samples.div_ceil(block)));
     let mut latest = None;
     for traces in groups.clone() {
         drop(latest.take());
-        let bands = latest.insert(split_into_bands(gather, traces.clone(), reflected));
+        let bands = latest.insert(split_into_bands(gather, traces.clone(), arrival));
         for (band, peaks) in bands.iter().zip(&mut gains) {
             for (own, trace) in traces.clone().zip(band.iter()) {
-                find_peaks(gather, own, trace, reflected, peaks.trace_mut(own));
+                find_peaks(gather, own, trace, arrival, peaks.trace_mut(own));
             }
         }
     }
-    let (compared, block_s) =
-        (compared_traces(gather, reflected), block as f64 * gather.interval_s);
+    let (compared, block_s) = (compared_traces(gather, arrival), block as f64 * gather.interval_s);
     gains.iter_mut().for_each(|peaks| peaks_to_gains(peaks, &compared, block_s));
     // The last group's bands are still at hand, so most shots are filtered only once.
     for traces in groups.rev() {
         let bands =
-            latest.take().unwrap_or_else(|| split_into_bands(gather, traces.clone(), reflected));
+            latest.take().unwrap_or_else(|| split_into_bands(gather, traces.clone(), arrival));
         let sums = &mut gather.traces.values[traces.start * samples..traces.end * samples];
         sums.par_chunks_mut(samples).enumerate().for_each(|(index, sum)| {
             sum.fill(0.0);
@@ -89,14 +88,14 @@ fn block_samples(period_s: f64, interval_s: f64) -> usize {
 fn split_into_bands(
     gather: &Gather,
     traces: Range<usize>,
-    reflected: Reflected,
+    arrival: DirectArrival,
 ) -> [Traces; BANDS] {
     let Traces { samples, ref values } = gather.traces;
     let values = values[traces.start * samples..traces.end * samples].to_vec();
     let mut rest = Traces { samples, values };
     let [low, middle] = FLANKS.map(|[whole, none]| {
         let mut band = rest.clone();
-        let low_pass = |hz: f64| ramp(hz * reflected.period_s, none, whole).into();
+        let low_pass = |hz: f64| ramp(hz * arrival.period_s, none, whole).into();
         filter_traces(&mut band, gather.interval_s, low_pass);
         rest.values.iter_mut().zip(&band.values).for_each(|(rest, taken)| *rest -= taken);
         band
@@ -105,10 +104,10 @@ fn split_into_bands(
 }
 
 /// Gives each trace the same strength after its direct wave.
-pub fn balance(gather: &mut Gather, reflected: Reflected) {
+pub fn balance(gather: &mut Gather, arrival: DirectArrival) {
     let first = |own: usize| {
-        let direct_s = gather.distance_m(own) / reflected.speed_m_s + reflected.period_s;
-        ((reflected.fired_s + direct_s - gather.starts_s[own]) / gather.interval_s) as usize
+        let direct_s = gather.distance_m(own) / arrival.speed_m_s + arrival.period_s;
+        ((arrival.fired_s + direct_s - gather.starts_s[own]) / gather.interval_s) as usize
     };
     let firsts: Vec<_> = (0..gather.traces.count()).map(first).collect();
     for (trace, first) in gather.traces.iter_mut().zip(firsts) {
@@ -139,11 +138,11 @@ pub fn limit_reverberations(gather: &mut Gather, period_s: f64) {
     });
 }
 
-/// For each trace: others, each with the time that a reflection may take from one to the other.
-fn compared_traces(gather: &Gather, reflected: Reflected) -> Vec<Vec<(usize, f64)>> {
+/// The traces that each is compared with, and the time that a reflection may take to each of them.
+fn compared_traces(gather: &Gather, arrival: DirectArrival) -> Vec<Vec<(usize, f64)>> {
     let receivers = gather.receivers_m.iter().copied().zip(0..);
-    let tree = Neighbours::of(receivers.filter(|&(_, own)| is_live(gather.traces.trace(own))));
-    let wavelength_m = reflected.speed_m_s * reflected.period_s;
+    let tree = StationTree::of(receivers.filter(|&(_, own)| is_live(gather.traces.trace(own))));
+    let wavelength_m = arrival.speed_m_s * arrival.period_s;
     let around = |own: usize| {
         let (at_m, offset_m) = (gather.receivers_m[own], gather.offset_m(own));
         let away = match offset_m > 0.0 {
@@ -160,7 +159,7 @@ fn compared_traces(gather: &Gather, reflected: Reflected) -> Vec<Vec<(usize, f64
             (gather.offset_m(other) - offset_m).abs() > SAME_OFFSET * wavelength_m
         });
         let lag_s = |other: usize| {
-            echolith_grid::distance_m(at_m, gather.receivers_m[other]) / reflected.speed_m_s
+            echolith_grid::distance_m(at_m, gather.receivers_m[other]) / arrival.speed_m_s
                 + (gather.starts_s[other] - gather.starts_s[own]).abs()
         };
         others.into_iter().map(|other| (other, lag_s(other))).collect()
@@ -170,12 +169,18 @@ fn compared_traces(gather: &Gather, reflected: Reflected) -> Vec<Vec<(usize, f64
 
 /// The peak of each block of one band of trace `own`, with spreading undone. It stays zero until the
 /// direct wave has passed.
-fn find_peaks(gather: &Gather, own: usize, band: &[f32], reflected: Reflected, peaks: &mut [f32]) {
-    let block = block_samples(reflected.period_s, gather.interval_s);
+fn find_peaks(
+    gather: &Gather,
+    own: usize,
+    band: &[f32],
+    arrival: DirectArrival,
+    peaks: &mut [f32],
+) {
+    let block = block_samples(arrival.period_s, gather.interval_s);
     let block_s = block as f64 * gather.interval_s;
-    let direct_s = gather.distance_m(own) / reflected.speed_m_s + reflected.period_s;
+    let direct_s = gather.distance_m(own) / arrival.speed_m_s + arrival.period_s;
     for ((peak, samples), at) in peaks.iter_mut().zip(band.chunks(block)).zip(0..) {
-        let time_s = gather.starts_s[own] + f64::from(at) * block_s - reflected.fired_s;
+        let time_s = gather.starts_s[own] + f64::from(at) * block_s - arrival.fired_s;
         if time_s > direct_s {
             *peak = time_s as f32 * peak_of(samples);
         }

@@ -1,10 +1,11 @@
 //! Measures a sample of the shots once, and then treats every shot by what was found.
 
-use crate::editing::{self, Edit, Strength, Strengths, describe_edits, edit_traces};
-use crate::ground_roll::{self, Reflected};
+use crate::editing::{self, Edit, ShotStrength, ShotStrengths, describe_edits, edit_traces};
+use crate::ground_roll::{self, DirectArrival};
 use crate::reflections::Reflections;
 use crate::source::{
-    Arrivals, Evidence, NearTrace, Pilot, Sampling, Setting, Source, StatedSource, depths_m,
+    Acquisition, Arrivals, NearTrace, PilotTrace, Sampling, Source, SourceEstimator, StatedSource,
+    depths_m,
 };
 use crate::statistics::{median, period_samples, thinned};
 use crate::weights::spread_taper;
@@ -15,9 +16,9 @@ use echolith_imaging::ramp;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-/// Of each sampled shot, so many nearest traces are read for its reflections and faults.
+/// This many of each sampled shot's nearest traces are read for its reflections and faults.
 pub const TRACES_READ: usize = 400;
-/// Of all of them, so many samples are held to measure the source.
+/// This many samples are held to measure the source, over all sampled shots.
 const SAMPLES_HELD: usize = 1 << 20;
 /// Spectra are of signals this many periods long.
 const PERIODS: f64 = 96.0;
@@ -26,7 +27,7 @@ const GROUND_ROLL_SHOTS: usize = 5;
 const LEAST_GROUND_ROLL: f64 = 0.2;
 /// The mute runs this much slower than the direct wave, so that it covers it at any offset.
 const MUTE_SHARE: f64 = 0.97;
-/// Its lag is rounded to this, so that a slightly different sample gives the same mute.
+/// The mute's lag is rounded to this, so that a slightly different sample gives the same mute.
 const LATE_STEP_S: f64 = 0.01;
 const MOST_GAIN_POWER: f64 = 2.0;
 
@@ -43,7 +44,7 @@ pub struct SampledShot {
 pub trait Records: Sync {
     fn count(&self) -> usize;
 
-    /// Of the longest trace.
+    /// The samples in the longest trace.
     fn samples(&self) -> usize;
 
     fn read(&self, shot: usize, most_traces: usize) -> Result<SampledShot>;
@@ -52,7 +53,7 @@ pub trait Records: Sync {
     fn label(&self, shot: usize) -> String;
 }
 
-/// What the job says. None leaves a matter to the records.
+/// What the job says. What is None is measured.
 #[derive(Clone, Debug, Default)]
 pub struct Stated {
     pub source: StatedSource,
@@ -67,18 +68,18 @@ pub struct Stated {
 pub struct Processing {
     pub source: Source,
     editing: Option<Editing>,
-    ground_roll: Option<Reflected>,
+    ground_roll: Option<DirectArrival>,
     /// Whether events fill the traces, so that their usual level is that of reflections.
     is_filled: bool,
     has_direct_wave: bool,
-    /// Of the direct wave if there is one, and else of the model near the stations.
+    /// The speed of the direct wave if there is one, and else of the model near the stations.
     pub speed_m_s: f64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Editing {
-    strengths: Strengths,
-    pilot: Option<Pilot>,
+    strengths: ShotStrengths,
+    pilot: Option<PilotTrace>,
     /// Whether the direct wave tells a shot's time. It does not where there are statics.
     is_timed: bool,
     speed_m_s: f64,
@@ -104,7 +105,7 @@ impl Editing {
     fn apply(&self, gather: &mut Gather) -> Vec<Edit> {
         let mut edits = edit_traces(gather, self.speed_m_s);
         edits.extend(self.strengths.level(gather));
-        let faults = self.pilot.iter().flat_map(|pilot| pilot.mend(gather, self.is_timed));
+        let faults = self.pilot.iter().flat_map(|pilot| pilot.correct(gather, self.is_timed));
         edits.extend(faults.map(|fault| Edit { fault, trace: None }));
         edits
     }
@@ -115,7 +116,7 @@ impl Processing {
     /// that are left out become zero, and stations may move up to the sea's surface.
     pub fn apply(&self, gather: &mut Gather) -> Vec<Edit> {
         let edits = self.editing.as_ref().map(|editing| editing.apply(gather));
-        self.ground_roll.inspect(|&reflected| ground_roll::suppress(gather, reflected));
+        self.ground_roll.inspect(|&arrival| ground_roll::suppress(gather, arrival));
         self.source.designature.as_ref().inspect(|designature| designature.apply(gather));
         edits.unwrap_or_default()
     }
@@ -147,7 +148,7 @@ impl Processing {
 
     /// What is left to do for ground roll once the gather has its mute and its gain.
     pub fn after_gain(&self, gather: &mut Gather) {
-        if let Some(Reflected { period_s, .. }) = self.ground_roll.filter(|_| self.is_filled) {
+        if let Some(DirectArrival { period_s, .. }) = self.ground_roll.filter(|_| self.is_filled) {
             ground_roll::limit_reverberations(gather, period_s);
         }
     }
@@ -174,7 +175,7 @@ pub fn measuring_bytes(shots: usize, traces: usize, samples: usize, threads: usi
 
 /// How many of each sampled shot's traces are held to measure the source.
 fn traces_held(shots: usize, samples: usize) -> usize {
-    (SAMPLES_HELD / (shots * samples).max(1)).clamp(4, Strength::TRACES)
+    (SAMPLES_HELD / (shots * samples).max(1)).clamp(4, ShotStrength::TRACES)
 }
 
 /// The length of the signals whose spectra are taken, for a dominant period of so many samples.
@@ -205,29 +206,29 @@ fn speed_between(velocity: &AnyVolume, [from_m, to_m]: [Point; 2], sag_m: f64) -
     16.0 / (0..16).map(slowness).sum::<f64>()
 }
 
-/// What one look at a shot's nearest traces gives.
-struct FirstLook {
-    strength: Strength,
+/// What is measured on one shot's nearest traces, before the source is known.
+struct ShotMeasurement {
+    strength: ShotStrength,
     period_s: f64,
     speed_m_s: f64,
     has_statics: bool,
     traces: Vec<NearTrace>,
 }
 
-impl FirstLook {
-    /// None if the shot has no live trace.
-    fn at(
+impl ShotMeasurement {
+    /// Reads and measures a shot; none if it has no live trace.
+    fn of(
         shot: usize,
         records: &dyn Records,
         velocity: &AnyVolume,
         edits: bool,
     ) -> Result<Option<Self>> {
-        let SampledShot { mut gather, recorded, .. } = records.read(shot, Strength::TRACES)?;
+        let SampledShot { mut gather, recorded, .. } = records.read(shot, ShotStrength::TRACES)?;
         let speed_m_s = median(recorded.iter().map(|it| speed_between(velocity, it.0, 0.0)));
         if edits && !recorded.is_empty() {
             edit_traces(&mut gather, speed_m_s);
         }
-        let Some(strength) = Strength::of(&gather) else { return Ok(None) };
+        let Some(strength) = ShotStrength::of(&gather) else { return Ok(None) };
         let as_recorded = |own: usize| {
             let mut trace = NearTrace::of(&gather, shot, own);
             ([trace.source_m, trace.receiver_m], trace.start_s) = recorded[own];
@@ -249,19 +250,20 @@ impl FirstLook {
     }
 }
 
-/// None if the sample has no live trace. Every error is one of the inputs, or a question to the user.
+/// Measures the source, the noise and the faults of `records`; none if they have no live trace. Every
+/// error is one of the inputs, or a question to the user.
 pub fn measure(
     records: &dyn Records,
     velocity: &AnyVolume,
     stated: &Stated,
 ) -> Result<Option<Measured>> {
-    let look = |shot| FirstLook::at(shot, records, velocity, stated.edits);
-    let looks: Vec<_> = each_shot(0..records.count(), look)?.into_iter().flatten().collect();
-    let strengths = Strengths(looks.iter().map(|look| look.strength).collect());
-    let period_s = median(looks.iter().map(|look| look.period_s));
-    let near_m_s = median(looks.iter().map(|look| look.speed_m_s));
-    let has_statics = looks.iter().any(|look| look.has_statics);
-    let mut traces: Vec<_> = looks.into_iter().flat_map(|look| look.traces).collect();
+    let look = |shot| ShotMeasurement::of(shot, records, velocity, stated.edits);
+    let measured: Vec<_> = each_shot(0..records.count(), look)?.into_iter().flatten().collect();
+    let strengths = ShotStrengths(measured.iter().map(|look| look.strength).collect());
+    let period_s = median(measured.iter().map(|look| look.period_s));
+    let near_m_s = median(measured.iter().map(|look| look.speed_m_s));
+    let has_statics = measured.iter().any(|look| look.has_statics);
+    let mut traces: Vec<_> = measured.into_iter().flat_map(|look| look.traces).collect();
     let interval_s = median(traces.iter().map(|trace| trace.interval_s));
     traces.retain(|trace| trace.interval_s == interval_s);
     if traces.is_empty() {
@@ -278,43 +280,43 @@ pub fn measure(
         traces.iter().map(|it| speed_between(velocity, [it.source_m, it.receiver_m], sag_m));
     let (grid, surface_m, speed_m_s) = (&velocity.grid, stated.surface_m, median(speeds));
     let (is_3d, top_m) = (grid.is_3d(), grid.origin_m[2]);
-    let setting =
-        Setting { sampling, period_s, speed_m_s, is_at_sea, is_3d, surface_m, top_m, depths_m };
-    let arrivals = Arrivals::find(&traces, &setting, &stated.source);
+    let acquisition =
+        Acquisition { sampling, period_s, speed_m_s, is_at_sea, is_3d, surface_m, top_m, depths_m };
+    let arrivals = Arrivals::find(&traces, &acquisition, &stated.source);
     drop(traces);
 
     let direct = arrivals.direct.as_ref();
-    let pilot = direct.map(|direct| Pilot::of(direct, interval_s));
+    let pilot = direct.map(|direct| PilotTrace::of(direct, interval_s));
     let is_timed = !has_statics && arrivals.breaks.is_none();
     let editing =
         stated.edits.then_some(Editing { strengths, pilot, is_timed, speed_m_s: near_m_s });
     let stated_s = stated.source.wavelet.as_ref().map(|it| it.peak_s).or(stated.source.delay_s);
-    let reflected = Reflected {
+    let arrival = DirectArrival {
         period_s,
         speed_m_s: direct.map_or(speed_m_s, |direct| direct.speed_m_s),
         fired_s: arrivals.fired_s(sampling, period_s).or(stated_s).unwrap_or(0.0),
     };
     let (mut findings, mut warnings) = (Vec::new(), Vec::new());
-    let second = SecondLook { records, editing: editing.as_ref(), reflected, sampling };
+    let pass = ReflectionPass { records, editing: editing.as_ref(), arrival, sampling };
     let has_ground_roll = match stated.has_ground_roll {
-        None if !arrivals.is_at_sea => second.finds_ground_roll(&mut findings)?,
+        None if !arrivals.is_at_sea => pass.finds_ground_roll(&mut findings)?,
         stated => stated.unwrap_or(false),
     };
-    let (reflections, edits) = second.at_all(has_ground_roll)?;
+    let (reflections, edits) = pass.measure_all(has_ground_roll)?;
 
     let spectrum = reflections.spectrum(sampling);
-    let evidence = Evidence {
+    let estimator = SourceEstimator {
         arrivals: &arrivals,
         reflections: spectrum.as_ref(),
-        setting: &setting,
+        acquisition: &acquisition,
         findings: &mut findings,
         warnings: &mut warnings,
     };
-    let source = evidence.settle(&stated.source)?;
+    let source = estimator.estimate(&stated.source)?;
     let decay =
         reflections.decay().map_or(0.0, |decay| decay + if source.is_point { 0.0 } else { 0.5 });
     let (ground_roll, is_filled) =
-        (has_ground_roll.then_some(reflected), reflections.decay().is_some());
+        (has_ground_roll.then_some(arrival), reflections.decay().is_some());
     let late_s = arrivals.breaks.as_ref().map_or(0.0, |breaks| 3.0 * breaks.scatter_s);
     let is_synthetic = !source.is_point && reflections.is_noiseless();
     Ok(Some(Measured {
@@ -324,9 +326,9 @@ pub fn measure(
             ground_roll,
             is_filled,
             has_direct_wave: direct.is_some() || arrivals.breaks.is_some(),
-            speed_m_s: reflected.speed_m_s,
+            speed_m_s: arrival.speed_m_s,
         },
-        mute_m_per_s: (MUTE_SHARE * reflected.speed_m_s).round(),
+        mute_m_per_s: (MUTE_SHARE * arrival.speed_m_s).round(),
         late_s: (late_s / LATE_STEP_S).round() * LATE_STEP_S,
         gain_power: (10.0 * decay.clamp(0.0, MOST_GAIN_POWER)).round() / 10.0,
         is_synthetic,
@@ -336,15 +338,15 @@ pub fn measure(
     }))
 }
 
-/// A longer look at the sampled shots, once time zero is roughly known.
-struct SecondLook<'a> {
+/// A second pass over the sampled shots, for their reflections, once time zero is roughly known.
+struct ReflectionPass<'a> {
     records: &'a dyn Records,
     editing: Option<&'a Editing>,
-    reflected: Reflected,
+    arrival: DirectArrival,
     sampling: Sampling,
 }
 
-impl SecondLook<'_> {
+impl ReflectionPass<'_> {
     fn edited(&self, shot: usize) -> Result<(Gather, Vec<Edit>)> {
         let SampledShot { mut gather, numbers, .. } = self.records.read(shot, TRACES_READ)?;
         let editing = self.editing.filter(|_| !gather.receivers_m.is_empty());
@@ -355,9 +357,9 @@ impl SecondLook<'_> {
 
     fn finds_ground_roll(&self, findings: &mut Vec<Finding>) -> Result<bool> {
         let share_in = |mut gather: Gather| -> f64 {
-            let before = Reflections::of(&gather, self.reflected, self.sampling).energy;
-            ground_roll::suppress(&mut gather, self.reflected);
-            let after = Reflections::of(&gather, self.reflected, self.sampling).energy;
+            let before = Reflections::of(&gather, self.arrival, self.sampling).energy;
+            ground_roll::suppress(&mut gather, self.arrival);
+            let after = Reflections::of(&gather, self.arrival, self.sampling).energy;
             if before > 0.0 { 1.0 - after / before } else { 0.0 }
         };
         let removed_share = |shot: usize| {
@@ -367,7 +369,7 @@ impl SecondLook<'_> {
                 return Ok(share);
             }
             // A trace with a high gain stands out from the others too, but no longer once balanced.
-            ground_roll::balance(&mut gather, self.reflected);
+            ground_roll::balance(&mut gather, self.arrival);
             let balanced = share_in(gather);
             Ok(if balanced > LEAST_GROUND_ROLL / 2.0 { share } else { balanced })
         };
@@ -383,20 +385,21 @@ impl SecondLook<'_> {
     }
 
     /// The reflections, and a line for each shot with faults.
-    fn at_all(&self, has_ground_roll: bool) -> Result<(Reflections, Vec<String>)> {
+    fn measure_all(&self, has_ground_roll: bool) -> Result<(Reflections, Vec<String>)> {
         let look = |shot: usize| {
             let (mut gather, edits) = self.edited(shot)?;
             if gather.interval_s != self.sampling.interval_s {
                 return Ok((Reflections::default(), edits));
             } else if has_ground_roll {
-                ground_roll::suppress(&mut gather, self.reflected);
+                ground_roll::suppress(&mut gather, self.arrival);
             }
-            Ok((Reflections::of(&gather, self.reflected, self.sampling), edits))
+            Ok((Reflections::of(&gather, self.arrival, self.sampling), edits))
         };
         // Summed in the shots' order, so that the number of threads cannot change the result.
-        let looks = each_shot(0..self.records.count(), look)?;
-        let reflections = looks.iter().fold(Reflections::default(), |sum, look| sum.add(&look.0));
-        let faulty = looks.iter().enumerate().filter(|(_, (_, edits))| !edits.is_empty());
+        let measured = each_shot(0..self.records.count(), look)?;
+        let reflections =
+            measured.iter().fold(Reflections::default(), |sum, look| sum.add(&look.0));
+        let faulty = measured.iter().enumerate().filter(|(_, (_, edits))| !edits.is_empty());
         let line = |(shot, (_, edits)): (usize, &(_, Vec<Edit>))| {
             format!("{}: {}", self.records.label(shot), describe_edits(edits))
         };

@@ -3,10 +3,10 @@
 use echolith_grid::Point;
 use kd_tree::KdTree;
 
-pub struct Neighbours(KdTree<(Point, usize)>);
+pub struct StationTree(KdTree<(Point, usize)>);
 
-impl Neighbours {
-    /// Each station comes with its number.
+impl StationTree {
+    /// Builds the tree from the stations' positions and numbers.
     pub fn of(stations: impl IntoIterator<Item = (Point, usize)>) -> Self {
         Self(KdTree::build_by_ordered_float(stations.into_iter().collect()))
     }

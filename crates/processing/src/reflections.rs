@@ -1,35 +1,36 @@
 //! What the reflections of the sampled shots have in common: their spectrum and their decay.
 
-use crate::ground_roll::Reflected;
+use crate::ground_roll::DirectArrival;
 use crate::source::{Sampling, Spectrum};
-use crate::statistics::{Line, median, quantile, thinned};
+use crate::statistics::{RobustLine, median, quantile, thinned};
 use echolith_grid::{Gather, dot, is_live};
 use echolith_imaging::{peak_of, ramp};
 use realfft::RealFftPlanner;
 
 const TRACES_A_SHOT: usize = 24;
-/// In periods after the direct wave, where reflections begin to count and where they do fully.
+/// Reflections begin to count, and count fully, these many periods after the direct wave.
 const AFTER_DIRECT: [f64; 2] = [1.5, 2.5];
 const WINDOW_PERIODS: f64 = 1.5;
 /// Where events fill a trace, its windows stray from their trend by less than this factor.
 const MOST_SCATTER: f64 = 1.6;
 
-/// Of some traces of some shots.
+/// Statistics of the reflections on some traces.
 #[derive(Clone, Default)]
 pub struct Reflections {
     /// The sum of their powers at each frequency, with each trace's summing to 1.
     powers: Vec<f64>,
-    /// Of each: the power of time by which it falls beyond a point source's spreading, if events fill it.
+    /// The power of time by which each trace falls beyond a point source's spreading, if events fill
+    /// it.
     decays: Vec<Option<f64>>,
-    /// Of each that has samples before the direct wave: their peak, as a share of the trace's.
+    /// Each trace's peak before the direct wave, if it has samples there, as a share of its whole peak.
     noises: Vec<f64>,
-    /// Over all traces.
+    /// The sum of their energies.
     pub energy: f64,
 }
 
 impl Reflections {
-    pub fn of(gather: &Gather, reflected: Reflected, sampling: Sampling) -> Self {
-        let Reflected { period_s, speed_m_s, fired_s } = reflected;
+    pub fn of(gather: &Gather, arrival: DirectArrival, sampling: Sampling) -> Self {
+        let DirectArrival { period_s, speed_m_s, fired_s } = arrival;
         let transform = RealFftPlanner::<f64>::new().plan_fft_forward(sampling.samples);
         let (mut padded, mut bins) = (transform.make_input_vec(), transform.make_output_vec());
         let mut found = Self { powers: vec![0.0; bins.len()], ..Self::default() };
@@ -70,8 +71,9 @@ impl Reflections {
                     [time_s(first + window / 2).ln(), (dot(part, part) + 1e-30).ln() / 2.0]
                 });
             let levels: Vec<_> = levels.collect();
-            let line = Line::through(&thinned(levels.iter().copied(), 32).collect::<Vec<_>>())
-                .filter(|_| levels.len() >= 8);
+            let line =
+                RobustLine::through(&thinned(levels.iter().copied(), 32).collect::<Vec<_>>())
+                    .filter(|_| levels.len() >= 8);
             found.decays.push(line.filter(|it| it.scatter < MOST_SCATTER.ln()).map(|it| -it.slope));
             // The first third of the way, which no refraction reaches.
             let quiet =
@@ -92,7 +94,8 @@ impl Reflections {
         self
     }
 
-    /// Their mean amplitude, less that of white noise. None if the traces end with the direct wave.
+    /// The mean amplitude spectrum, less that of white noise. None if the traces end with the direct
+    /// wave.
     pub fn spectrum(&self, sampling: Sampling) -> Option<Spectrum> {
         let noise = quantile(self.powers.iter().copied(), 0.25);
         let values =

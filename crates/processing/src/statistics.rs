@@ -22,16 +22,16 @@ pub fn thinned<I: ExactSizeIterator>(items: I, count: usize) -> std::iter::StepB
     items.step_by(stride)
 }
 
-/// A line through points, as the median of the slopes between pairs of them (Theil and Sen).
-pub struct Line {
+/// A line through points, by the median slope between pairs of them (Theil, 1950; Sen, 1968).
+pub struct RobustLine {
     pub intercept: f64,
     pub slope: f64,
     /// The median distance of a point from it.
     pub scatter: f64,
 }
 
-impl Line {
-    /// None unless the points are spread along x.
+impl RobustLine {
+    /// Fits a line; none unless the points are spread along x.
     pub fn through(points: &[[f64; 2]]) -> Option<Self> {
         let xs = || points.iter().map(|point| point[0]);
         let least_apart = 0.25 * (quantile(xs(), 0.9) - quantile(xs(), 0.1));
@@ -48,7 +48,7 @@ impl Line {
     }
 }
 
-/// From −1 to 1, and 0 if either is empty.
+/// The normalised correlation, from −1 to 1; 0 if either is empty.
 pub fn correlation(a: &[f32], b: &[f32]) -> f64 {
     let norms = dot(a, a).sqrt() * dot(b, b).sqrt();
     if norms > 0.0 { dot(a, b) / norms } else { 0.0 }
@@ -96,9 +96,9 @@ mod tests {
     fn a_line_ignores_a_fifth_of_its_points_going_wild() {
         let point =
             |i: i32| [f64::from(i), if i % 5 == 0 { 1e6 } else { 3.0 - 0.5 * f64::from(i) }];
-        let line = Line::through(&(0..40).map(point).collect::<Vec<_>>()).unwrap();
+        let line = RobustLine::through(&(0..40).map(point).collect::<Vec<_>>()).unwrap();
         assert_eq!([line.intercept, line.slope, line.scatter], [3.0, -0.5, 0.0]);
-        assert!(Line::through(&[[1.0, 2.0], [1.0, 3.0]]).is_none());
+        assert!(RobustLine::through(&[[1.0, 2.0], [1.0, 3.0]]).is_none());
     }
 
     #[test]

@@ -1,14 +1,14 @@
 //! The sea in a velocity model, checked against the seabed's recorded time.
 
 use crate::Finding;
-use crate::neighbours::Neighbours;
+use crate::neighbours::StationTree;
 use crate::statistics::median;
 use echolith_grid::{AnyVolume, Point, Volume};
 use serde::{Deserialize, Serialize};
 use std::ops::RangeInclusive;
 
 pub const WATER_M_S: RangeInclusive<f32> = 1430.0..=1560.0;
-/// In m/s for each metre: water gets faster with depth more slowly than this, and sediment faster.
+/// The gradient, in m/s a metre, that water stays below and sediment exceeds.
 const STEEPEST_RISE: f32 = 0.12;
 /// A step at the seabed is this many times any within the water, and at least so many m/s.
 const SEABED_STEP: f32 = 3.0;
@@ -22,7 +22,7 @@ pub struct RecordedSeabed {
     pub points_m: Vec<Point>,
     /// A shallower seabed would lie under the direct wave, and a deeper reflector be taken for it.
     pub hidden_above_m: f64,
-    /// If so, there is only water above it.
+    /// Whether it has the water's moveout, so that there is only water above it.
     pub has_water_moveout: bool,
 }
 
@@ -41,7 +41,7 @@ impl RecordedSeabed {
 }
 
 pub struct Water {
-    /// For each column, how many samples from the top.
+    /// The number of water samples at the top of each column.
     pub samples: Vec<usize>,
     /// How far the recorded seabed lies below the model's, if that is more than it can be measured to.
     pub disagreement_m: Option<f64>,
@@ -91,7 +91,7 @@ impl Water {
         if typical_m.abs() <= tolerance_m + step_m || may_be_hidden {
             return Self { samples, disagreement_m: None, is_in_model };
         }
-        let tree = Neighbours::of(seabed_m.iter().map(|&[x, y, _]| [x, y, 0.0]).zip(0..));
+        let tree = StationTree::of(seabed_m.iter().map(|&[x, y, _]| [x, y, 0.0]).zip(0..));
         for (column, count) in samples.iter_mut().enumerate() {
             let [x, y] = [column / grid.shape[1], column % grid.shape[1]];
             let nearest = tree.nearest([grid.position_m(0, x), grid.position_m(1, y), 0.0], 3);

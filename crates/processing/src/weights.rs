@@ -1,6 +1,6 @@
 //! Weights that make a sum over traces an even one over the surface.
 
-use crate::neighbours::Neighbours;
+use crate::neighbours::StationTree;
 use crate::statistics::median;
 use echolith_grid::Point;
 use echolith_imaging::ramp;
@@ -44,21 +44,21 @@ pub fn spread_taper(receivers_m: &[Point], wavelength_m: f64) -> Vec<f32> {
     weights
 }
 
-/// For each source, how far it is from others, as a share of what is usual. The median over its
-/// neighbours leaves out the ends of lines and the edges of gaps, which no weight could fill.
+/// A weight for each source: how far it is from others, as a share of what is usual. The median over
+/// its neighbours leaves out the ends of lines and the edges of gaps, which no weight could fill.
 pub fn shot_weights(sources_m: &[Point]) -> Vec<f32> {
     let level = |&[x, y, _]: &Point| [x, y, 0.0];
-    let tree = Neighbours::of(sources_m.iter().map(level).zip(0..));
-    let room = |at| tree.nearest(level(at), SPACING_NEIGHBOUR + 1).last().map_or(0.0, |it| it.1);
-    let rooms_m: Vec<_> = sources_m.par_iter().map(room).collect();
-    let around = |at| median(tree.nearest(level(at), 9).map(|(shot, _)| rooms_m[shot]));
-    let rooms_m: Vec<_> = sources_m.par_iter().map(around).collect();
-    let usual_m = median(rooms_m.iter().copied());
-    let weight = |room_m: f64| match usual_m > 0.0 {
-        true => (room_m / usual_m).clamp(MOST_WEIGHT.recip(), MOST_WEIGHT) as f32,
+    let tree = StationTree::of(sources_m.iter().map(level).zip(0..));
+    let gap = |at| tree.nearest(level(at), SPACING_NEIGHBOUR + 1).last().map_or(0.0, |it| it.1);
+    let gaps_m: Vec<_> = sources_m.par_iter().map(gap).collect();
+    let around = |at| median(tree.nearest(level(at), 9).map(|(shot, _)| gaps_m[shot]));
+    let gaps_m: Vec<_> = sources_m.par_iter().map(around).collect();
+    let usual_m = median(gaps_m.iter().copied());
+    let weight = |gap_m: f64| match usual_m > 0.0 {
+        true => (gap_m / usual_m).clamp(MOST_WEIGHT.recip(), MOST_WEIGHT) as f32,
         false => 1.0,
     };
-    rooms_m.into_iter().map(weight).collect()
+    gaps_m.into_iter().map(weight).collect()
 }
 
 /// The most that [`shot_weights`] holds: a search tree, and four numbers for each shot.

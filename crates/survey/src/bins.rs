@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Bins {
     pub traces: Vec<Bin>,
-    /// False where the traces have no coordinates, or the job file moved them.
+    /// Whether the traces have coordinates that the job file has left as they are.
     pub has_coordinates: bool,
     pub in_feet: bool,
     pub y_is_slowest: bool,
@@ -23,7 +23,7 @@ pub(crate) struct Bin {
     pub cell: [u32; 2],
     /// Inline and crossline.
     pub lines: [i32; 2],
-    /// In the file's unit of length.
+    /// The position, in the file's unit of length.
     pub world: [f64; 2],
     pub scalar: i16,
 }

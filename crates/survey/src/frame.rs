@@ -28,7 +28,7 @@ impl Frame {
         [0, 1].map(|i| self.origin_m[i] + x * self.axes[0][i] + y * self.axes[1][i])
     }
 
-    /// Of the model's x axis, clockwise from north.
+    /// The azimuth of the model's x axis, clockwise from north.
     pub fn azimuth_deg(&self) -> f64 {
         self.axes[0][0].atan2(self.axes[0][1]).to_degrees().rem_euclid(360.0)
     }

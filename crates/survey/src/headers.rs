@@ -37,7 +37,7 @@ pub enum Remap {
     Typed { byte: usize, r#type: FieldType },
 }
 
-/// The field to read, if any, given the job file's word on it.
+/// The field to read, if any, with what the job file states of it.
 pub fn remap(key: &str, stated: Option<Remap>, standard: Field) -> Result<Option<Field>> {
     let field = match stated {
         None => standard,

@@ -15,7 +15,7 @@ const SLACK: f64 = 1e-2;
 /// The geometry of a volume, without its samples.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Like {
-    /// Its velocity has the volume's grid, and no values.
+    /// A model with the volume's grid and headers, and no values.
     pub geometry: Model,
 }
 

@@ -3,22 +3,22 @@
 use anyhow::{Result, anyhow, ensure};
 use std::ops::{Range, RangeInclusive};
 
-/// Up to faster than any rock of the crust or the upper mantle.
+/// The velocities of rocks and fluids. Nothing in the crust or the upper mantle is faster.
 pub const VELOCITIES_M_S: RangeInclusive<f64> = 50.0..=10_000.0;
 pub const STEPS_M: Range<f64> = 1e-6..1e6;
-/// Far beyond any map projection, and small enough that f64 keeps micrometres.
+/// The largest coordinate: far beyond any map projection, yet f64 keeps its micrometres.
 pub const MAX_COORDINATE_M: f64 = 1e9;
 
-/// Of a velocity model or an image: 64 GiB of values.
+/// The most cells of a velocity model or an image: 64 GiB of values.
 const MAX_CELLS: f64 = (1_u64 << 34) as f64;
 /// Traces of a SEG-Y velocity, or of an image.
 const MAX_COLUMNS: f64 = (1_u64 << 28) as f64;
 pub const MAX_SHOTS: usize = 10_000_000;
-/// Of all shot files together: petabytes at usual trace lengths.
+/// The most traces of all shot files together: petabytes at usual trace lengths.
 pub const MAX_TRACES: u64 = 1 << 40;
 /// Samples of one shot: 16 GiB.
 const MAX_GATHER_SAMPLES: f64 = (1_u64 << 32) as f64;
-/// Of a `[survey]` section's output.
+/// The largest output of a `[survey]` section.
 pub const MAX_MODELLED_BYTES: f64 = 1e14;
 
 pub fn check_grid(what: &str, shape: [f64; 3]) -> Result<()> {

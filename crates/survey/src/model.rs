@@ -11,11 +11,11 @@ use std::path::PathBuf;
 /// A velocity model and its place in the world.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Model {
-    /// In m/s, finite and within the range of rocks and fluids.
+    /// The velocity in m/s, finite and within the range of rocks and fluids.
     pub velocity: Volume<Samples>,
     /// The file's own grid, which that of `velocity` may go beyond or end above.
     pub file_grid: Grid,
-    /// Only for RMS velocities.
+    /// The time axis, if the velocities are RMS.
     pub times: Option<TimeAxis>,
     pub frame: Frame,
     /// The files that it was read from.

@@ -10,7 +10,7 @@ const MOST_FILES: usize = 16;
 
 /// The traces of a shot that lie nearest to its source, in the files' order.
 pub struct NearTraces {
-    /// As they are imaged.
+    /// The traces, with their stations as they are imaged.
     pub gather: Gather,
     /// Each trace's source, receiver and start before statics moved its stations to a datum.
     pub recorded: Vec<([Point; 2], f64)>,

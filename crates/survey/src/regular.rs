@@ -35,13 +35,13 @@ pub struct Pattern {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Patch {
+struct StationGrid {
     first_m: Point,
     step_m: [f64; 2],
     count: [usize; 2],
 }
 
-impl Patch {
+impl StationGrid {
     fn new(key: &str, pattern: &Pattern, is_3d: bool) -> Result<Self> {
         let first = per_axis(&format!("{key}.first"), &pattern.first, is_3d)?;
         let (step_m, count) = match (&pattern.step[..], &pattern.count[..], is_3d) {
@@ -106,12 +106,12 @@ fn partition_point(mut range: Range<usize>, holds: impl Fn(usize) -> bool) -> us
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Regular {
     bounds: Bounds,
-    receivers: Patch,
+    receivers: StationGrid,
     moving: bool,
 }
 
 impl Regular {
-    fn spread(&self, source_m: Point) -> Patch {
+    fn spread(&self, source_m: Point) -> StationGrid {
         let mut spread = self.receivers;
         if self.moving {
             (0..2).for_each(|axis| spread.first_m[axis] += source_m[axis]);
@@ -123,7 +123,7 @@ impl Regular {
         self.spread(source_m).points_m(&self.bounds)
     }
 
-    /// From the spread's corners alone, so that the cost does not follow the traces.
+    /// Summarises a shot from its spread's corners alone, so that the cost does not follow the traces.
     fn summarise(
         &self,
         source_m: Point,
@@ -160,8 +160,8 @@ impl Regular {
         notes: &mut Notes,
     ) -> Result<(Self, Vec<ShotSummary>, Tally)> {
         let grid = model.velocity.grid;
-        let sources = Patch::new("survey.sources", &spec.sources, grid.is_3d())?;
-        let receivers = Patch::new("survey.receivers", &spec.receivers, grid.is_3d())?;
+        let sources = StationGrid::new("survey.sources", &spec.sources, grid.is_3d())?;
+        let receivers = StationGrid::new("survey.receivers", &spec.receivers, grid.is_3d())?;
         let samples = check_sizes(spec, &sources, &receivers)?;
         let bounds = Bounds { grid, free_surface, margins_m: [0.0; 3] };
         let regular = Self { bounds, receivers, moving: spec.moving };
@@ -211,7 +211,11 @@ impl Regular {
 }
 
 /// Returns the number of samples in a trace.
-fn check_sizes(spec: &RegularSpec, sources: &Patch, receivers: &Patch) -> Result<usize> {
+fn check_sizes(
+    spec: &RegularSpec,
+    sources: &StationGrid,
+    receivers: &StationGrid,
+) -> Result<usize> {
     let RegularSpec { record_s, interval_s, .. } = *spec;
     ensure!(
         (1e-9..=1.0).contains(&interval_s) && record_s >= interval_s,

@@ -1,7 +1,7 @@
 //! A look at the samples themselves, which the index never reads.
 
 use crate::shots::{check_repeats, check_sample_labels};
-use crate::survey::Origin;
+use crate::survey::ShotSource;
 use crate::{Notes, Survey};
 use anyhow::{Result, bail};
 use echolith_grid::{all_finite, is_live};
@@ -23,15 +23,15 @@ impl Survey {
     /// Warns of samples that are unusable, and refuses a survey that has no others, or whose samples
     /// would be imaged wrongly.
     pub fn check_samples(&self, notes: &mut Notes) -> Result<SampleCheck> {
-        match &self.origin {
-            Origin::Recorded(recorded) => {
+        match &self.source {
+            ShotSource::Files(recorded) => {
                 check_sample_labels(recorded)?;
                 check_repeats(recorded, self.summaries(), notes)?;
             }
-            Origin::Regular(_) => {
+            ShotSource::Regular(_) => {
                 bail!("a [survey] section has no recorded traces; name the shot files in [shots]")
             }
-            Origin::InMemory(_) => {}
+            ShotSource::InMemory(_) => {}
         }
         let bytes: usize = self.summaries().iter().map(|s| s.traces * (240 + 4 * s.samples)).sum();
         let every = bytes.div_ceil(MOST_BYTES).min(self.shot_count());
@@ -56,7 +56,7 @@ impl Survey {
             true => format!("{traces_read} traces"),
             false => format!("the {traces_read} traces of {shots_read} shots that were looked at"),
         };
-        if let (Some(first), Origin::Recorded(recorded)) = (first_bad, &self.origin) {
+        if let (Some(first), ShotSource::Files(recorded)) = (first_bad, &self.source) {
             let text = format!(
                 "{not_finite} of {among}, the first being {}, have samples that are not finite",
                 recorded.name_trace(first)

@@ -2,7 +2,7 @@
 
 use crate::headers::{coordinate_scalar, is_in_feet, scaled_delay};
 
-use crate::shots::Recorded;
+use crate::shots::FileIndex;
 
 use crate::text_header::is_by_echolith;
 use crate::{ShotSummary, Survey};
@@ -16,7 +16,7 @@ use std::path::Path;
 pub struct ShotWriter<'a> {
     survey: &'a Survey,
     writer: SegyWriter,
-    /// For a survey without files, where each shot's traces start.
+    /// The number of each shot's first trace, for a survey without files.
     first_traces: Vec<u64>,
 }
 
@@ -159,7 +159,7 @@ impl<'a> ShotWriter<'a> {
         self.writer.finish()
     }
 
-    fn copy_headers(&self, recorded: &Recorded) -> Result<()> {
+    fn copy_headers(&self, recorded: &FileIndex) -> Result<()> {
         for file in &recorded.files {
             file.open()?.for_each_header(0..file.layout.traces, |number, header| {
                 let mut header = header.to_segy(file.layout.is_su);

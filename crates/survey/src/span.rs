@@ -46,7 +46,7 @@ impl FromIterator<f64> for Span {
 
 impl fmt::Display for Span {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let [low, high] = [self.low, self.high].map(tidy);
+        let [low, high] = [self.low, self.high].map(rounded);
         match () {
             _ if self.is_empty() => write!(out, "none"),
             _ if low == high => write!(out, "{low}"),
@@ -56,7 +56,7 @@ impl fmt::Display for Span {
 }
 
 /// A number for a message: to three decimals, with no trailing zeros.
-pub(crate) fn tidy(value: f64) -> String {
+pub(crate) fn rounded(value: f64) -> String {
     if value != 0.0 && !(1e-3..1e12).contains(&value.abs()) && value.abs() > 1e-6 {
         return format!("{value:.3e}");
     }

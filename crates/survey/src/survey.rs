@@ -1,7 +1,7 @@
 //! The shots of a job: recorded in files, laid out by rule, or held in memory.
 
 use crate::regular::Regular;
-use crate::shots::{self, Recorded};
+use crate::shots::{self, FileIndex};
 use crate::{
     Frame, Model, Notes, RegularSpec, ShotSummary, ShotsSpec, Tally, in_memory, limits, text_header,
 };
@@ -12,15 +12,15 @@ use std::path::PathBuf;
 
 /// Where the shots come from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Origin {
-    Recorded(Box<Recorded>),
+pub(crate) enum ShotSource {
+    Files(Box<FileIndex>),
     Regular(Box<Regular>),
     InMemory(Vec<Gather>),
 }
 
 /// What a gather's traces are to hold.
 #[derive(Clone, Copy, PartialEq)]
-enum Content {
+enum TraceContent {
     Nothing,
     Zeros,
     Samples,
@@ -42,7 +42,7 @@ pub(crate) struct TraceGeometry {
 pub struct Survey {
     summaries: Vec<ShotSummary>,
     tally: Tally,
-    pub(crate) origin: Origin,
+    pub(crate) source: ShotSource,
     /// The model's place in the world, its grid and its map projection, for the headers of shots
     /// that have none of their own.
     pub(crate) frame: Frame,
@@ -59,7 +59,7 @@ impl Survey {
         notes: &mut Notes,
     ) -> Result<Self> {
         let (recorded, summaries, tally) = shots::index(spec, model, free_surface, notes)?;
-        Self::new(summaries, tally, Origin::Recorded(Box::new(recorded)), model)
+        Self::new(summaries, tally, ShotSource::Files(Box::new(recorded)), model)
     }
 
     /// Lays out shots by rule. Stations outside the model are left out.
@@ -70,7 +70,7 @@ impl Survey {
         notes: &mut Notes,
     ) -> Result<Self> {
         let (regular, summaries, tally) = Regular::lay_out(spec, model, free_surface, notes)?;
-        Self::new(summaries, tally, Origin::Regular(Box::new(regular)), model)
+        Self::new(summaries, tally, ShotSource::Regular(Box::new(regular)), model)
     }
 
     /// Takes shots whose stations are in the model's frame, with y zero in 2-D. It refuses, rather
@@ -82,17 +82,17 @@ impl Survey {
         free_surface: bool,
     ) -> Result<Self> {
         let (summaries, tally) = in_memory::index(&mut gathers, model, free_surface)?;
-        Self::new(summaries, tally, Origin::InMemory(gathers), model)
+        Self::new(summaries, tally, ShotSource::InMemory(gathers), model)
     }
 
     fn new(
         summaries: Vec<ShotSummary>,
         tally: Tally,
-        origin: Origin,
+        source: ShotSource,
         model: &Model,
     ) -> Result<Self> {
         let (frame, grid, map_lines) = (model.frame, model.velocity.grid, model.map_lines.clone());
-        let survey = Self { summaries, tally, origin, frame, grid, map_lines };
+        let survey = Self { summaries, tally, source, frame, grid, map_lines };
         let size = |(_, shot): &(_, &ShotSummary)| shot.traces.saturating_mul(shot.samples);
         if let Some((shot, largest)) = survey.summaries.iter().enumerate().max_by_key(size) {
             limits::check_gather(
@@ -122,20 +122,20 @@ impl Survey {
 
     /// Whether the shots have samples, in files or in memory.
     pub fn is_recorded(&self) -> bool {
-        !matches!(self.origin, Origin::Regular(_))
+        !matches!(self.source, ShotSource::Regular(_))
     }
 
     /// All that [`Self::from_gathers`] took, whichever shots are selected. Other surveys have none.
     pub fn gathers_in_memory(&self) -> &[Gather] {
-        if let Origin::InMemory(gathers) = &self.origin { gathers } else { &[] }
+        if let ShotSource::InMemory(gathers) = &self.source { gathers } else { &[] }
     }
 
     /// The index of the shot files, if the shots come from files.
-    pub(crate) fn recorded(&self) -> Option<&Recorded> {
-        if let Origin::Recorded(recorded) = &self.origin { Some(recorded) } else { None }
+    pub(crate) fn recorded(&self) -> Option<&FileIndex> {
+        if let ShotSource::Files(recorded) = &self.source { Some(recorded) } else { None }
     }
 
-    /// If the gathers are the receivers': how many shots they hold.
+    /// The number of shots, if the gathers are the receivers'.
     pub fn reciprocal_shots(&self) -> Option<usize> {
         self.recorded()?.reciprocal_shots
     }
@@ -151,7 +151,7 @@ impl Survey {
             let stations = gather.receivers_m.len() * size_of::<(Point, f64)>();
             size_of_val(gather) + stations + size_of_val(&gather.traces.values[..])
         });
-        self.recorded().map_or(gathers.sum(), Recorded::held_bytes)
+        self.recorded().map_or(gathers.sum(), FileIndex::held_bytes)
             + size_of_val(&self.summaries[..])
             + size_of_val(&self.tally.fold.counts[..])
     }
@@ -193,34 +193,35 @@ impl Survey {
     /// A shot's usable traces, in the files' order. Those with a sample that is not finite are
     /// left out too, so there may be fewer than its summary says, or none.
     pub fn gather(&self, shot: usize) -> Result<Gather> {
-        self.read(shot, Content::Samples, 1)
+        self.read(shot, TraceContent::Samples, 1)
     }
 
     /// As [`Self::gather`], but with at most `most_traces` evenly spread traces.
     pub fn thinned_gather(&self, shot: usize, most_traces: usize) -> Result<Gather> {
-        self.read(shot, Content::Samples, self.summaries[shot].traces.div_ceil(most_traces))
+        self.read(shot, TraceContent::Samples, self.summaries[shot].traces.div_ceil(most_traces))
     }
 
     /// A shot's receivers alone.
     pub fn receivers_m(&self, shot: usize) -> Result<Vec<Point>> {
-        Ok(self.read(shot, Content::Nothing, 1)?.receivers_m)
+        Ok(self.read(shot, TraceContent::Nothing, 1)?.receivers_m)
     }
 
     /// A shot's stations and sampling, with a trace of zeros for each receiver.
     pub fn geometry(&self, shot: usize) -> Result<Gather> {
-        self.read(shot, Content::Zeros, 1)
+        self.read(shot, TraceContent::Zeros, 1)
     }
 
-    fn read(&self, shot: usize, content: Content, every: usize) -> Result<Gather> {
+    fn read(&self, shot: usize, content: TraceContent, every: usize) -> Result<Gather> {
         let summary = &self.summaries[shot];
         let ShotSummary { source_m, interval_s, samples, .. } = *summary;
-        let held = if content == Content::Nothing { 0 } else { summary.traces.div_ceil(every) };
+        let held =
+            if content == TraceContent::Nothing { 0 } else { summary.traces.div_ceil(every) };
         let mut values = limits::zeros(&self.label(shot), held * samples)?;
         let (mut receivers_m, mut starts_s, mut seen) = (Vec::new(), Vec::new(), 0);
-        self.for_each_trace(summary, content == Content::Samples, |trace, read| {
+        self.for_each_trace(summary, content == TraceContent::Samples, |trace, read| {
             seen += 1;
             let mut is_kept = (seen - 1) % every == 0;
-            if is_kept && content == Content::Samples {
+            if is_kept && content == TraceContent::Samples {
                 let slot = &mut values[receivers_m.len() * samples..][..samples];
                 read(slot);
                 is_kept = all_finite(slot);
@@ -247,26 +248,26 @@ impl Survey {
             let recorded = ([shot.source_m, receiver_m], start_s);
             TraceGeometry { number, receiver_m, start_s, recorded }
         };
-        match &self.origin {
-            Origin::Regular(regular) => {
+        match &self.source {
+            ShotSource::Regular(regular) => {
                 let receivers = regular.receivers_m(shot.source_m).zip(0..);
                 receivers.for_each(|(at_m, number)| visit(unmoved(number, at_m, 0.0), &|_| ()));
             }
-            Origin::InMemory(gathers) => {
+            ShotSource::InMemory(gathers) => {
                 let Gather { receivers_m, starts_s, traces, .. } = &gathers[shot.number - 1];
                 for (own, values) in traces.iter().enumerate() {
                     let geometry = unmoved(own as u64, receivers_m[own], starts_s[own]);
                     visit(geometry, &|slot| slot.copy_from_slice(values));
                 }
             }
-            Origin::Recorded(recorded) => {
+            ShotSource::Files(recorded) => {
                 recorded.for_each_usable(
                     shot,
                     with_samples,
-                    |number, reading, stations, trace| {
-                        let mut geometry = unmoved(number, stations.receiver_m, reading.start_s);
+                    |number, decoded, stations, trace| {
+                        let mut geometry = unmoved(number, stations.receiver_m, decoded.start_s);
                         let (statics, ([source_m, receiver_m], start_s)) =
-                            (reading.statics, &mut geometry.recorded);
+                            (decoded.statics, &mut geometry.recorded);
                         if statics.datums_m.is_some() {
                             [source_m[2], receiver_m[2]] =
                                 recorded.rules.in_order(statics.recorded_m);

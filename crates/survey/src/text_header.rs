@@ -20,7 +20,7 @@ fn content(line: &str) -> &str {
     numbered.map_or(line, |rest| rest.trim_start().trim_start_matches(char::is_numeric)).trim()
 }
 
-/// In capitals, with one space before and after each word or number.
+/// A line in capitals, with one space before and after each word or number.
 fn words(line: &str) -> String {
     let (mut words, mut last) = (String::from(" "), ' ');
     for c in content(line).chars().map(|c| if c.is_alphanumeric() || c == '.' { c } else { ' ' }) {
@@ -87,7 +87,7 @@ pub(crate) fn line_saying_time(text: &[String], interval_us: f64) -> Option<&str
         "TVD",
         "TVDSS",
     ];
-    /// These tell of a step in the processing, which a statement of the domain outweighs.
+    /// Words for a step in the processing, which a statement of the domain outweighs.
     const DEPTH_WORK: &[&str] = &["PSDM", "DEPTH MIGRATION", "DEPTH MIGRATED", "FWI", "RTM"];
     let lines: Vec<_> = text.iter().map(|line| (content(line), words(line))).collect();
     let step = interval_us / 1e3;

@@ -2,7 +2,7 @@
 
 use crate::bins::Bins;
 use crate::headers::{coordinate_scalar, is_whole, metres_per_unit, scaled_delay};
-use crate::span::tidy;
+use crate::span::rounded;
 use crate::velocity::{FIRST_TIME, depth_axis_line};
 use crate::{Model, Span};
 use anyhow::Result;
@@ -14,24 +14,24 @@ use std::path::Path;
 
 /// One output trace.
 #[derive(Clone, Copy)]
-struct Column {
+struct OutputTrace {
     cell: [usize; 2],
     lines: [i32; 2],
-    /// In the output's unit of length.
+    /// The position, in the output's unit of length.
     world: [f64; 2],
     scalar: i16,
 }
 
 /// The vertical axis, as SEG-Y stores it and as the text header explains it.
-struct Vertical {
+struct VerticalAxis {
     interval: f64,
     first: f64,
     text: Vec<String>,
-    /// Of time zero, in the output's unit of length.
+    /// The elevation of time zero, in the output's unit of length.
     datum_elevation: f64,
 }
 
-impl Vertical {
+impl VerticalAxis {
     fn depth(grid: &Grid, in_feet: bool) -> Self {
         let [top, step] =
             [grid.origin_m[2], grid.spacing_m[2]].map(|m| m / metres_per_unit(in_feet));
@@ -62,7 +62,7 @@ impl Vertical {
             "Time is two-way. The sample interval is in microseconds".to_owned(),
         ];
         text.extend(elevation.map(|elevation| {
-            let (elevation, unit) = (tidy(elevation), if in_feet { "ft" } else { "m" });
+            let (elevation, unit) = (rounded(elevation), if in_feet { "ft" } else { "m" });
             format!("Datum: time zero is at elevation {elevation} {unit} (bytes 53, 57; scalar 69)")
         }));
         let datum_elevation = elevation.unwrap_or(0.0);
@@ -77,7 +77,7 @@ pub struct OffsetGathers<'a> {
     /// Sorted.
     pub cells: &'a [[usize; 2]],
     pub offsets_m: &'a [f64],
-    /// By cell, then offset.
+    /// The traces, by cell and then offset.
     pub values: &'a [f32],
 }
 
@@ -105,7 +105,7 @@ impl Model {
         self.write(path, &volume.grid, description, true, None, samples)
     }
 
-    /// `thin` holds every so-manyth sample of `full`, and its traces keep their numbers there.
+    /// Writes `thin`, which holds every n-th sample of `full`. Its traces keep their numbers there.
     pub fn write_thinned(
         &self,
         path: &Path,
@@ -124,7 +124,7 @@ impl Model {
         self.write(path, &grid, description, is_in_time, None, samples)
     }
 
-    /// Each gather has the headers of its trace in the image, and its offsets.
+    /// Writes gathers, each with the headers of its trace in the image, and its offsets.
     pub fn write_gathers(
         &self,
         path: &Path,
@@ -152,8 +152,8 @@ impl Model {
         // A model of geometry alone has no top that time could start at.
         let top_m = (!self.velocity.values.is_empty()).then_some(self.velocity.grid.origin_m[2]);
         let vertical = match is_in_time {
-            true => Vertical::time(grid, self.time_datum_m.or(top_m), in_feet),
-            false => Vertical::depth(grid, in_feet),
+            true => VerticalAxis::time(grid, self.time_datum_m.or(top_m), in_feet),
+            false => VerticalAxis::depth(grid, in_feet),
         };
         let sorting = offsets_m.map_or(Sorting::Stacked, |_| Sorting::CdpEnsembles);
         let offsets_m = offsets_m.unwrap_or(&[0.0]);
@@ -226,7 +226,7 @@ impl Model {
         &'a self,
         grid: &'a Grid,
         in_feet: bool,
-    ) -> Box<dyn Iterator<Item = Column> + 'a> {
+    ) -> Box<dyn Iterator<Item = OutputTrace> + 'a> {
         let own = &self.file_grid;
         let unit_m = metres_per_unit(in_feet);
         let corners = self.frame.corners_m(grid);
@@ -234,7 +234,7 @@ impl Model {
         let (scalar, _) = coordinate_scalar(largest / unit_m);
         let computed = move |cell: [usize; 2], lines: [i32; 2]| {
             let world_m = self.frame.to_world([0, 1].map(|axis| grid.position_m(axis, cell[axis])));
-            Column { cell, lines, world: world_m.map(|value| value / unit_m), scalar }
+            OutputTrace { cell, lines, world: world_m.map(|value| value / unit_m), scalar }
         };
         // Where `grid` starts and how far it steps, in cells of the velocity.
         let start = [0, 1].map(|a| (grid.origin_m[a] - own.origin_m[a]) / own.spacing_m[a]);
@@ -250,7 +250,8 @@ impl Model {
             let inside = bins.traces.iter().filter_map(move |bin| {
                 let cell =
                     [0, 1].map(|a| (f64::from(bin.cell[a]) - start[a].round()) as isize as usize);
-                let kept = Column { cell, lines: bin.lines, world: bin.world, scalar: bin.scalar };
+                let kept =
+                    OutputTrace { cell, lines: bin.lines, world: bin.world, scalar: bin.scalar };
                 (cell[0] < grid.shape[0] && cell[1] < grid.shape[1])
                     .then(|| if bins.has_coordinates { kept } else { computed(cell, bin.lines) })
             });
@@ -293,7 +294,7 @@ impl Model {
         ];
         for (name, column) in [("First", columns().next()), ("Last", columns().last())] {
             text.extend(column.map(
-                |Column { lines: [inline, crossline], world: [x, y], .. }| {
+                |OutputTrace { lines: [inline, crossline], world: [x, y], .. }| {
                     format!(
                         "{name} trace: inline {inline}, crossline {crossline}, X {x:.2}, Y {y:.2}"
                     )
@@ -310,9 +311,9 @@ fn carried_numbers(
     start: [f64; 2],
     step: [f64; 2],
 ) -> Option<impl Fn([usize; 2]) -> [i32; 2]> {
-    let (anchor, [by_x, by_y]) = (bins.traces.first()?, bins.line_strides);
-    let [x, y] = [0, 1].map(|axis| start[axis] - f64::from(anchor.cell[axis]));
-    let first = [0, 1].map(|i| f64::from(anchor.lines[i]) + x * by_x[i] + y * by_y[i]);
+    let (first_bin, [by_x, by_y]) = (bins.traces.first()?, bins.line_strides);
+    let [x, y] = [0, 1].map(|axis| start[axis] - f64::from(first_bin.cell[axis]));
+    let first = [0, 1].map(|i| f64::from(first_bin.lines[i]) + x * by_x[i] + y * by_y[i]);
     let (by_x, by_y) = (by_x.map(|n| n * step[0]), by_y.map(|n| n * step[1]));
     let is_usable = [first, by_x, by_y].as_flattened().iter().all(|&number| is_whole(number))
         && by_x.iter().any(|stride| stride.abs() > 0.5);

@@ -30,7 +30,7 @@ const FILES: &[(&str, &str)] = embedded![
     "volume.js",
 ];
 
-/// Its media type and its text.
+/// A file's media type and its text.
 pub fn find(name: &str) -> Option<(&'static str, &'static str)> {
     let name = if name.is_empty() { FILES[0].0 } else { name };
     let kind = match name.rsplit_once('.')?.1 {

@@ -11,11 +11,11 @@ use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-/// Of one folder's files, the first by name are listed.
+/// This many of a folder's files are listed, the first by name.
 const MOST_FILES: usize = 300;
 const MOST_JSON_BYTES: u64 = 16 << 20;
 /// A job writes less often as it ages, and a network file system may show a file a minute late.
-const PATIENCE_S: [f64; 2] = [10.0, 90.0];
+const MOST_SILENCE_S: [f64; 2] = [10.0, 90.0];
 /// Listed first, in this order.
 const MAIN_OUTPUTS: [&str; 4] = ["image.sgy", "velocity.sgy", "shots.sgy", GATHERS];
 const GATHERS: &str = "gathers.sgy";
@@ -54,7 +54,7 @@ pub struct Overview {
     name: String,
     exists: bool,
     files: Vec<Entry>,
-    /// For each preview's id, that of the finished output.
+    /// The id of the finished output that replaces each preview.
     successors: BTreeMap<String, String>,
     status: Option<Status>,
     /// Since a running job last wrote its status, if that is too long for a living one.
@@ -225,11 +225,11 @@ impl Folder {
             status.as_ref().err().map(|error| format!("The job's status is unreadable: {error:#}"));
         let status = status.unwrap_or_default();
         let running = status.as_ref().filter(|status| status.state == State::Running);
-        let patience_s =
-            running.map(|status| (status.elapsed_s / 10.0).clamp(PATIENCE_S[0], PATIENCE_S[1]));
+        let allowed_s = running
+            .map(|status| (status.elapsed_s / 10.0).clamp(MOST_SILENCE_S[0], MOST_SILENCE_S[1]));
         let silent_s = silence.map(|silence| silence.as_secs_f64());
         let silent_s =
-            silent_s.filter(|&silent_s| patience_s.is_some_and(|most_s| silent_s > most_s));
+            silent_s.filter(|&silent_s| allowed_s.is_some_and(|most_s| silent_s > most_s));
         let (mut files, gathers): (Vec<_>, _) = (self.files().collect(), self.gathers());
         for file in &mut files {
             let own = gathers.iter().find(|it| self.goes_with(it, file, status.as_ref()));

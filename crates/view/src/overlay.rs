@@ -1,7 +1,7 @@
 //! The job's velocity at the samples of another volume.
 
-use crate::dataset::{Cut, Dataset};
-use crate::geometry::{Geometry, Placement};
+use crate::dataset::{Dataset, SliceWindow};
+use crate::geometry::{Geometry, WorldPosition};
 use crate::scaling::Scaling;
 use anyhow::{Context, Result, ensure};
 
@@ -10,7 +10,7 @@ const MOST_SAMPLES: usize = 1 << 21;
 
 pub struct Overlay {
     pub range: [f64; 2],
-    placement: Placement,
+    placement: WorldPosition,
     /// The first depth, and the step.
     depths_m: [f64; 2],
     shape: [usize; 3],
@@ -26,7 +26,7 @@ impl Overlay {
         ensure!(shape.iter().product::<usize>() <= MOST_SAMPLES, "the velocity is too large");
         let mut values = Vec::new();
         for at in 0..shape[0] {
-            let cut = Cut { axes: [1, 2], window: [0..shape[1], 0..shape[2]], at };
+            let cut = SliceWindow { axes: [1, 2], window: [0..shape[1], 0..shape[2]], at };
             values.extend(velocity.read(&cut, [shape[1], shape[2]], Scaling::default())?);
         }
         Ok(Self { range: velocity.range, placement, depths_m, shape, values })
@@ -50,7 +50,7 @@ impl Overlay {
         (0..axes).all(|axis| (-1.0..=self.shape[axis] as f64).contains(&at[axis]))
     }
 
-    /// At a position in the samples of `geometry`; NaN outside the model.
+    /// The velocity at a position in the samples of `geometry`; NaN outside the model.
     pub fn at(&self, geometry: &Geometry, position: [f64; 3]) -> f32 {
         let Some(at) = self.cell(geometry, position).filter(|&at| self.holds(at, 3)) else {
             return f32::NAN;

@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 
-/// Of the folder as a whole; [`Status`] states it.
+/// The version of the folder's format, which [`Status`] states.
 pub const VERSION: u32 = 1;
 
-/// Inside the output folder. It holds the files below, each of which is replaced whole.
+/// The subfolder of the output folder that holds the files below, each of which is replaced whole.
 pub const FOLDER: &str = ".view";
 pub const STATUS: &str = "status.json";
 pub const MAP: &str = "map.json";
@@ -31,7 +31,7 @@ pub struct Status {
     pub detail: String,
     pub started_unix_s: f64,
     pub elapsed_s: f64,
-    /// Of the whole job's work.
+    /// The share of the whole job's work that is done.
     pub fraction: f64,
     pub left_s: Option<f64>,
     pub shots: Shots,
@@ -48,7 +48,7 @@ pub struct Status {
 }
 
 impl Status {
-    /// By the run's own clock, if the file system's is not known.
+    /// When the job began: by the file system's clock if that is known, and else by the run's own.
     pub fn job_since_unix_ms(&self) -> i64 {
         self.job_since_unix_ms.unwrap_or((1e3 * (self.started_unix_s - CLOCK_SLACK_S)) as i64)
     }
@@ -78,7 +78,7 @@ pub fn modified_unix_ms(file: &Metadata) -> i64 {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Earlier {
     pub runs: usize,
-    /// Of the first.
+    /// When the first run started.
     pub started_unix_s: f64,
     pub elapsed_s: f64,
     pub shots: usize,
@@ -91,21 +91,21 @@ pub struct Earlier {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
-    /// Also what a killed job leaves, but a living one keeps rewriting its status.
+    /// The job runs, or was killed. A living one keeps rewriting its status.
     #[default]
     Running,
     Done,
     Stopped,
 }
 
-/// Of the current round.
+/// Counts of the current round's shots.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Shots {
     pub total: usize,
     pub done: usize,
     pub running: usize,
     pub failed: usize,
-    /// In the preview of the image.
+    /// The shots in the preview of the image.
     pub previewed: usize,
 }
 
@@ -151,7 +151,7 @@ pub struct Curve {
     pub values: Vec<Option<f64>>,
 }
 
-/// In world coordinates.
+/// The map of the survey, in world coordinates.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Map {
     /// The model's corners, in order around it.

@@ -10,7 +10,7 @@ use std::path::{self, Path, PathBuf};
 const USUAL_OUTPUT: &str = "out";
 const COMPRESSED_EXTENSION: &str = "ez";
 
-pub struct Root {
+pub struct ServedPath {
     path: PathBuf,
     /// What the job files in it name.
     job_outputs: Vec<PathBuf>,
@@ -22,7 +22,7 @@ fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> {
     entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir())).map(|it| it.path())
 }
 
-impl Root {
+impl ServedPath {
     /// A folder may be yet to come, but a file may not.
     pub fn new(path: &Path, job_outputs: &[PathBuf]) -> Result<Self> {
         let unreadable = || format!("cannot open {}", path.display());

@@ -63,8 +63,8 @@ fn control_gain(values: &mut [f64], reach: usize) {
     }
 }
 
-/// Each window is the end of one block and the start of the next. A running sum would lose weak
-/// samples in the rounding of strong ones that have left it.
+/// Sums over sliding windows, each as the end of one block and the start of the next. A running sum
+/// would lose weak samples in the rounding of strong ones that have left it.
 fn window_sums(
     terms: impl Iterator<Item = f64>,
     reach: usize,

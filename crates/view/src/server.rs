@@ -1,9 +1,9 @@
 //! The HTTP server, and what each address answers.
 
+use crate::access::AccessControl;
 use crate::assets;
-use crate::gate::Gate;
-use crate::library::Library;
-use crate::root::Root;
+use crate::open_files::OpenFiles;
+use crate::root::ServedPath;
 use anyhow::{Context, Result};
 use oxhttp::ListeningServer;
 use oxhttp::model::header::{self, HeaderName, HeaderValue};
@@ -19,10 +19,11 @@ use std::time::Duration;
 /// Unless a port is asked for, the first of these that is free; the same one suits a standing tunnel.
 const USUAL_PORTS: std::ops::Range<u16> = 8765..8865;
 const MOST_CONNECTIONS: usize = 256;
-/// Longer than a browser keeps an idle connection.
-const PATIENCE: Duration = Duration::from_secs(600);
+/// An idle connection is closed after this, which is longer than a browser keeps one.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 
-/// On every answer. The policy lets the page run only its own scripts, and speak only to this server.
+/// The headers of every answer. The policy lets the page run only its own scripts, and speak only to
+/// this server.
 const HEADERS: [(HeaderName, &str); 4] = [
     (header::CONTENT_SECURITY_POLICY, "default-src 'self'; img-src data:; frame-ancestors 'none'"),
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
@@ -32,45 +33,45 @@ const HEADERS: [(HeaderName, &str); 4] = [
 
 pub struct Address {
     pub interface: IpAddr,
-    /// Zero is any free one.
+    /// The port to listen on; zero is any free one.
     pub port: Option<u16>,
-    /// By which other machines know this one.
+    /// The name by which other machines know this one.
     pub host_name: String,
 }
 
 pub struct Server {
-    /// With the token.
+    /// The page's address, with the token.
     pub url: String,
     pub port: u16,
     listening: ListeningServer,
 }
 
-struct Site {
-    gate: Gate,
-    root: Root,
+struct Handler {
+    access: AccessControl,
+    root: ServedPath,
     /// One request reads samples at a time, which bounds the memory.
-    library: Mutex<Library>,
+    open_files: Mutex<OpenFiles>,
 }
 
 impl Server {
     /// Serves a folder, or one file. `job_outputs` lead from the folder to its jobs' outputs.
     pub fn start(path: &Path, job_outputs: &[PathBuf], address: Address) -> Result<Self> {
         let Address { interface, port, host_name } = address;
-        let root = Root::new(path, job_outputs)?;
-        let mut library = Library::default();
+        let root = ServedPath::new(path, job_outputs)?;
+        let mut open_files = OpenFiles::default();
         if let Some(file) = root.shown().lone_file() {
-            library.open(&file)?;
+            open_files.open(&file)?;
         }
-        let gate = Gate::new((!interface.is_loopback()).then(|| host_name.clone()))?;
-        let site = Arc::new(Site { gate, root, library: Mutex::new(library) });
+        let access = AccessControl::new((!interface.is_loopback()).then(|| host_name.clone()))?;
+        let handler = Arc::new(Handler { access, root, open_files: Mutex::new(open_files) });
         let listen = |port: u16| {
             // The library does not tell which port it got, so a free one is found first.
             let address = TcpListener::bind(SocketAddr::new(interface, port))?.local_addr()?;
-            let site = site.clone();
-            let server = oxhttp::Server::new(move |request| site.respond(request))
+            let handler = handler.clone();
+            let server = oxhttp::Server::new(move |request| handler.respond(request))
                 .bind(address)
                 .with_max_concurrent_connections(MOST_CONNECTIONS)
-                .with_global_timeout(PATIENCE);
+                .with_global_timeout(IDLE_TIMEOUT);
             server.spawn().map(|listening| (address, listening))
         };
         let usual = || {
@@ -87,7 +88,7 @@ impl Server {
             false => address.to_string(),
         };
         Ok(Self {
-            url: format!("http://{host}/{}/", site.gate.token),
+            url: format!("http://{host}/{}/", handler.access.token),
             port: address.port(),
             listening,
         })
@@ -120,15 +121,15 @@ fn parse<T: DeserializeOwned>(query: &str) -> Result<T> {
     Ok(serde_urlencoded::from_str(query)?)
 }
 
-impl Site {
+impl Handler {
     fn respond(&self, request: &Request<Body>) -> Response<Body> {
         let host = request.headers().get(header::HOST);
-        if !host.is_some_and(|host| self.gate.knows_host(host.as_bytes())) {
+        if !host.is_some_and(|host| self.access.allows_host(host.as_bytes())) {
             return refusal(StatusCode::FORBIDDEN, "This server does not answer to that name.");
         }
         let path = request.uri().path().trim_start_matches('/');
         let (token, name) = path.split_once('/').unwrap_or((path, ""));
-        if !self.gate.knows_token(token) {
+        if !self.access.allows_token(token) {
             return refusal(
                 StatusCode::FORBIDDEN,
                 "Use the whole address that `echolith view` printed.",
@@ -159,11 +160,11 @@ impl Site {
         match name {
             "overview" => json(folder.overview()),
             "map" => json(folder.map()?),
-            "description" => json(self.library().describe(&folder, &file()?)?),
-            "value" => json(self.library().probe(&folder, &file()?, parse(query)?)?),
+            "description" => json(self.open_files().describe(&folder, &file()?)?),
+            "value" => json(self.open_files().probe(&folder, &file()?, parse(query)?)?),
             "slice" => {
                 let (request, scaling) = (parse(query)?, parse(query)?);
-                let picture = self.library().draw(&folder, &file()?, request, scaling)?;
+                let picture = self.open_files().draw(&folder, &file()?, request, scaling)?;
                 let mut response = reply(StatusCode::OK, "image/jpeg", picture.jpeg);
                 let range = serde_json::to_string(&picture.automatic_range)?;
                 response.headers_mut().insert("x-automatic-range", range.try_into()?);
@@ -179,7 +180,7 @@ impl Site {
         }
     }
 
-    fn library(&self) -> MutexGuard<'_, Library> {
-        self.library.lock().unwrap_or_else(PoisonError::into_inner)
+    fn open_files(&self) -> MutexGuard<'_, OpenFiles> {
+        self.open_files.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

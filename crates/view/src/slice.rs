@@ -1,6 +1,6 @@
 //! A picture that the page asks for, and the bounds on what it may cost.
 
-use crate::dataset::{Cut, Dataset};
+use crate::dataset::{Dataset, SliceWindow};
 use crate::overlay::Overlay;
 use crate::scaling::Scaling;
 use anyhow::{Context, Result, ensure};
@@ -14,9 +14,9 @@ const MOST_PIXELS: usize = 1_500_000;
 /// Beyond three pixels a sample, the browser's own enlarging looks as good, unless there are few.
 const PIXELS_A_SAMPLE: usize = 3;
 const SMALL_SIDE_PX: usize = 600;
-/// For a draft and for a thorough picture: the samples read along traces.
+/// The most samples that are read along traces, for a draft and for a thorough picture.
 const MOST_SAMPLES: [usize; 2] = [1_500_000, 6_000_000];
-/// Likewise across them, where each sample is a read of its own.
+/// The most traces that are read across, where each sample is a read of its own.
 const MOST_TRACES: [usize; 2] = [64_000, 1_200_000];
 const OVERLAY_SIDE: usize = 400;
 
@@ -25,14 +25,14 @@ pub struct Request {
     horizontal: usize,
     vertical: usize,
     at: usize,
-    /// In samples; the second of each pair is left out.
+    /// The window's edges in samples, with `right` and `bottom` just outside it.
     left: usize,
     right: usize,
     top: usize,
     bottom: usize,
     width: usize,
     height: usize,
-    /// Where the colours end. Without both, at the automatic range times `factor`.
+    /// The ends of the colour map. Without both, they are the automatic range times `factor`.
     low: Option<f64>,
     high: Option<f64>,
     factor: Option<f64>,
@@ -55,8 +55,8 @@ pub struct Picture {
 }
 
 /// Kept, so that a change of colours reads nothing.
-pub struct Plane {
-    cut: Cut,
+pub struct CachedSlice {
+    cut: SliceWindow,
     counts: [usize; 2],
     scaling: Scaling,
     values: Vec<f32>,
@@ -70,7 +70,7 @@ fn within(sides: [usize; 2], most: usize) -> [usize; 2] {
 }
 
 impl Request {
-    fn cut(&self, dataset: &Dataset) -> Result<Cut> {
+    fn cut(&self, dataset: &Dataset) -> Result<SliceWindow> {
         let (axes, window) =
             ([self.horizontal, self.vertical], [self.left..self.right, self.top..self.bottom]);
         ensure!(axes[0] < 2 && axes[1] < 3 && axes[0] != axes[1], "there is no such slice");
@@ -80,14 +80,14 @@ impl Request {
             fits(0) && fits(1) && self.at < count(3 - axes[0] - axes[1]),
             "the slice leaves the volume"
         );
-        Ok(Cut { axes, window, at: self.at })
+        Ok(SliceWindow { axes, window, at: self.at })
     }
 
     pub fn draw(
         &self,
         dataset: &mut Dataset,
         scaling: Scaling,
-        kept: &mut Option<Plane>,
+        kept: &mut Option<CachedSlice>,
         overlay: Option<&Overlay>,
     ) -> Result<Picture> {
         let cut = self.cut(dataset)?;
@@ -112,13 +112,13 @@ impl Request {
         };
         let counts = counts_at(usize::from(self.thorough || dataset.is_in_blocks()));
         let covers =
-            |plane: &Plane, [a, b]: [usize; 2]| plane.counts[0] >= a && plane.counts[1] >= b;
-        let is_same = |plane: &Plane| plane.cut == cut && plane.scaling == scaling;
+            |plane: &CachedSlice, [a, b]: [usize; 2]| plane.counts[0] >= a && plane.counts[1] >= b;
+        let is_same = |plane: &CachedSlice| plane.cut == cut && plane.scaling == scaling;
         let plane = match kept.take().filter(|plane| is_same(plane) && covers(plane, counts)) {
             Some(plane) => plane,
             None => {
                 let values = dataset.read(&cut, counts, scaling)?;
-                Plane { cut: cut.clone(), counts, scaling, values, range: OnceCell::new() }
+                CachedSlice { cut: cut.clone(), counts, scaling, values, range: OnceCell::new() }
             }
         };
         let plane = kept.insert(plane);

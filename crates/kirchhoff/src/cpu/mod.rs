@@ -8,7 +8,7 @@ use crate::{Chunk, Error, Gathers, Operator, Summation, Trace};
 use echolith_grid::{Window, cells_of};
 use echolith_simd::{Instructions, Kernel, MOST_LANES, Vector};
 use rayon::prelude::*;
-use tile::{Demigrate, Flow, Migrate, Tile};
+use tile::{Demigrate, Direction, Migrate, Tile};
 
 /// A tile stays in the second-level cache while a chunk's traces pass.
 const TILE_2D: [usize; 3] = [96, 1, 320];
@@ -19,36 +19,36 @@ const TILE_3D: [usize; 3] = [24, 24, 192];
 pub struct Cpu(Instructions);
 
 /// Hands out each trace with its flow in turn.
-trait Work {
-    fn next(&mut self) -> Option<(&Trace, impl Flow)>;
+trait TraceQueue {
+    fn next(&mut self) -> Option<(&Trace, impl Direction)>;
 }
 
 /// Sums traces into one of several stacks of a tile.
-struct Summing<'a, I> {
+struct Migrating<'a, I> {
     chunk: &'a Chunk,
-    /// Each with its stack.
+    /// The traces, each with the number of its stack.
     traces: I,
     stacks: &'a mut [f32],
     cells: usize,
 }
 
-impl<'a, I: Iterator<Item = (&'a Trace, usize)>> Work for Summing<'a, I> {
+impl<'a, I: Iterator<Item = (&'a Trace, usize)>> TraceQueue for Migrating<'a, I> {
     #[inline(always)]
-    fn next(&mut self) -> Option<(&Trace, impl Flow)> {
+    fn next(&mut self) -> Option<(&Trace, impl Direction)> {
         let (trace, stack) = self.traces.next()?;
         let cells = &mut self.stacks[stack * self.cells..][..self.cells];
         Some((trace, Migrate { cells, copies: &self.chunk.samples[trace.copies.clone()] }))
     }
 }
 
-struct Spreading<'a, 'b> {
+struct Demigrating<'a, 'b> {
     cells: &'a [f32],
     traces: std::slice::IterMut<'a, (&'b Trace, &'b mut [f32])>,
 }
 
-impl Work for Spreading<'_, '_> {
+impl TraceQueue for Demigrating<'_, '_> {
     #[inline(always)]
-    fn next(&mut self) -> Option<(&Trace, impl Flow)> {
+    fn next(&mut self) -> Option<(&Trace, impl Direction)> {
         let (trace, copies) = self.traces.next()?;
         Some((*trace, Demigrate { cells: self.cells, copies }))
     }
@@ -64,7 +64,7 @@ impl Cpu {
         Self(Instructions::fastest())
     }
 
-    fn run(self, operator: &Operator, tile: &Window, work: impl Work) {
+    fn run(self, operator: &Operator, tile: &Window, work: impl TraceQueue) {
         self.0.run(OnTile { operator, window: tile, work });
     }
 
@@ -108,7 +108,7 @@ impl Cpu {
             if traces.peek().is_some() {
                 let cells = self.cells_in(&tile);
                 let mut stacks = vec![0.0; gathers.bins * cells];
-                self.run(operator, &tile, Summing { chunk, traces, stacks: &mut stacks, cells });
+                self.run(operator, &tile, Migrating { chunk, traces, stacks: &mut stacks, cells });
                 for (sums, stack) in gather.chunks_mut(depths).zip(stacks.chunks(cells)) {
                     sums.iter_mut().zip(stack).for_each(|(sum, value)| *sum += value);
                 }
@@ -117,7 +117,7 @@ impl Cpu {
     }
 
     /// Adds to the samples of `chunk` from the whole `image`.
-    pub(crate) fn spread(self, operator: &Operator, image: &[f32], chunk: &mut Chunk) {
+    pub(crate) fn demigrate(self, operator: &Operator, image: &[f32], chunk: &mut Chunk) {
         let whole = operator.settings().image.whole();
         let mut traces: Vec<_> = chunk.each_trace().collect();
         for tile in tiles(operator, &whole) {
@@ -130,7 +130,7 @@ impl Cpu {
                     self.run(
                         operator,
                         &tile,
-                        Spreading { cells: &cells, traces: traces.iter_mut() },
+                        Demigrating { cells: &cells, traces: traces.iter_mut() },
                     );
                 }
             });
@@ -164,7 +164,7 @@ impl Summation for Cpu {
                     cpu.run(
                         operator,
                         tile,
-                        Summing { chunk, traces, stacks: &mut stacks[start..], cells },
+                        Migrating { chunk, traces, stacks: &mut stacks[start..], cells },
                     );
                 }
                 operator.check_cancelled()
@@ -205,13 +205,13 @@ struct OnTile<'a, W> {
     work: W,
 }
 
-impl<W: Work> Kernel for OnTile<'_, W> {
+impl<W: TraceQueue> Kernel for OnTile<'_, W> {
     #[inline(always)]
     unsafe fn run<V: Vector>(mut self) {
         // SAFETY: the caller's promise is passed on.
         let mut tile = unsafe { Tile::<V>::new(self.operator, self.window.clone()) };
-        while let Some((trace, mut flow)) = self.work.next() {
-            tile.couple(self.operator, trace, &mut flow);
+        while let Some((trace, mut direction)) = self.work.next() {
+            tile.couple(self.operator, trace, &mut direction);
         }
     }
 }

@@ -17,15 +17,15 @@ pub struct Nodes {
     pub samples: Vec<f32>,
     pub weights: Vec<f32>,
     pub levels: Vec<f32>,
-    /// From the source and from the receiver.
-    times: [Times; 2],
+    /// The traveltimes from the source and from the receiver.
+    times: [StationTimes; 2],
     /// The depth of each node in a column, or its one-way vertical time.
     verticals: Vec<f32>,
     /// What makes a vertical difference in time a slowness.
     per_vertical_m: Vec<f32>,
 }
 
-struct Times {
+struct StationTimes {
     values_s: Vec<f32>,
     /// The station and the part that they hold; the next trace often has the same.
     of: Option<(Point, Window)>,
@@ -46,7 +46,7 @@ impl Nodes {
         }
         Self {
             window,
-            times: [(); 2].map(|()| Times { values_s: zeros.clone(), of: None }),
+            times: [(); 2].map(|()| StationTimes { values_s: zeros.clone(), of: None }),
             samples: zeros.clone(),
             weights: zeros.clone(),
             levels: zeros,
@@ -162,8 +162,8 @@ impl Nodes {
         for first in (first..first + count).step_by(MOST_LANES) {
             let per_m =
                 [[per_x_m; MOST_LANES], [per_y_m; MOST_LANES], *block(&self.per_vertical_m, first)];
-            let source = Around::new(&from_source.values_s, first, strides);
-            let receiver = Around::new(&from_receiver.values_s, first, strides);
+            let source = Stencil::new(&from_source.values_s, first, strides);
+            let receiver = Stencil::new(&from_receiver.values_s, first, strides);
             let (mut shares, mut levels) = ([0.0; MOST_LANES], [0.0; MOST_LANES]);
             for lane in 0..MOST_LANES {
                 (shares[lane], levels[lane]) = weights.at::<IS_3D>(
@@ -185,13 +185,13 @@ fn block(values: &[f32], first: usize) -> &Block {
 }
 
 /// The times at a block of nodes, and at their neighbours along each axis.
-struct Around<'a> {
+struct Stencil<'a> {
     here: &'a Block,
     before: [&'a Block; 3],
     after: [&'a Block; 3],
 }
 
-impl<'a> Around<'a> {
+impl<'a> Stencil<'a> {
     #[inline(always)]
     fn new(times: &'a [f32], first: usize, [x, y, z]: [usize; 3]) -> Self {
         Self {

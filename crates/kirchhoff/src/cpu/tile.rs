@@ -13,13 +13,13 @@ use std::ops::Range;
 
 /// Where in a copy of the trace a vector of cells lies.
 #[derive(Clone, Copy)]
-pub struct Place<V> {
+pub struct SamplePosition<V> {
     sample: V,
     /// Stored a loop ahead of their use, so that no load of a sample waits for its address.
     floors: [i32; MOST_LANES],
 }
 
-impl<V: Vector> Place<V> {
+impl<V: Vector> SamplePosition<V> {
     #[inline(always)]
     unsafe fn fraction(&self) -> V {
         // SAFETY: the caller vouches for the instruction set, and the array holds any vector.
@@ -28,11 +28,11 @@ impl<V: Vector> Place<V> {
 }
 
 /// Which way values go between the cells of a tile and the copies of a trace.
-pub trait Flow {
+pub trait Direction {
     /// How many values the tile and the copies hold.
     fn lengths(&self) -> [usize; 2];
 
-    /// Couples the vector of cells at `cell` to the two samples of a copy around `place`.
+    /// Couples the vector of cells at `cell` to the two samples of a copy around `position`.
     ///
     /// # Safety
     /// As for [`Vector`]; the cells and the samples must exist.
@@ -40,7 +40,7 @@ pub trait Flow {
         &mut self,
         cell: usize,
         copy: Range<usize>,
-        place: &Place<V>,
+        position: &SamplePosition<V>,
         weight: V,
     );
 }
@@ -50,7 +50,7 @@ pub struct Migrate<'a> {
     pub copies: &'a [f32],
 }
 
-impl Flow for Migrate<'_> {
+impl Direction for Migrate<'_> {
     fn lengths(&self) -> [usize; 2] {
         [self.cells.len(), self.copies.len()]
     }
@@ -60,14 +60,14 @@ impl Flow for Migrate<'_> {
         &mut self,
         cell: usize,
         copy: Range<usize>,
-        place: &Place<V>,
+        position: &SamplePosition<V>,
         weight: V,
     ) {
         // SAFETY: the caller vouches for the cells and the samples.
         unsafe {
             let cells = self.cells.as_mut_ptr().add(cell);
-            let [here, next] = V::pairs(place.floors.as_ptr(), self.copies.get_unchecked(copy));
-            between(here, next, place.fraction()).mul_add(weight, V::load(cells)).store(cells);
+            let [here, next] = V::pairs(position.floors.as_ptr(), self.copies.get_unchecked(copy));
+            between(here, next, position.fraction()).mul_add(weight, V::load(cells)).store(cells);
         }
     }
 }
@@ -77,7 +77,7 @@ pub struct Demigrate<'a> {
     pub copies: &'a mut [f32],
 }
 
-impl Flow for Demigrate<'_> {
+impl Direction for Demigrate<'_> {
     fn lengths(&self) -> [usize; 2] {
         [self.cells.len(), self.copies.len()]
     }
@@ -87,18 +87,18 @@ impl Flow for Demigrate<'_> {
         &mut self,
         cell: usize,
         copy: Range<usize>,
-        place: &Place<V>,
+        position: &SamplePosition<V>,
         weight: V,
     ) {
         let [mut fractions, mut values] = [[0.0; MOST_LANES]; 2];
         // SAFETY: the caller vouches for the cells, and the arrays hold any vector.
         unsafe {
-            place.fraction().store(fractions.as_mut_ptr());
+            position.fraction().store(fractions.as_mut_ptr());
             V::load(self.cells.as_ptr().add(cell)).mul(weight).store(values.as_mut_ptr());
         }
         let copy = &mut self.copies[copy];
         for lane in 0..V::LANES {
-            let sample = place.floors[lane] as usize;
+            let sample = position.floors[lane] as usize;
             copy[sample] += values[lane] * (1.0 - fractions[lane]);
             copy[sample + 1] += values[lane] * fractions[lane];
         }
@@ -127,7 +127,7 @@ struct Values<V> {
 /// How a trace couples to a strip under one x of a row.
 #[derive(Clone, Copy)]
 struct Coupling<V> {
-    place: Place<V>,
+    position: SamplePosition<V>,
     weight: V,
     level: V,
 }
@@ -137,12 +137,12 @@ pub struct Tile<V> {
     window: Window,
     nodes: Nodes,
     strips: Vec<Strip>,
-    /// For each x and y of the window.
+    /// The interpolation at each x and y of the window.
     taps: [Vec<Taps>; 2],
     fades: [Vec<f32>; 2],
-    /// Under each column of nodes, by y and then x; then one more row, for between them.
+    /// The strip's values at each column of nodes, by y and then x; then a row that is blended in y.
     columns: Vec<Values<V>>,
-    /// Under each x of the row in hand.
+    /// The strip's couplings at each x of the current row.
     row: Vec<Coupling<V>>,
 }
 
@@ -168,20 +168,20 @@ impl<V: Vector> Tile<V> {
         // SAFETY: the caller vouches for the instruction set.
         let zero = unsafe { V::splat(0.0) };
         let zeros = Values { sample: zero, weight: zero, level: zero };
-        let place = Place { sample: zero, floors: [0; MOST_LANES] };
+        let position = SamplePosition { sample: zero, floors: [0; MOST_LANES] };
         Self {
             strips: strips.collect(),
             taps: [0, 1].map(|axis| window[axis].clone().map(|i| lattice.taps(axis, i)).collect()),
             fades: [0, 1].map(|axis| vec![1.0; window[axis].len()]),
             columns: vec![zeros; planes * (rows + 1)],
-            row: vec![Coupling { place, weight: zero, level: zero }; window[0].len()],
+            row: vec![Coupling { position, weight: zero, level: zero }; window[0].len()],
             window,
             nodes,
         }
     }
 
     #[inline(always)]
-    pub fn couple(&mut self, operator: &Operator, trace: &Trace, flow: &mut impl Flow) {
+    pub fn couple(&mut self, operator: &Operator, trace: &Trace, direction: &mut impl Direction) {
         let Some(reached) = overlap(&self.window, &trace.window) else { return };
         let mut part = operator.lattice().nodes_for(&reached);
         part[2] = self.nodes.window[2].clone();
@@ -189,11 +189,11 @@ impl<V: Vector> Tile<V> {
 
         let levels = operator.weights().map_or(1, |weights| weights.levels);
         let cells = self.strips.len() * self.window[0].len() * self.window[1].len() * V::LANES;
-        assert_eq!(flow.lengths(), [cells, levels * trace.length]);
+        assert_eq!(direction.lengths(), [cells, levels * trace.length]);
         assert!((2..1 << f32::MANTISSA_DIGITS).contains(&trace.length));
         let Some(weights) = operator.weights() else {
             // SAFETY: a tile exists only with its instruction set, and the lengths are as asserted.
-            return unsafe { self.sweep::<false>(&reached, &part, trace.length, 1, flow) };
+            return unsafe { self.sweep::<false>(&reached, &part, trace.length, 1, direction) };
         };
         let image = &operator.settings().image;
         for &axis in image.axes().iter().filter(|&&axis| axis < 2) {
@@ -206,11 +206,11 @@ impl<V: Vector> Tile<V> {
             }
         }
         // SAFETY: as above.
-        unsafe { self.sweep::<true>(&reached, &part, trace.length, levels, flow) }
+        unsafe { self.sweep::<true>(&reached, &part, trace.length, levels, direction) }
     }
 
     /// # Safety
-    /// `flow` must hold this tile's cells, and `levels` copies of `length`.
+    /// `direction` must hold this tile's cells, and `levels` copies of `length`.
     #[inline(always)]
     unsafe fn sweep<const WEIGHTED: bool>(
         &mut self,
@@ -218,7 +218,7 @@ impl<V: Vector> Tile<V> {
         part: &Window,
         length: usize,
         levels: usize,
-        flow: &mut impl Flow,
+        direction: &mut impl Direction,
     ) {
         let [planes, rows, node_depths] = shape_of(&self.nodes.window);
         let [samples, weights, node_levels] =
@@ -267,8 +267,8 @@ impl<V: Vector> Tile<V> {
                     let row = &mut self.row[xs.clone()];
                     for (slot, taps) in row.iter_mut().zip(&self.taps[0][xs.clone()]) {
                         let values = blend::<V, WEIGHTED>(nodes.add(taps.first - first_x), 1, taps);
-                        slot.place.sample = values.sample.limit(last);
-                        slot.place.sample.store_floors(slot.place.floors.as_mut_ptr());
+                        slot.position.sample = values.sample.limit(last);
+                        slot.position.sample.store_floors(slot.position.floors.as_mut_ptr());
                         if WEIGHTED {
                             (slot.weight, slot.level) =
                                 (values.weight, values.level.limit(top_level));
@@ -280,10 +280,11 @@ impl<V: Vector> Tile<V> {
                     let row_fade = self.fades[1][y];
                     for (values, fade) in row.iter().zip(&self.fades[0][xs.clone()]) {
                         if !WEIGHTED {
-                            flow.couple(cell, 0..length, &values.place, one);
-                        } else if values.weight.mul(last.sub(values.place.sample)).any_positive() {
+                            direction.couple(cell, 0..length, &values.position, one);
+                        } else if values.weight.mul(last.sub(values.position.sample)).any_positive()
+                        {
                             let weight = values.weight.mul(V::splat(fade * row_fade));
-                            couple_levels(flow, cell, [levels, length], values, weight);
+                            couple_levels(direction, cell, [levels, length], values, weight);
                         }
                         cell += V::LANES;
                     }
@@ -296,7 +297,7 @@ impl<V: Vector> Tile<V> {
 /// Each lane shares its weight between the two copies around its level.
 #[inline(always)]
 unsafe fn couple_levels<V: Vector>(
-    flow: &mut impl Flow,
+    direction: &mut impl Direction,
     cell: usize,
     [levels, length]: [usize; 2],
     values: &Coupling<V>,
@@ -309,7 +310,12 @@ unsafe fn couple_levels<V: Vector>(
             let passed_on = beyond.limit(one).mul(weight);
             let share = left.sub(passed_on);
             if share.any_positive() {
-                flow.couple(cell, level * length..(level + 1) * length, &values.place, share);
+                direction.couple(
+                    cell,
+                    level * length..(level + 1) * length,
+                    &values.position,
+                    share,
+                );
             }
             if !beyond.any_positive() {
                 break;

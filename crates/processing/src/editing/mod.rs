@@ -7,15 +7,15 @@ mod polarity;
 mod spikes;
 mod strength;
 
-pub use strength::{Strength, Strengths};
+pub use strength::{ShotStrength, ShotStrengths};
 
-use crate::neighbours::Neighbours;
+use crate::neighbours::StationTree;
 use crate::statistics::period_samples;
 use echolith_grid::{Gather, is_live};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-/// Enough that a few faulty channels side by side are still outvoted.
+/// Each trace is compared with this many, so that a few faulty channels side by side are outvoted.
 const NEIGHBOURS: usize = 12;
 /// Waves may cross the spread at this share of the model's speed near the stations.
 const SLOWEST_SHARE: f64 = 0.7;
@@ -63,7 +63,7 @@ impl Fault {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Edit {
     pub fault: Fault,
-    /// Among the shot's usable traces, from 0. None is the whole shot.
+    /// The trace's number among the shot's usable ones, from 0. None is the whole shot.
     pub trace: Option<usize>,
 }
 
@@ -89,15 +89,15 @@ pub fn describe_edits(edits: &[Edit]) -> String {
 #[derive(Clone, Copy)]
 struct Neighbour {
     trace: usize,
-    /// By how many samples an event on the two can differ.
+    /// The most samples by which an event on the two traces can differ.
     most_lag: f64,
 }
 
-/// Of each trace, the nearest first. A dead trace neither has nor is one.
+/// Each trace's neighbours, the nearest first. A dead trace neither has nor is one.
 fn neighbours(gather: &Gather, slowest_m_s: f64) -> Vec<Vec<Neighbour>> {
     let live: Vec<_> = gather.traces.iter().map(is_live).collect();
     let receivers = gather.receivers_m.iter().copied().zip(0..);
-    let tree = Neighbours::of(receivers.filter(|&(_, trace)| live[trace]));
+    let tree = StationTree::of(receivers.filter(|&(_, trace)| live[trace]));
     let around = |own: usize| {
         let count = if live[own] { NEIGHBOURS + 1 } else { 0 };
         let others =

@@ -10,15 +10,15 @@ use std::borrow::Cow;
 
 const VOTERS: usize = 6;
 /// A neighbour votes if it correlates this well with one sign, and this share as well with the other.
-const LEAST_LIKENESS: f32 = 0.6;
+const LEAST_SIMILARITY: f32 = 0.6;
 const MOST_AMBIGUITY: f32 = 0.9;
 /// Late arrivals are brought up by this power of time, and compared with so many neighbours'.
 const LATE_GAIN_POWER: i32 = 3;
 const CONFIRMING: usize = 4;
-/// Their mean best correlation with the wrong sign must be this much the better: if the neighbours
-/// voted so too, and if they could not tell. Noise alone stays under the least likeness.
+/// The margins by which the reversed sign must correlate better: if the neighbours voted so too, and if
+/// they could not tell. Noise alone stays under the least similarity.
 const MARGINS: [f32; 2] = [0.06, 0.1];
-const LEAST_LATE_LIKENESS: f32 = 0.4;
+const LEAST_LATE_SIMILARITY: f32 = 0.4;
 /// A trace is not judged if most of its energy lies within so many periods of its end: half an event
 /// has no polarity.
 const CUT_OFF_PERIODS: f64 = 2.0;
@@ -60,7 +60,7 @@ pub(super) fn restore(
     let vote = |own: &[f32], other: &Neighbour| {
         let [lowest, highest] = extremes(own, &thin(other.trace), other);
         let (best, other_sign) = (highest.max(-lowest), highest.min(-lowest));
-        (best > LEAST_LIKENESS && other_sign < MOST_AMBIGUITY * best).then_some(-lowest > highest)
+        (best > LEAST_SIMILARITY && other_sign < MOST_AMBIGUITY * best).then_some(-lowest > highest)
     };
     // By how much its late arrivals must match worse than their negative; None if it is plainly right.
     let margin = |own: &[f32], neighbours: &[Neighbour]| {
@@ -91,7 +91,7 @@ pub(super) fn restore(
             sums = [0, 1].map(|i| sums[i] + found[i] / CONFIRMING as f32);
         }
         let [lowest, highest] = sums;
-        lowest + highest < -margin && (margin == MARGINS[0] || -lowest > LEAST_LATE_LIKENESS)
+        lowest + highest < -margin && (margin == MARGINS[0] || -lowest > LEAST_LATE_SIMILARITY)
     };
     let reversed: Vec<_> = (0..traces.count()).into_par_iter().filter(is_reversed).collect();
     reversed.iter().for_each(|&own| scale(traces.trace_mut(own), -1.0));

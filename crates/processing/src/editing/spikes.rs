@@ -6,7 +6,7 @@ use echolith_grid::Gather;
 use echolith_imaging::{peak_of, ramp};
 use rayon::prelude::*;
 
-/// Times its neighbours' peaks: where a spike begins, and where it ends.
+/// A spike begins and ends at these multiples of its neighbours' peaks.
 const SPIKE: f32 = 6.0;
 const SPIKE_FLANK: f32 = 2.0;
 /// A trace is noisy if over half its length is this much louder than its neighbours, or this much
@@ -21,16 +21,16 @@ pub(super) const MOST_BLOCKS: usize = 250;
 const NEAR_FIELD_PERIODS: f64 = 6.0;
 
 /// The peak of each trace in blocks of about a period.
-struct Peaks<'a> {
+struct BlockPeaks<'a> {
     gather: &'a Gather,
     block: usize,
     blocks: Vec<Vec<f32>>,
-    /// For each trace: an amplitude that is too small beside its events to matter.
+    /// Each trace's amplitude that is too small beside its events to matter.
     slight: Vec<f64>,
     slowest_m_s: f64,
 }
 
-impl Peaks<'_> {
+impl BlockPeaks<'_> {
     /// Whether fewer than a third of the neighbours reach `1 / times` of a block's peak.
     fn stands_out(
         &self,
@@ -102,7 +102,7 @@ pub(super) fn remove(
     };
     let noisy_level = (NOISY_IN_SHOT * of_most(&levels)).max(0.3 * of_most(&tops));
     let near_field_m = slowest_m_s * period * gather.interval_s;
-    let peaks = Peaks { gather, block, blocks, slight: slight.collect(), slowest_m_s };
+    let peaks = BlockPeaks { gather, block, blocks, slight: slight.collect(), slowest_m_s };
     let judge = |(own, others): (usize, &Vec<Neighbour>)| match others.len() {
         ..FEWEST_NEIGHBOURS => Some(lone_spikes(gather.traces.trace(own), block)),
         _ if levels[own] > noisy_level && gather.distance_m(own) > near_field_m => None,
@@ -110,7 +110,7 @@ pub(super) fn remove(
     };
     let verdicts: Vec<_> = neighbours.par_iter().enumerate().map(judge).collect();
 
-    let mend = |(own, (trace, verdict)): (usize, (&mut [f32], Option<Vec<bool>>))| {
+    let correct = |(own, (trace, verdict)): (usize, (&mut [f32], Option<Vec<bool>>))| {
         let fault = match verdict {
             None => {
                 trace.fill(0.0);
@@ -124,7 +124,7 @@ pub(super) fn remove(
         };
         Some(Edit { fault, trace: Some(own) })
     };
-    gather.traces.iter_mut().zip(verdicts).enumerate().filter_map(mend).collect()
+    gather.traces.iter_mut().zip(verdicts).enumerate().filter_map(correct).collect()
 }
 
 /// The blocks with a sample so far above those around it that no recording filter could have passed it.

@@ -17,18 +17,18 @@ const LEAST_DEVIATIONS: f64 = 5.0;
 const LEAST_CREST: f64 = 0.6;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Strength {
+pub struct ShotStrength {
     source_m: Point,
     /// The root mean square of a typical trace, after spreading is undone.
     pub level: f64,
-    /// Its peak over its root mean square.
+    /// The crest factor: a typical trace's peak over its root mean square.
     crest: f64,
 }
 
-impl Strength {
+impl ShotStrength {
     pub const TRACES: usize = NEAR_TRACES;
 
-    /// None if no trace is live.
+    /// Measures a shot; none if no trace is live.
     pub fn of(gather: &Gather) -> Option<Self> {
         let mut near: Vec<_> = (0..gather.traces.count()).collect();
         near.sort_by(|&a, &b| gather.distance_m(a).total_cmp(&gather.distance_m(b)));
@@ -50,14 +50,14 @@ impl Strength {
     }
 }
 
-/// Of the sampled shots.
+/// The strengths of the sampled shots.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Strengths(pub Vec<Strength>);
+pub struct ShotStrengths(pub Vec<ShotStrength>);
 
-impl Strengths {
+impl ShotStrengths {
     /// Brings a shot that is out of line to the others' strength, or zeroes it.
     pub fn level(&self, gather: &mut Gather) -> Option<Edit> {
-        let own = Strength::of(gather).filter(|_| self.0.len() >= 3)?;
+        let own = ShotStrength::of(gather).filter(|_| self.0.len() >= 3)?;
         let mut others: Vec<_> =
             self.0.iter().map(|other| (distance_m(own.source_m, other.source_m), other)).collect();
         others.sort_by(|a, b| a.0.total_cmp(&b.0));

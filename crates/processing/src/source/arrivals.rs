@@ -1,16 +1,16 @@
 //! What the early arrivals on the near traces show of the source, before the job has its say.
 
-use super::direct::{DirectWave, Search};
+use super::direct::{DirectSearch, DirectWave};
 use super::first_breaks::FirstBreaks;
-use super::pilot::Pilot;
+use super::pilot::PilotTrace;
 use super::seabed::Seabed;
 use super::spectrum::Sampling;
 use super::trace::NearTrace;
-use super::{Setting, StatedSource};
+use super::{Acquisition, StatedSource};
 use crate::WATER_M_S;
 use crate::statistics::{median, thinned};
 
-/// Times the model's speed near the stations, the range in which the direct wave's is looked for.
+/// The direct wave's speed is looked for between these multiples of the model's near the stations.
 const SPEEDS: [f64; 2] = [0.75, 1.33];
 /// Water carries one clean arrival. On land, only a very steady one is the source's own wavelet.
 const LEAST_COHERENCE_AT_SEA: f64 = 0.55;
@@ -20,7 +20,7 @@ const LEAST_COHERENCE_ALIGNED: f64 = 0.95;
 const LEAST_STEADINESS: f64 = 0.88;
 /// Amplitudes that follow a power of distance this closely were hardly recorded in the field.
 const EXACT_SCATTER: f64 = 0.02;
-/// Nor did a pulse this much alike at all offsets come from an array.
+/// A pulse that is this coherent at all offsets did not come from an array.
 const EXACT_COHERENCE: f64 = 0.995;
 const SHOTS_TRIED_ALONE: usize = 2;
 
@@ -31,20 +31,21 @@ pub struct Arrivals {
     pub is_at_sea: bool,
     pub has_ghost: bool,
     pub is_point: bool,
-    /// Only if the direct wave does not line up by itself.
+    /// The first breaks, picked only if the direct wave does not line up by itself.
     pub breaks: Option<FirstBreaks>,
     pub seabed: Option<Seabed>,
 }
 
 impl Arrivals {
-    pub fn find(traces: &[NearTrace], setting: &Setting, stated: &StatedSource) -> Self {
-        let &Setting { period_s, speed_m_s, is_at_sea, surface_m, depths_m, .. } = setting;
+    pub fn find(traces: &[NearTrace], acquisition: &Acquisition, stated: &StatedSource) -> Self {
+        let &Acquisition { period_s, speed_m_s, is_at_sea, surface_m, depths_m, .. } = acquisition;
         let (speeds_m_s, least_coherence) = match is_at_sea {
             true => ([*WATER_M_S.start(), *WATER_M_S.end()].map(f64::from), LEAST_COHERENCE_AT_SEA),
             false => (SPEEDS.map(|share| share * speed_m_s), LEAST_COHERENCE_ON_LAND),
         };
         let find = |traces: &[NearTrace], has_ghost: bool, least_coherence: f64| {
-            let direct = Search { period_s, speeds_m_s, surface_m, has_ghost }.find(traces)?;
+            let direct =
+                DirectSearch { period_s, speeds_m_s, surface_m, has_ghost }.find(traces)?;
             let is_alone = direct.steadiness > LEAST_STEADINESS
                 && (speeds_m_s[0]..speeds_m_s[1]).contains(&direct.speed_m_s);
             (is_alone && direct.coherence > least_coherence).then_some(direct)
@@ -56,7 +57,7 @@ impl Arrivals {
             let shots: Vec<_> = traces.chunk_by(|a, b| a.shot == b.shot).collect();
             let alone = thinned(shots.into_iter(), SHOTS_TRIED_ALONE)
                 .find_map(|shot| find(shot, false, least_coherence))?;
-            Pilot::of(&alone, setting.sampling.interval_s).with_one_sign(traces)
+            PilotTrace::of(&alone, acquisition.sampling.interval_s).with_one_sign(traces)
         });
         let turned = turned.flatten();
         let traces = turned.as_deref().unwrap_or(traces);
@@ -64,7 +65,7 @@ impl Arrivals {
             direct = find(traces, false, least_coherence);
         }
         if direct.is_none() {
-            breaks = FirstBreaks::find(traces, setting);
+            breaks = FirstBreaks::find(traces, acquisition);
         }
         // Statics scatter the arrivals of a wave that is otherwise the same everywhere.
         let traces = breaks.as_ref().map_or(traces, |breaks| &breaks.aligned);
@@ -106,7 +107,7 @@ impl Arrivals {
         let is_towed = (depths_m[0] - depths_m[1]).abs() < speed_m_s * period_s / 2.0;
         let seabed =
             (is_at_sea && is_towed).then(|| Seabed::find(traces, &direct, period_s)).flatten();
-        let is_point = stated.is_point.unwrap_or(setting.is_3d || !is_line);
+        let is_point = stated.is_point.unwrap_or(acquisition.is_3d || !is_line);
         Self {
             direct: Some(direct),
             decay: Some(decay),

@@ -12,9 +12,9 @@ use std::f64::consts::TAU;
 
 /// Frequencies weaker than this share of the strongest are not brought up in full.
 const DAMPING: f64 = 0.1;
-/// In periods of the highest frequency. A later ghost is an event of its own, and stays.
+/// The longest ghost lag that is removed, in periods of the highest frequency. A later ghost stays.
 const LONGEST_GHOST: f64 = 4.0;
-/// In such periods, the lag of the ghost of a station whose header puts it on the surface.
+/// The ghost lag, in those periods, of a station whose header puts it on the surface.
 const SHORTEST_GHOST: f64 = 0.05;
 
 /// A surface above the stations that reflects with −1.
@@ -33,7 +33,7 @@ impl Ghosts {
         (lag_s * max_hz < LONGEST_GHOST).then(|| lag_s.max(SHORTEST_GHOST / max_hz))
     }
 
-    /// Of a station and its ghost, over that of a station at the datum with none.
+    /// The response of a station and its ghost, over that of a station at the datum with none.
     pub fn response(&self, depth_m: f64, max_hz: f64, hz: f64) -> Complex64 {
         let below_surface_s = (self.datum_m - self.surface_m) / self.speed_m_s;
         self.lag_s(depth_m, max_hz).map_or(Complex64::ONE, |lag_s| {
@@ -52,7 +52,7 @@ impl Ghosts {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Designature {
-    /// In record time. None if the source is left as it is.
+    /// The source's signature in record time. None if the source is left as it is.
     pub signature: Option<Wavelet>,
     /// Record time at which that becomes a peak.
     pub peak_s: f64,

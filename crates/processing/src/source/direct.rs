@@ -6,7 +6,7 @@
 
 use super::spectrum::{Sampling, Spectrum, line_source};
 use super::trace::NearTrace;
-use crate::statistics::{Line, correlation, median, quantile, running_power, thinned};
+use crate::statistics::{RobustLine, correlation, median, quantile, running_power, thinned};
 use echolith_grid::dot;
 use echolith_imaging::{peak_of, ramp};
 use rayon::prelude::*;
@@ -15,9 +15,9 @@ use serde::{Deserialize, Serialize};
 use std::f64::consts::TAU;
 use std::ops::Range;
 
-/// In periods from the predicted arrival, where the wave is looked for.
+/// The window in which the wave is looked for, in periods from its predicted arrival.
 const SEARCHED: [f64; 2] = [-6.0, 24.0];
-/// In periods from its first coherent part, the window that holds it and its bubble.
+/// The window that holds the wave and its bubble, in periods from its first coherent part.
 const WAVEFORM: [f64; 2] = [-3.0, 13.0];
 /// Traces are used from this many wavelengths, over this many more.
 const NEAREST: f64 = 0.3;
@@ -29,9 +29,9 @@ const SCANNED_TRACES: usize = 64;
 const MOST_BINS: usize = 24;
 const LEAST_SEMBLANCE: f64 = 0.35;
 
-/// Where to look.
+/// The speeds and the path with which the direct wave is looked for.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Search {
+pub struct DirectSearch {
     pub period_s: f64,
     /// The lowest and the highest speed to try.
     pub speeds_m_s: [f64; 2],
@@ -41,7 +41,7 @@ pub struct Search {
 }
 
 pub struct DirectWave {
-    pub(super) search: Search,
+    pub(super) search: DirectSearch,
     pub speed_m_s: f64,
     /// The mean waveform, whose first sample lies `start_s` after the arrival.
     pub(super) start_s: f64,
@@ -63,7 +63,7 @@ pub(super) struct UsedTrace {
     amplitude: f64,
 }
 
-impl Search {
+impl DirectSearch {
     pub fn path_m(&self, trace: &NearTrace) -> f64 {
         let direct_m = trace.distance_m();
         if self.has_ghost {
@@ -88,7 +88,7 @@ impl Search {
         (distance_at(0.9) - distance_at(0.1) > LEAST_MOVEOUT * wavelength_m).then_some(chosen)
     }
 
-    /// For each time after the arrival at `speed_m_s`: the semblance, and the power of the stack.
+    /// The semblance (Neidell and Taner, 1971) and the stack's power at each time after the arrival.
     fn semblance(&self, traces: &[&NearTrace], speed_m_s: f64) -> Vec<[f64; 2]> {
         let period = self.period_s / traces[0].interval_s;
         let (samples, half) = (((SEARCHED[1] - SEARCHED[0]) * period) as usize, period as usize);
@@ -146,9 +146,9 @@ impl Search {
         let along_pilot = |window: &Vec<f32>| {
             dot(&window[pulse.clone()], &pilot[pulse.clone()]) / norm(&pilot).powi(2)
         };
-        let likeness =
+        let similarity =
             |window: &Vec<f32>| correlation(&window[pulse.clone()], &pilot[pulse.clone()]);
-        let coherence = median(windows.iter().map(likeness));
+        let coherence = median(windows.iter().map(similarity));
         // Something as strong before it would make it a later arrival.
         let earlier = |(trace, window): (&&NearTrace, &Vec<f32>)| {
             let before_s = self.path_m(trace) / speed_m_s + first_s - 0.5 * self.period_s;
@@ -160,7 +160,7 @@ impl Search {
             return None;
         }
 
-        let alike = chosen.iter().zip(&windows).filter(|(_, window)| likeness(window) > 0.3);
+        let alike = chosen.iter().zip(&windows).filter(|(_, window)| similarity(window) > 0.3);
         let alike: Vec<_> =
             alike.map(|(trace, window)| (*trace, &window[..], along_pilot(window))).collect();
         if alike.len() < FEWEST_DISTANCES {
@@ -238,14 +238,14 @@ impl DirectWave {
     pub fn decay(&self) -> Option<(f64, f64)> {
         let points: Vec<_> =
             self.used.iter().map(|it| [it.distance_m, it.amplitude].map(f64::ln)).collect();
-        Line::through(&points).map(|line| (-line.slope, line.scatter))
+        RobustLine::through(&points).map(|line| (-line.slope, line.scatter))
     }
 
-    /// By how much a ghost would raise that power. Stations on the surface stand for shallow ones.
+    /// How much a ghost would add to [`Self::decay`]. Stations on the surface stand for shallow ones.
     pub fn ghost_decay(&self) -> f64 {
         let below = self.used.iter().filter(|it| it.further_m > 0.0);
         let points: Vec<_> = below.map(|it| [it.distance_m, it.further_m].map(f64::ln)).collect();
-        Line::through(&points).map_or(1.0, |line| -line.slope)
+        RobustLine::through(&points).map_or(1.0, |line| -line.slope)
     }
 
     /// How long after it a ghost would typically come.

@@ -3,21 +3,21 @@
 //! They cannot give a waveform. But if they set in where a recorder that started with the shot would
 //! have them, they confirm time zero, and tell a causal source from a zero-phase one.
 
-use super::Setting;
+use super::Acquisition;
 use super::trace::NearTrace;
-use crate::statistics::{Line, median, quantile};
+use crate::statistics::{RobustLine, median, quantile};
 use echolith_imaging::peak_of;
 use std::ops::Range;
 
-/// A break is the first sample with this share of the peak that follows within two periods…
+/// A break is the first sample with this share of the peak that follows within two periods.
 pub const THRESHOLD: f32 = 0.05;
-/// …and this many times the peak of all that went before that.
+/// The peak that follows a break is this many times the peak of all that went before it.
 const ABOVE_NOISE: f32 = 3.0;
 const FEWEST_PICKS: usize = 8;
 const LEAST_AGREEMENT: f64 = 0.75;
-/// Times the model's speed, how fast breaks may cross the spread.
+/// First breaks may cross the spread at these multiples of the model's speed.
 const SPEEDS: Range<f64> = 0.3..2.5;
-/// In periods, the intercepts of a zero-phase pulse's first lobe and of a causal one's, which the
+/// The intercepts, in periods, of a zero-phase pulse's first lobe and of a causal one's, which the
 /// weathering delays.
 const ZERO_PHASE: Range<f64> = -1.6..-0.3;
 const CAUSAL: Range<f64> = -0.3..1.0;
@@ -34,7 +34,7 @@ pub struct FirstBreaks {
     pub negative_share: f64,
 }
 
-/// Its record time, and the sign of its first motion and of the peak that follows.
+/// A first break's record time, and whether its first motion and the next peak are negative.
 fn pick(trace: &NearTrace, period: usize) -> Option<(f64, [bool; 2])> {
     let values = &trace.values;
     let following = |at: usize| &values[at..values.len().min(at + 2 * period)];
@@ -54,8 +54,8 @@ fn pick(trace: &NearTrace, period: usize) -> Option<(f64, [bool; 2])> {
 }
 
 impl FirstBreaks {
-    pub fn find(traces: &[NearTrace], setting: &Setting) -> Option<Self> {
-        let &Setting { period_s, speed_m_s, is_at_sea, .. } = setting;
+    pub fn find(traces: &[NearTrace], acquisition: &Acquisition) -> Option<Self> {
+        let &Acquisition { period_s, speed_m_s, is_at_sea, .. } = acquisition;
         let mut distances_m: Vec<_> = traces.iter().map(NearTrace::distance_m).collect();
         distances_m.sort_by(f64::total_cmp);
         let farthest_m = distances_m.first()? + 4.0 * speed_m_s * period_s;
@@ -68,7 +68,7 @@ impl FirstBreaks {
         if points.len() < FEWEST_PICKS.max(near.len() / 2) {
             return None;
         }
-        let Line { intercept, slope, scatter } = Line::through(&points)?;
+        let RobustLine { intercept, slope, scatter } = RobustLine::through(&points)?;
         // At sea the speed is known, and refractions overtake the direct wave on all but the nearest.
         let nearest_m = quantile(points.iter().map(|point| point[0]), 0.2);
         let nearest = points.iter().filter(|point| point[0] <= nearest_m);

@@ -15,7 +15,7 @@ mod wavelet;
 
 pub use arrivals::{Arrivals, depths_m};
 pub use designature::{Designature, Ghosts};
-pub use pilot::Pilot;
+pub use pilot::PilotTrace;
 pub use pulse::Pulse;
 pub use spectrum::{Sampling, Spectrum};
 pub use trace::NearTrace;
@@ -42,9 +42,9 @@ pub enum Phase {
 /// What the job, or the header of modelled shots, says. The rest is measured.
 #[derive(Clone, Debug, Default)]
 pub struct StatedSource {
-    /// All of it.
+    /// The whole wavelet.
     pub wavelet: Option<Pulse>,
-    /// Or only its band, as a zero-phase wavelet.
+    /// Its band alone, as a zero-phase wavelet.
     pub band: Option<Pulse>,
     pub phase: Option<Phase>,
     /// Record time of the wavelet's peak or, if its phase is stated to be minimum, of its start.
@@ -54,7 +54,7 @@ pub struct StatedSource {
     pub is_reversed: Option<bool>,
     pub is_point: Option<bool>,
     pub has_ghosts: Option<bool>,
-    /// If waves are computed with a free surface, which makes the ghosts itself.
+    /// Whether waves are computed with a free surface, which makes the ghosts itself.
     pub is_surface_modelled: bool,
 }
 
@@ -64,16 +64,16 @@ impl StatedSource {
     }
 }
 
-/// Where the sampled traces were recorded.
+/// How and where the sampled traces were recorded.
 #[derive(Clone, Copy)]
-pub struct Setting {
+pub struct Acquisition {
     pub sampling: Sampling,
     pub period_s: f64,
-    /// Of the model near the stations.
+    /// The model's speed near the stations.
     pub speed_m_s: f64,
     pub is_at_sea: bool,
     pub is_3d: bool,
-    /// Of the surface that would make ghosts, of the model's top, and of a typical source and receiver.
+    /// The depths of the ghosts' surface, of the model's top, and of a typical source and receiver.
     pub surface_m: f64,
     pub top_m: f64,
     pub depths_m: [f64; 2],
@@ -81,7 +81,7 @@ pub struct Setting {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Source {
-    /// As it was fired, and as the traces have it after `designature`.
+    /// The wavelet as it was fired, and as the traces have it after `designature`.
     pub fired: Pulse,
     pub imaged: Pulse,
     pub designature: Option<Designature>,
@@ -94,29 +94,30 @@ pub struct Source {
     pub seabed: RecordedSeabed,
 }
 
-/// The records' side of the matter, and what is told of it.
-pub struct Evidence<'a> {
+/// Estimates the source from the arrivals and the reflections, and reports what it finds.
+pub struct SourceEstimator<'a> {
     pub arrivals: &'a Arrivals,
     /// The amplitude of the reflections.
     pub reflections: Option<&'a Spectrum>,
-    pub setting: &'a Setting,
+    pub acquisition: &'a Acquisition,
     pub findings: &'a mut Vec<Finding>,
     pub warnings: &'a mut Vec<String>,
 }
 
-impl Evidence<'_> {
-    pub fn settle(mut self, stated: &StatedSource) -> Result<Source> {
-        let (arrivals, setting) = (self.arrivals, self.setting);
+impl SourceEstimator<'_> {
+    pub fn estimate(mut self, stated: &StatedSource) -> Result<Source> {
+        let (arrivals, acquisition) = (self.arrivals, self.acquisition);
         let ghosts = self.ghosts(stated);
         let (mut measured, seabed) =
-            Signature::from_arrivals(arrivals, setting, ghosts, self.reflections).unzip();
+            Signature::from_arrivals(arrivals, acquisition, ghosts, self.reflections).unzip();
         self.report_spreading(stated);
         self.compare_band(stated);
         // With no depths in the headers, the ghosts can only be taken for a part of the signature.
-        let has_depths = setting.depths_m.iter().any(|&depth_m| depth_m > setting.surface_m);
+        let has_depths =
+            acquisition.depths_m.iter().any(|&depth_m| depth_m > acquisition.surface_m);
         if let Some(signature) = measured.as_mut().filter(|_| ghosts.is_some() && !has_depths) {
             ensure!(stated.has_time_zero(), NO_DEPTHS);
-            let ghosts = response(setting, ghosts, true, setting.period_s.recip());
+            let ghosts = response(acquisition, ghosts, true, acquisition.period_s.recip());
             signature.spectrum = signature.spectrum.with(&ghosts, |source, ghosts| source * ghosts);
         }
         let ghosts = ghosts.filter(|_| has_depths);
@@ -149,7 +150,7 @@ impl Evidence<'_> {
         })
     }
 
-    fn find(
+    fn report(
         &mut self,
         name: &str,
         value: impl Into<String>,

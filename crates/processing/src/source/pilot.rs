@@ -1,6 +1,6 @@
-//! The direct wave's pulse, against which a whole shot can be found reversed or mistimed.
+//! The pilot trace: the direct wave's pulse, against which a whole shot can be found reversed or mistimed.
 
-use super::direct::{DirectWave, Search};
+use super::direct::{DirectSearch, DirectWave};
 use super::trace::NearTrace;
 use crate::editing::Fault;
 use crate::statistics::{correlation, median, thinned};
@@ -10,24 +10,24 @@ use serde::{Deserialize, Serialize};
 const FEWEST_TRACES: usize = 3;
 const MOST_TRACES: usize = 24;
 /// A pulse that is late by half a period matches its own negative less well than this.
-const LEAST_LIKENESS: f64 = 0.9;
+const LEAST_SIMILARITY: f64 = 0.9;
 /// A shot is mistimed if it matches this well at another time, up to so many periods away.
-const LEAST_LIKENESS_ELSEWHERE: f64 = 0.97;
+const LEAST_SHIFTED_SIMILARITY: f64 = 0.97;
 const MOST_LATE_PERIODS: f64 = 8.0;
 /// A smaller error than this, in periods, may be that of the speed near the shot.
 const LEAST_LATE_PERIODS: f64 = 0.4;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Pilot {
+pub struct PilotTrace {
     values: Vec<f32>,
     start_s: f64,
     interval_s: f64,
     speed_m_s: f64,
-    search: Search,
+    search: DirectSearch,
     farthest_m: f64,
 }
 
-impl Pilot {
+impl PilotTrace {
     pub fn of(direct: &DirectWave, interval_s: f64) -> Self {
         Self {
             values: direct.values[direct.pulse.clone()].to_vec(),
@@ -50,8 +50,8 @@ impl Pilot {
         thinned(near.into_iter(), MOST_TRACES).collect()
     }
 
-    /// Zero if there are too few traces to tell.
-    fn likeness(&self, traces: &[&NearTrace], late_s: f64) -> f64 {
+    /// The median correlation with the pulse at a lag; zero if there are too few traces to tell.
+    fn similarity(&self, traces: &[&NearTrace], late_s: f64) -> f64 {
         let each = traces.iter().map(|it| correlation(&self.window(it, late_s), &self.values));
         if traces.len() >= FEWEST_TRACES { median(each) } else { 0.0 }
     }
@@ -74,12 +74,13 @@ impl Pilot {
     pub(super) fn with_one_sign(&self, traces: &[NearTrace]) -> Option<Vec<NearTrace>> {
         let shots = || traces.chunk_by(|a, b| a.shot == b.shot);
         let near = shots().map(|shot| self.near(shot.iter(), |trace| trace.distance_m()));
-        let likenesses: Vec<_> = near.map(|near| self.likeness(&near, 0.0)).collect();
-        let count = |sign: f64| likenesses.iter().filter(|&it| sign * it > LEAST_LIKENESS).count();
+        let similarities: Vec<_> = near.map(|near| self.similarity(&near, 0.0)).collect();
+        let count =
+            |sign: f64| similarities.iter().filter(|&it| sign * it > LEAST_SIMILARITY).count();
         let fewer = if count(1.0) < count(-1.0) { 1.0 } else { -1.0 };
-        let turned = shots().zip(&likenesses).flat_map(|(shot, likeness)| {
+        let turned = shots().zip(&similarities).flat_map(|(shot, similarity)| {
             shot.iter().cloned().map(move |mut trace| {
-                if fewer * likeness > LEAST_LIKENESS {
+                if fewer * similarity > LEAST_SIMILARITY {
                     scale(&mut trace.values, -1.0);
                 }
                 trace
@@ -89,7 +90,7 @@ impl Pilot {
     }
 
     /// Gives a shot the pulse's sign and, if `is_timed`, its time.
-    pub fn mend(&self, gather: &mut Gather, is_timed: bool) -> Vec<Fault> {
+    pub fn correct(&self, gather: &mut Gather, is_timed: bool) -> Vec<Fault> {
         let mut faults = Vec::new();
         if gather.interval_s != self.interval_s {
             return faults;
@@ -98,22 +99,22 @@ impl Pilot {
         let near = self.near(live, |&own| gather.distance_m(own));
         let near: Vec<_> = near.into_iter().map(|own| NearTrace::of(gather, 0, own)).collect();
         let near: Vec<_> = near.iter().collect();
-        let mut likeness = self.likeness(&near, 0.0);
-        if is_timed && likeness.abs() < LEAST_LIKENESS && near.len() >= FEWEST_TRACES {
+        let mut similarity = self.similarity(&near, 0.0);
+        if is_timed && similarity.abs() < LEAST_SIMILARITY && near.len() >= FEWEST_TRACES {
             let late_s = self.late_s(&near);
-            let there = self.likeness(&near, late_s);
+            let there = self.similarity(&near, late_s);
             let is_far = late_s.abs() > LEAST_LATE_PERIODS * self.search.period_s;
-            if is_far && there.abs() > LEAST_LIKENESS_ELSEWHERE {
+            if is_far && there.abs() > LEAST_SHIFTED_SIMILARITY {
                 let mut trace = near[0].clone();
                 for values in gather.traces.iter_mut() {
                     trace.values.copy_from_slice(values);
                     values.copy_from_slice(&trace.window(trace.start_s + late_s, values.len()));
                 }
-                likeness = there;
+                similarity = there;
                 faults.push(Fault::MistimedShot);
             }
         }
-        if likeness < -LEAST_LIKENESS {
+        if similarity < -LEAST_SIMILARITY {
             scale(&mut gather.traces.values, -1.0);
             faults.push(Fault::ReversedShot);
         }

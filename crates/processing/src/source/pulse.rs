@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// The mean frequency of a Ricker wavelet's energy, over its peak frequency.
 const RICKER_MEAN: f64 = 1.0638;
 /// A spectrum that correlates this well with a Ricker wavelet's is taken for one.
-const LEAST_LIKENESS: f64 = 0.99;
+const LEAST_SIMILARITY: f64 = 0.99;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pulse {
@@ -43,13 +43,13 @@ impl Pulse {
     /// The Ricker wavelet that has this amplitude, or else a broad one over its band.
     pub(super) fn fitted_to(amplitude: &Spectrum, delay_s: f64) -> Self {
         let ricker = Self::ricker(rounded(amplitude.mean_hz() / RICKER_MEAN), delay_s);
-        match ricker.spectrum(amplitude.sampling).likeness(amplitude) > LEAST_LIKENESS {
+        match ricker.spectrum(amplitude.sampling).similarity(amplitude) > LEAST_SIMILARITY {
             true => ricker,
             false => Self::broad(highest_hz(amplitude), delay_s),
         }
     }
 
-    /// With its peak at time zero.
+    /// Its spectrum, with its peak moved to time zero.
     pub(super) fn spectrum(&self, sampling: Sampling) -> Spectrum {
         sampling.spectrum(|hz| self.wavelet.spectrum(hz)).delayed(-self.peak_s)
     }
@@ -59,12 +59,12 @@ impl Pulse {
     }
 }
 
-/// Up to which a measured spectrum is worth computing.
+/// The frequency up to which a measured spectrum is worth computing.
 pub(super) fn highest_hz(amplitude: &Spectrum) -> f64 {
     rounded((1.15 * amplitude.band_hz(0.1)[1]).min(0.45 / amplitude.sampling.interval_s))
 }
 
-/// To three digits.
+/// Rounds to three significant digits.
 fn rounded(value: f64) -> f64 {
     format!("{value:.2e}").parse().unwrap_or(value)
 }

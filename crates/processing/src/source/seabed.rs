@@ -6,19 +6,19 @@
 use super::direct::DirectWave;
 use super::spectrum::{Sampling, Spectrum};
 use super::trace::NearTrace;
-use crate::statistics::{Line, correlation, median, running_power};
+use crate::statistics::{RobustLine, correlation, median, running_power};
 use crate::water::RecordedSeabed;
 use echolith_grid::dot;
 use echolith_imaging::ramp;
 use rayon::prelude::*;
 
-/// Of each shot, so many nearest traces give the waveform. All show the moveout.
+/// The waveform comes from this many of each shot's nearest traces. All show the moveout.
 const TRACES_A_SHOT: usize = 6;
 /// The moveout is the water's if it gives that speed within this share.
 const SPEED_TOLERANCE: f64 = 0.05;
-/// It has this share of the strongest later amplitude, once spreading is undone.
+/// The reflection has this share of the strongest later amplitude, once spreading is undone.
 const LEAST_SHARE: f64 = 0.15;
-/// In periods from its strongest part, its window, and how long that fades at each end.
+/// The reflection's window, in periods from its strongest part, and how long each end fades.
 const WAVEFORM: [f64; 2] = [-2.5, 2.5];
 const FADE: f64 = 1.0;
 const LEAST_COHERENCE: f64 = 0.7;
@@ -37,17 +37,17 @@ pub struct Seabed {
 }
 
 /// A trace after its direct wave.
-struct Later {
+struct LateTrace {
     trace: NearTrace,
     /// Its place among the shot's traces, the nearest first.
     rank: usize,
     after_s: f64,
     first: usize,
-    /// From sample `first` on.
+    /// The running power, from sample `first` on.
     powers: Vec<f64>,
 }
 
-impl Later {
+impl LateTrace {
     fn of(mut trace: NearTrace, rank: usize, direct: &DirectWave, period: f64) -> Self {
         let after_s = direct.subtract_from(&mut trace);
         let first = ((after_s - trace.start_s) / trace.interval_s) as usize;
@@ -81,16 +81,16 @@ impl Later {
 impl Seabed {
     pub fn find(traces: &[NearTrace], direct: &DirectWave, period_s: f64) -> Option<Self> {
         let period = period_s / traces.first()?.interval_s;
-        let nearest_first = |shot: &[NearTrace]| -> Vec<Later> {
+        let nearest_first = |shot: &[NearTrace]| -> Vec<LateTrace> {
             let mut nearest = shot.to_vec();
             nearest.sort_by(|a, b| a.offset_m().total_cmp(&b.offset_m()));
             let ranked = nearest.into_iter().enumerate();
-            ranked.map(|(rank, trace)| Later::of(trace, rank, direct, period)).collect()
+            ranked.map(|(rank, trace)| LateTrace::of(trace, rank, direct, period)).collect()
         };
         let shots: Vec<_> =
             traces.par_chunk_by(|a, b| a.shot == b.shot).map(nearest_first).collect();
         let near = || shots.iter().flatten().filter(|later| later.rank < TRACES_A_SHOT);
-        let (tried, usual) = (near().count(), median(near().map(Later::strongest)));
+        let (tried, usual) = (near().count(), median(near().map(LateTrace::strongest)));
         let ends: Vec<_> =
             shots.iter().map(|shot| [shot[0].trace.offset_m(), shot[0].after_s]).collect();
         let (mut picks, mut moveouts) = (Vec::new(), Vec::new());
@@ -132,10 +132,10 @@ impl Seabed {
             }
             values = sums;
         }
-        let likeness =
+        let similarity =
             |(trace, time_s): &(NearTrace, f64)| correlation(&window(trace, *time_s), &values);
-        let coherence = median(picks.iter().map(likeness));
-        picks.retain(|pick| likeness(pick) > LEAST_COHERENCE);
+        let coherence = median(picks.iter().map(similarity));
+        picks.retain(|pick| similarity(pick) > LEAST_COHERENCE);
         (coherence > LEAST_COHERENCE).then_some(Self {
             picks,
             moveouts,
@@ -150,7 +150,7 @@ impl Seabed {
         self.picks.len()
     }
 
-    /// With time counted from the picks.
+    /// The spectrum of the mean waveform, with time counted from the picks.
     pub fn waveform(&self, sampling: Sampling) -> Spectrum {
         sampling.analyse(self.start_s, self.values.iter().map(|&value| value.into()))
     }
@@ -172,7 +172,7 @@ impl Seabed {
             let squared = moveout
                 .iter()
                 .map(|[offset_m, time_s]| [offset_m.powi(2), (time_s - late_s).powi(2)]);
-            Some(Line::through(&squared.collect::<Vec<_>>())?.slope.max(0.0).sqrt())
+            Some(RobustLine::through(&squared.collect::<Vec<_>>())?.slope.max(0.0).sqrt())
         };
         let slowness = median(self.moveouts.iter().filter_map(slowness));
         RecordedSeabed {

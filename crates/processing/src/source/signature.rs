@@ -1,29 +1,29 @@
-//! The source's signature, from the best witness that the records have.
+//! The source's signature, from the direct wave or the seabed's reflection.
 
 use super::arrivals::Arrivals;
 use super::designature::Ghosts;
 use super::pulse::highest_hz;
 use super::spectrum::{Spectrum, line_source};
-use super::{Phase, Setting};
+use super::{Acquisition, Phase};
 use crate::RecordedSeabed;
 use echolith_imaging::ramp;
 use realfft::num_complex::Complex64;
 
 /// If the seabed's mean frequency is this many times what the direct wave predicts, arrays have
-/// filtered that. Nor is it trusted if its traces agree less than this.
+/// filtered the direct wave. Nor is that trusted below the least coherence.
 const MOST_DISAGREEMENT: f64 = 1.25;
 const LEAST_COHERENCE: f64 = 0.9;
-/// In periods: the lags that make a spectrum's trend, and those of a bubble.
+/// The lags, in periods, that make a spectrum's trend, and those of a bubble.
 pub const TREND_LAG: f64 = 1.0;
 pub const BUBBLE_LAGS: [f64; 2] = [2.5, 6.0];
 /// A recording system passes nothing below this share of a spectrum's peak. It bounds the delay of
 /// a minimum-phase wavelet.
 const DYNAMIC_RANGE: f64 = 1e-4;
 /// A signature that correlates this well with its own smooth amplitude needs no filter.
-const ZERO_PHASE_LIKENESS: f64 = 0.985;
+const ZERO_PHASE_SIMILARITY: f64 = 0.985;
 
 pub struct Signature {
-    /// With its own sign, and with time counted from record time `origin_s`.
+    /// The spectrum, with its own sign, and with time counted from record time `origin_s`.
     pub spectrum: Spectrum,
     pub origin_s: f64,
     pub evidence: String,
@@ -33,15 +33,15 @@ pub struct Signature {
 
 /// What reflections show of a source beyond its signature.
 pub fn response(
-    setting: &Setting,
+    acquisition: &Acquisition,
     ghosts: Option<Ghosts>,
     is_point: bool,
     max_hz: f64,
 ) -> Spectrum {
-    setting.sampling.spectrum(|hz| {
+    acquisition.sampling.spectrum(|hz| {
         let ghost = |depth_m| ghosts.map_or(Complex64::ONE, |it| it.response(depth_m, max_hz, hz));
         let spreading = if is_point { Complex64::ONE } else { line_source(hz) };
-        ghost(setting.depths_m[0]) * ghost(setting.depths_m[1]) * spreading
+        ghost(acquisition.depths_m[0]) * ghost(acquisition.depths_m[1]) * spreading
     })
 }
 
@@ -63,13 +63,13 @@ impl Signature {
         Self { spectrum, origin_s: 0.0, evidence, is_from_reflections: true }
     }
 
-    /// Itself, unless it plainly has another phase than the job states.
+    /// Gives it the phase that the job states, if it plainly has the other.
     pub fn with_phase(self, stated: Option<Phase>, period_s: f64) -> Self {
         let (spectrum, sign) = match (stated, self.zero_phase_peak(period_s)) {
             (Some(Phase::Zero), None) => {
                 let peak_s = self.spectrum.time_of_largest(|value| value.re.abs());
                 let pulse = self.spectrum.smoothed(TREND_LAG * period_s).delayed(peak_s);
-                let sign = self.spectrum.likeness(&pulse).signum();
+                let sign = self.spectrum.similarity(&pulse).signum();
                 (pulse, sign)
             }
             (Some(Phase::Minimum), Some((_, sign))) => {
@@ -80,17 +80,19 @@ impl Signature {
         Self { spectrum: spectrum.map(|_, value| sign * value), ..self }
     }
 
-    /// From the direct wave or, where that misleads, from the seabed. Also returns where that lies.
+    /// Estimates it from the direct wave or, where that misleads, from the seabed, which it also
+    /// locates.
     pub fn from_arrivals(
         arrivals: &Arrivals,
-        setting: &Setting,
+        acquisition: &Acquisition,
         ghosts: Option<Ghosts>,
         reflections: Option<&Spectrum>,
     ) -> Option<(Self, RecordedSeabed)> {
-        let (direct, Setting { sampling, period_s, .. }) = (arrivals.direct.as_ref()?, *setting);
+        let (direct, Acquisition { sampling, period_s, .. }) =
+            (arrivals.direct.as_ref()?, *acquisition);
         let spectrum = direct.source(sampling, arrivals.is_point);
         let max_hz = highest_hz(&reflections.unwrap_or(&spectrum).smoothed(TREND_LAG * period_s));
-        let response = response(setting, ghosts, arrivals.is_point, max_hz);
+        let response = response(acquisition, ghosts, arrivals.is_point, max_hz);
         let evidence = format!(
             "the direct wave on {} traces, at {:.0} m/s, with a coherence of {:.2}",
             direct.traces(),
@@ -103,7 +105,7 @@ impl Signature {
         let predicted = own.spectrum.with(&response, |source, response| source * response);
         let reflected = seabed.waveform(sampling);
         let late_s = reflected.lag_to_match(&predicted);
-        let [source_m, receiver_m] = setting.depths_m;
+        let [source_m, receiver_m] = acquisition.depths_m;
         let stations_m = ghosts.map_or(source_m.midpoint(receiver_m), |ghosts| ghosts.datum_m);
         let located = seabed.locate(late_s, stations_m, direct.speed_m_s);
         let misleads = reflected.mean_hz() > MOST_DISAGREEMENT * predicted.mean_hz()
@@ -129,17 +131,17 @@ impl Signature {
         Some((Self { spectrum, origin_s: 0.0, evidence, is_from_reflections: true }, located))
     }
 
-    /// From its origin, when its envelope is largest.
+    /// The time of its envelope's peak, from its origin.
     pub fn peak_s(&self) -> f64 {
         self.spectrum.time_of_largest(|value| value.norm())
     }
 
-    /// If it is one symmetric pulse: when that peaks, from the origin, and its sign.
+    /// The time from the origin and the sign of its peak, if it is one symmetric pulse.
     pub fn zero_phase_peak(&self, period_s: f64) -> Option<(f64, f64)> {
         let peak_s = self.spectrum.time_of_largest(|value| value.re.abs());
         let symmetric = self.spectrum.smoothed(TREND_LAG * period_s).delayed(peak_s);
-        let likeness = self.spectrum.likeness(&symmetric);
-        (likeness.abs() > ZERO_PHASE_LIKENESS).then_some((peak_s, likeness.signum()))
+        let similarity = self.spectrum.similarity(&symmetric);
+        (similarity.abs() > ZERO_PHASE_SIMILARITY).then_some((peak_s, similarity.signum()))
     }
 
     /// When it sets in, from the origin, and the sign of its first lobe.
@@ -158,7 +160,7 @@ impl Signature {
         (start_s + onset as f64 * self.spectrum.sampling.interval_s, signal[lobe].signum())
     }
 
-    /// Its phase and ripple under the trend of the reflections, which the earth and the arrays have
+    /// The signature with the spectral trend of the reflections, which the earth and the arrays have
     /// filtered. `response` is what else they hold.
     pub fn as_reflected(
         &self,

@@ -13,7 +13,7 @@ pub struct Sampling {
     pub samples: usize,
 }
 
-/// From zero to the Nyquist frequency.
+/// The spectrum of a real signal, from zero to the Nyquist frequency.
 #[derive(Clone)]
 pub struct Spectrum {
     pub sampling: Sampling,
@@ -30,7 +30,7 @@ impl Sampling {
         Spectrum { sampling: self, values: values.collect() }
     }
 
-    /// Of a signal whose first sample lies at `start_s`. One that is too long is wrapped round.
+    /// The spectrum of a signal that starts at `start_s`. One that is too long is wrapped round.
     pub fn analyse(self, start_s: f64, signal: impl IntoIterator<Item = f64>) -> Spectrum {
         let transform = RealFftPlanner::new().plan_fft_forward(self.samples);
         let (mut padded, mut values) = (transform.make_input_vec(), transform.make_output_vec());
@@ -70,7 +70,7 @@ impl Spectrum {
         self.map(|_, value| value.norm().into())
     }
 
-    /// Never zero.
+    /// The largest amplitude, which is never zero.
     pub fn peak(&self) -> f64 {
         self.values.iter().map(|value| value.norm()).fold(f64::MIN_POSITIVE, f64::max)
     }
@@ -95,7 +95,7 @@ impl Spectrum {
         [low_hz, strong.next_back().unwrap_or(low_hz).max(self.sampling.bin_hz())]
     }
 
-    /// Its samples from `start_s` on.
+    /// The signal's samples from `start_s` on.
     pub fn signal(&self, start_s: f64) -> Vec<f64> {
         let (samples, mut values) = (self.sampling.samples, self.delayed(-start_s).values);
         (values[0].im, values[samples / 2].im) = (0.0, 0.0);
@@ -112,14 +112,14 @@ impl Spectrum {
             .analyse(0.0, signal.map(|(at, value)| value * weight_at(self.sampling.lag_s(at))))
     }
 
-    /// Its amplitude, without the ripple of echoes that are much later than `lag_s`.
+    /// The amplitude spectrum, without the ripple of echoes that are much later than `lag_s`.
     pub fn smoothed(&self, lag_s: f64) -> Self {
         let power = self.map(|_, value| value.norm_sqr().into());
         let power = power.windowed(|time_s| (-0.5 * (time_s / lag_s).powi(2)).exp());
         power.map(|_, value| value.re.max(0.0).sqrt().into())
     }
 
-    /// The signal of this amplitude that starts at time zero and is over soonest (Kolmogorov).
+    /// The signal of this amplitude that starts at time zero and is over soonest (Kolmogorov, 1939).
     /// Amplitudes count as at least `floor` times the peak.
     pub fn minimum_phase(&self, floor: f64) -> Self {
         let least = floor * self.peak();
@@ -129,7 +129,7 @@ impl Spectrum {
         causal.map(|_, value| value.exp())
     }
 
-    /// Its signal turned by a quarter of a period, as the imaginary part of the signal itself.
+    /// The analytic signal from `start_s` on: its imaginary part is the Hilbert transform.
     pub fn analytic(&self, start_s: f64) -> Vec<Complex64> {
         let turned = self.map(|_, value| -Complex64::I * value).signal(start_s);
         self.signal(start_s)
@@ -151,7 +151,7 @@ impl Spectrum {
     }
 
     /// The normalised correlation of the two signals, from −1 to 1.
-    pub fn likeness(&self, other: &Self) -> f64 {
+    pub fn similarity(&self, other: &Self) -> f64 {
         let product = |a: &Self, b: &Self| -> f64 {
             a.values.iter().zip(&b.values).map(|(a, b)| (a * b.conj()).re).sum()
         };
@@ -167,8 +167,8 @@ impl Spectrum {
         cross.time_of_largest(|value| value.re)
     }
 
-    /// Its signal between two times, fading over `fade_s` inside each, with a peak of 1. Its time
-    /// zero is record time `origin_s`.
+    /// The signal between two times, fading over `fade_s` inside each, with a peak of 1. Its time zero
+    /// is record time `origin_s`.
     pub fn to_wavelet(&self, [start_s, end_s]: [f64; 2], fade_s: f64, origin_s: f64) -> Wavelet {
         let interval_s = self.sampling.interval_s;
         let signal =

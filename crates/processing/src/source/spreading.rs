@@ -1,25 +1,25 @@
 //! Reports how the direct wave spread, and decides from that whether the records hold ghosts.
 
 use super::signature::{TREND_LAG, response};
-use super::{Evidence, Ghosts, Setting, StatedSource};
+use super::{Acquisition, Ghosts, SourceEstimator, StatedSource};
 
-impl Evidence<'_> {
+impl SourceEstimator<'_> {
     fn decay_in_words(&self) -> Option<String> {
         let decay = self.arrivals.decay?;
         Some(format!("the direct wave decays as distance to the power {:.2}", -decay))
     }
 
     pub(super) fn report_spreading(&mut self, stated: &StatedSource) {
-        if stated.is_point.is_none() && !self.setting.is_3d {
+        if stated.is_point.is_none() && !self.acquisition.is_3d {
             let value = if self.arrivals.is_point { "a point source" } else { "a line source" };
             let evidence = self.decay_in_words().unwrap_or("nothing shows otherwise".into());
-            self.find("spreading", value, evidence, "conditioning.point_to_line");
+            self.report("spreading", value, evidence, "conditioning.point_to_line");
         }
     }
 
-    /// Those that the records hold, whether or not they are to be removed.
+    /// The ghosts that the records hold, whether or not they are to be removed.
     pub(super) fn ghosts(&mut self, stated: &StatedSource) -> Option<Ghosts> {
-        let &Setting { surface_m, top_m, speed_m_s, depths_m, period_s, .. } = self.setting;
+        let &Acquisition { surface_m, top_m, speed_m_s, depths_m, period_s, .. } = self.acquisition;
         let speed_m_s = self.arrivals.direct.as_ref().map_or(speed_m_s, |direct| direct.speed_m_s);
         let ghosts = Ghosts { surface_m, datum_m: surface_m.max(top_m), speed_m_s };
         let known = stated.wavelet.as_ref().or(stated.band.as_ref());
@@ -30,14 +30,18 @@ impl Evidence<'_> {
                 (true, "the first breaks show a real source in the sea".into())
             }
             (None, Some((pulse, reflections))) if self.arrivals.is_at_sea => {
-                let source = pulse.spectrum(self.setting.sampling);
+                let source = pulse.spectrum(self.acquisition.sampling);
                 let [without, with] = [None, Some(ghosts)].map(|ghosts| {
-                    let response =
-                        response(self.setting, ghosts, self.arrivals.is_point, pulse.highest_hz);
+                    let response = response(
+                        self.acquisition,
+                        ghosts,
+                        self.arrivals.is_point,
+                        pulse.highest_hz,
+                    );
                     let predicted = source.with(&response, |source, response| source * response);
                     let [a, b] =
                         [&predicted, reflections].map(|it| it.smoothed(TREND_LAG * period_s));
-                    1.0 - a.likeness(&b)
+                    1.0 - a.similarity(&b)
                 });
                 let evidence = format!(
                     "the reflections' spectrum misses the wavelet's by {with:.3} with them, and by \
@@ -53,7 +57,7 @@ impl Evidence<'_> {
                 true => format!("of sources {source_m:.1} m and receivers {receiver_m:.1} m deep"),
                 false => "none".into(),
             };
-            self.find("ghosts", value, evidence, "conditioning.deghost");
+            self.report("ghosts", value, evidence, "conditioning.deghost");
         }
         are_there.then_some(ghosts)
     }

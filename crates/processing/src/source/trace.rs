@@ -6,7 +6,7 @@ const SINC_RADIUS: usize = 4;
 
 #[derive(Clone)]
 pub struct NearTrace {
-    /// Its place in the sample.
+    /// The number of its shot in the sample.
     pub shot: usize,
     pub source_m: Point,
     pub receiver_m: Point,
@@ -41,7 +41,7 @@ impl NearTrace {
         self.start_s + sample as f64 * self.interval_s
     }
 
-    /// So many samples from record time `from_s` on, with zeros beyond the record.
+    /// Interpolates `samples` values from record time `from_s` on, with zeros beyond the record.
     pub fn window(&self, from_s: f64, samples: usize) -> Vec<f32> {
         let position = (from_s - self.start_s) / self.interval_s;
         let mut window = vec![0.0; samples];

@@ -2,11 +2,11 @@
 
 use super::first_breaks::THRESHOLD;
 use super::signature::{self, Signature, TREND_LAG, response};
-use super::{Evidence, Ghosts, Phase, Pulse, Setting, Spectrum, StatedSource, pulse};
+use super::{Acquisition, Ghosts, Phase, Pulse, SourceEstimator, Spectrum, StatedSource, pulse};
 use anyhow::{Context, Result, ensure};
 use echolith_imaging::Wavelet;
 
-/// In periods around its peak, the part of a measured signature that is kept.
+/// The part of a measured signature that is kept, in periods around its peak.
 const KEPT: [f64; 2] = [-4.0, 13.0];
 /// A stated wavelet that correlates less with the measured one is worth a warning.
 const LEAST_AGREEMENT: f64 = 0.7;
@@ -28,11 +28,11 @@ pub(super) struct ChosenWavelet {
     pub sign: f64,
 }
 
-impl Evidence<'_> {
+impl SourceEstimator<'_> {
     pub(super) fn compare_band(&mut self, stated: &StatedSource) {
         let Some((band, seen)) = stated.band.as_ref().zip(self.reflections) else { return };
-        if band.spectrum(self.setting.sampling).amplitude().likeness(seen) < OTHER_BAND {
-            let [low_hz, high_hz] = seen.smoothed(3.0 * self.setting.period_s).band_hz(0.5);
+        if band.spectrum(self.acquisition.sampling).amplitude().similarity(seen) < OTHER_BAND {
+            let [low_hz, high_hz] = seen.smoothed(3.0 * self.acquisition.period_s).band_hz(0.5);
             self.warnings.push(format!(
                 "the job's wavelet is strongest near {:.1} Hz, but the records from {low_hz:.1} to \
                  {high_hz:.1} Hz; without wavelet.ricker_hz and wavelet.band_hz, theirs is used",
@@ -44,13 +44,13 @@ impl Evidence<'_> {
     /// The sign of the records against a stated wavelet. Warns if they show quite another.
     pub(super) fn compare(&mut self, stated: &Pulse, measured: Option<Signature>) -> f64 {
         let Some(measured) = measured else { return 1.0 };
-        let stated_spectrum = stated.spectrum(self.setting.sampling).delayed(stated.peak_s);
+        let stated_spectrum = stated.spectrum(self.acquisition.sampling).delayed(stated.peak_s);
         // Only the phase is compared, at the frequencies that both have.
         let cross = measured.spectrum.with(&stated_spectrum, |a, b| a * b.conj());
-        let agreement = cross.likeness(&cross.amplitude());
+        let agreement = cross.similarity(&cross.amplitude());
         if agreement < -0.9 {
             let evidence = format!("{} is the negative of the stated wavelet", measured.evidence);
-            self.find("polarity", "reversed", evidence, "conditioning.reverse_polarity");
+            self.report("polarity", "reversed", evidence, "conditioning.reverse_polarity");
             return -1.0;
         } else if agreement < LEAST_AGREEMENT {
             self.warnings.push(format!(
@@ -72,7 +72,7 @@ impl Evidence<'_> {
         measured: Option<Signature>,
         ghosts: Option<Ghosts>,
     ) -> Result<Signature> {
-        let period_s = self.setting.period_s;
+        let period_s = self.acquisition.period_s;
         let is_measured = measured.is_some();
         let mut signature = match measured {
             Some(measured) => measured.with_phase(stated.phase, period_s),
@@ -92,20 +92,20 @@ impl Evidence<'_> {
             ));
         }
         // An onset is gradual, so one that is measured near the stated time bears it out.
-        let is_borne_out = (delay_s - own_s).abs() < period_s / 8.0;
-        if !is_borne_out || !is_measured || stated.phase != Some(Phase::Minimum) {
+        let is_confirmed = (delay_s - own_s).abs() < period_s / 8.0;
+        if !is_confirmed || !is_measured || stated.phase != Some(Phase::Minimum) {
             signature.origin_s = delay_s - own_s;
         }
         Ok(signature)
     }
 
-    /// From the reflections' amplitude, starting or peaking at time zero.
+    /// A signature from the reflections' amplitude, which starts or peaks at time zero.
     fn without_direct_wave(
         &self,
         stated: &StatedSource,
         ghosts: Option<Ghosts>,
     ) -> Result<Signature> {
-        let Setting { sampling, period_s, .. } = *self.setting;
+        let Acquisition { sampling, period_s, .. } = *self.acquisition;
         let breaks = self.arrivals.breaks.as_ref();
         ensure!(breaks.is_some() || stated.has_time_zero(), NO_TIME_ZERO);
         let is_causal = breaks.is_some_and(|breaks| breaks.is_causal);
@@ -114,14 +114,14 @@ impl Evidence<'_> {
         let seen = self.reflections.map(|reflections| {
             let reflections = reflections.smoothed(lag * period_s);
             let max_hz = pulse::highest_hz(&reflections);
-            let response = response(self.setting, ghosts, self.arrivals.is_point, max_hz);
+            let response = response(self.acquisition, ghosts, self.arrivals.is_point, max_hz);
             signature::without(&reflections, &response, max_hz, 0.1)
         });
         // A stated band says too little of a source's flanks to give its minimum phase, unless the
         // records have just that band.
         let band = stated.band.as_ref().map(|it| it.spectrum(sampling).amplitude());
         let is_seen = |band: &Spectrum| {
-            seen.as_ref().is_none_or(|seen| seen.amplitude().likeness(band) > SAME_BAND)
+            seen.as_ref().is_none_or(|seen| seen.amplitude().similarity(band) > SAME_BAND)
         };
         let band = band.filter(|band| !is_causal && (phase == Phase::Zero || is_seen(band)));
         let amplitude = band.or(seen).context("the records end with their first arrival")?;
@@ -159,7 +159,8 @@ impl Evidence<'_> {
         signature: &Signature,
         ghosts: Option<Ghosts>,
     ) -> ChosenWavelet {
-        let (period_s, Signature { origin_s, evidence, .. }) = (self.setting.period_s, signature);
+        let (period_s, Signature { origin_s, evidence, .. }) =
+            (self.acquisition.period_s, signature);
         let stated_at = |peak_s| stated.band.as_ref().map(|band| band.peaking_at(peak_s));
         let (fired, imaged, removed, sign, timing) = match signature.zero_phase_peak(period_s) {
             Some((peak_s, sign)) => {
@@ -180,7 +181,7 @@ impl Evidence<'_> {
                 let broad = || Pulse::broad(pulse::highest_hz(&trend), peak_s);
                 let imaged = stated_at(peak_s).unwrap_or_else(broad);
                 let response =
-                    response(self.setting, ghosts, self.arrivals.is_point, imaged.highest_hz);
+                    response(self.acquisition, ghosts, self.arrivals.is_point, imaged.highest_hz);
                 let reflected = signature.as_reflected(&response, reflections, period_s);
                 let (wavelet, dominant_hz) =
                     (to_wavelet(&signature.spectrum), signature.spectrum.mean_hz());
@@ -192,13 +193,18 @@ impl Evidence<'_> {
                 (fired, imaged, Some(to_wavelet(&reflected)), sign, timing)
             }
         };
-        self.find("wavelet", timing, format!("from {evidence}"), "wavelet.delay_s, wavelet.phase");
+        self.report(
+            "wavelet",
+            timing,
+            format!("from {evidence}"),
+            "wavelet.delay_s, wavelet.phase",
+        );
         if stated.is_reversed.is_none() {
             let value = if sign < 0.0 { "reversed" } else { "normal" };
             let lobe = if removed.is_some() { "first motion" } else { "peak" };
             let way = if sign < 0.0 { "negative" } else { "positive" };
             let evidence = format!("the wavelet's {lobe} is {way}");
-            self.find("polarity", value, evidence, "conditioning.reverse_polarity");
+            self.report("polarity", value, evidence, "conditioning.reverse_polarity");
         }
         if stated.band.is_none() {
             let value =
@@ -207,7 +213,7 @@ impl Evidence<'_> {
             let [low_hz, high_hz] = seen.band_hz(0.1);
             let evidence =
                 format!("the reflections are within 20 dB from {low_hz:.1} to {high_hz:.1} Hz");
-            self.find("band", value, evidence, "wavelet.ricker_hz, wavelet.band_hz");
+            self.report("band", value, evidence, "wavelet.ricker_hz, wavelet.band_hz");
         }
         ChosenWavelet { fired, imaged, removed, sign }
     }

@@ -4,7 +4,7 @@
 //! encoding. Any file that does not match in every respect is passed over and written anew. It
 //! is replaced by renaming, so any number of processes may read and write it at once.
 
-use super::index::{Index, ShotFile};
+use super::index::{ScanResult, ShotFile};
 use super::rules::Rules;
 use anyhow::{Result, ensure};
 use echolith_formats::PendingFile;
@@ -29,7 +29,7 @@ pub fn key(rules: &Rules, reciprocity: Option<bool>, files: &[ShotFile]) -> Resu
     Ok(postcard::to_stdvec(&(VERSION, env!("CARGO_PKG_VERSION"), rules, reciprocity, stamps))?)
 }
 
-pub fn load(path: &Path, key: &[u8]) -> Option<Index> {
+pub fn load(path: &Path, key: &[u8]) -> Option<ScanResult> {
     let bytes = fs::read(Some(path).filter(|path| is_index(path))?).ok()?;
     let (checksum, body) = bytes.strip_prefix(SIGNATURE)?.split_first_chunk()?;
     let index = body.strip_prefix(key)?;
@@ -37,7 +37,7 @@ pub fn load(path: &Path, key: &[u8]) -> Option<Index> {
         .then(|| postcard::from_bytes(index).ok())?
 }
 
-pub fn save(path: &Path, key: Vec<u8>, index: &Index) -> Result<()> {
+pub fn save(path: &Path, key: Vec<u8>, index: &ScanResult) -> Result<()> {
     ensure!(!path.exists() || is_index(path), "something else has that name");
     let body = postcard::to_extend(index, key)?;
     if let Some(folder) = path.parent() {

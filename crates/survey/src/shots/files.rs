@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 /// What a file is to a job that a pattern of its shots takes it into.
 #[derive(Clone, Copy, PartialEq)]
-enum Match {
+enum MatchedFile {
     Shots,
     /// The velocity, or an image, a velocity or gathers that echolith wrote.
     Volume,
@@ -29,14 +29,14 @@ pub(super) fn find(spec: &ShotsSpec, model: &Model, notes: &mut Notes) -> Result
     let velocity: Vec<_> = model.files.iter().map(|path| real(path)).collect();
     let output_dir =
         spec.output_dir.as_ref().and_then(|dir| Path::new(".").join(dir).canonicalize().ok());
-    let judge = |path: &PathBuf| {
+    let classify = |path: &PathBuf| {
         let text = opening_text(path);
         let is_in_output = output_dir.as_ref().is_some_and(|dir| real(path).starts_with(dir));
         match is_by_echolith(&text) {
-            _ if velocity.contains(&real(path)) => Match::Volume,
-            true if states_axis(&text) => Match::Volume,
-            true if is_in_output => Match::Result,
-            _ => Match::Shots,
+            _ if velocity.contains(&real(path)) => MatchedFile::Volume,
+            true if states_axis(&text) => MatchedFile::Volume,
+            true if is_in_output => MatchedFile::Result,
+            _ => MatchedFile::Shots,
         }
     };
     let (mut paths, mut seen) = (Vec::new(), HashSet::new());
@@ -45,16 +45,20 @@ pub(super) fn find(spec: &ShotsSpec, model: &Model, notes: &mut Notes) -> Result
         let mut matches = vec![literal.clone()];
         if literal.exists() || !paths::is_pattern(pattern) {
             ensure!(
-                judge(&literal) != Match::Volume,
+                classify(&literal) != MatchedFile::Volume,
                 "shots.files: {} is an image or a velocity, and holds no shots",
                 literal.display()
             );
         } else {
             let found = paths::matches(&spec.folder, pattern)
                 .with_context(|| format!("shots.files: {pattern:?}"))?;
-            let kinds: Vec<_> = found.par_iter().map(judge).collect();
+            let kinds: Vec<_> = found.par_iter().map(classify).collect();
             // A pattern may be meant for shots that an earlier job modelled.
-            let wanted = if kinds.contains(&Match::Shots) { Match::Shots } else { Match::Result };
+            let wanted = if kinds.contains(&MatchedFile::Shots) {
+                MatchedFile::Shots
+            } else {
+                MatchedFile::Result
+            };
             let (kept, others): (Vec<_>, Vec<_>) =
                 found.into_iter().zip(kinds).partition(|(_, kind)| *kind == wanted);
             if let Some((first, _)) = others.first() {

@@ -4,8 +4,8 @@
 //! a sorted survey costs one run a shot. A run may hold dropped traces: the rules that dropped
 //! them in the scan drop them again on reading.
 
-use super::reading::Reading;
-use super::rules::{Dropped, Habits, Rules, Stations};
+use super::header_values::HeaderValues;
+use super::rules::{Conventions, Dropped, Rules, Stations};
 use super::{Fold, ShotSummary, Tally};
 use crate::limits;
 use anyhow::{Context, Result, ensure};
@@ -93,17 +93,18 @@ impl From<Runs> for Vec<Run> {
     }
 }
 
+/// The shot files, and where in them each shot lies.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Recorded {
+pub(crate) struct FileIndex {
     pub rules: Rules,
     pub files: Vec<ShotFile>,
-    /// For each shot, by its number less one.
+    /// The runs of each shot, by its number less one.
     pub runs: Vec<Runs>,
-    /// As in [`Index`].
+    /// The number of shots, if the gathers are the receivers'.
     pub reciprocal_shots: Option<usize>,
 }
 
-impl Recorded {
+impl FileIndex {
     pub fn held_bytes(&self) -> usize {
         let listed = self.runs.iter().map(|runs| match runs {
             Runs::One(_) => 0,
@@ -118,18 +119,13 @@ impl Recorded {
     pub fn indexing_bytes(&self, fold_bytes: usize) -> usize {
         let shots = self.runs.len().max(self.reciprocal_shots.unwrap_or(0));
         let traces: u64 = self.files.iter().map(|file| file.layout.traces).sum();
-        let index = fold_bytes
-            + match self.reciprocal_shots {
-                // The scan by shot may have found a run for each trace.
-                Some(_) => {
-                    shots * (size_of::<Runs>() + 32) + 2 * size_of::<Run>() * traces as usize
-                }
-                None => self.held_bytes(),
-            }
-            + shots * size_of::<ShotSummary>();
+        // If the gathers are the receivers', the scan by shot may have found a run for each trace.
+        let most_runs = shots * (size_of::<Runs>() + 32) + 2 * size_of::<Run>() * traces as usize;
+        let runs = if self.reciprocal_shots.is_some() { most_runs } else { self.held_bytes() };
+        let index = fold_bytes + runs + shots * size_of::<ShotSummary>();
         let pieces = traces.min(MOST_PIECES as u64 * PIECE_TRACES) as usize;
         // A second scan may run beside the first's result, and the stored form is no larger than that.
-        2 * index + KEY_TABLE_BYTES * shots + pieces * (size_of::<Stretch>() + 4) + BUFFER_BYTES
+        2 * index + KEY_TABLE_BYTES * shots + pieces * (size_of::<Segment>() + 4) + BUFFER_BYTES
     }
 
     /// Decodes the traces with these numbers over all files, one after another.
@@ -165,7 +161,7 @@ impl Recorded {
         &self,
         shot: &ShotSummary,
         with_samples: bool,
-        mut visit: impl FnMut(u64, &Reading, &Stations, Option<Trace>) -> Result<()>,
+        mut visit: impl FnMut(u64, &HeaderValues, &Stations, Option<Trace>) -> Result<()>,
     ) -> Result<()> {
         let (runs, mut seen) = (self.runs[shot.number - 1].all(), 0);
         let start = |run: &Run| self.file_of(run.traces().start).first_trace;
@@ -174,12 +170,12 @@ impl Recorded {
             let file = self.file_of(runs[0].traces().start);
             let open = file.open()?;
             let mut offer = |number: u64, header: TraceHeader, trace: Option<Trace>| {
-                let reading = self.rules.read(header, &file.layout);
-                let Ok(stations) = self.rules.place(&reading) else { return Ok(()) };
+                let decoded = self.rules.read(header, &file.layout);
+                let Ok(stations) = self.rules.locate(&decoded) else { return Ok(()) };
                 seen += 1;
                 ensure!(seen <= shot.traces && shot.holds(&stations), changed);
                 let trace = trace.map(|trace| self.rules.with_gain(trace, &file.layout));
-                visit(file.first_trace + number, &reading, &stations, trace)
+                visit(file.first_trace + number, &decoded, &stations, trace)
             };
             for Range { start, end } in runs.iter().map(|run| run.traces()) {
                 let traces = start - file.first_trace..end - file.first_trace;
@@ -195,16 +191,16 @@ impl Recorded {
     }
 }
 
-/// What a scan finds.
+/// What a scan of the headers finds, as it is kept between runs.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Index {
+pub(crate) struct ScanResult {
     pub runs: Vec<Runs>,
     pub summaries: Vec<ShotSummary>,
     pub tally: Tally,
-    /// If the gathers are the receivers': how many shots there are.
+    /// The number of shots, if the gathers are the receivers'.
     pub reciprocal_shots: Option<usize>,
-    /// Those under which it was made.
-    pub habits: Habits,
+    /// The conventions under which the headers were read.
+    pub conventions: Conventions,
 }
 
 /// A 128-bit digest of what the traces of one shot share, which is a third of the size. Among ten
@@ -220,7 +216,7 @@ impl ShotKey {
 }
 
 /// Usable traces of one shot with nothing but dropped traces between them.
-struct Stretch {
+struct Segment {
     key: ShotKey,
     summary: ShotSummary,
     traces: Range<u64>,
@@ -228,16 +224,16 @@ struct Stretch {
 
 #[derive(Default)]
 struct Piece {
-    stretches: Vec<Stretch>,
+    segments: Vec<Segment>,
     tally: Tally,
     fold_bins: Vec<u32>,
 }
 
 /// Scans all headers in parallel. Shots are numbered as they first appear. It breaks off once there are
 /// more than `most_shots`.
-pub(crate) fn scan(rules: &Rules, files: &[ShotFile], most_shots: usize) -> Result<Index> {
+pub(crate) fn scan(rules: &Rules, files: &[ShotFile], most_shots: usize) -> Result<ScanResult> {
     let mut tally = Tally { fold: Fold::over(&rules.bounds), ..Tally::default() };
-    let mut shots = Shots::default();
+    let mut shots = ShotTable::default();
     let mut pieces = files.iter().flat_map(|file| {
         let (count, step) = (file.layout.traces, PIECE_TRACES as usize);
         (0..count).step_by(step).map(move |first| (file, first..count.min(first + PIECE_TRACES)))
@@ -257,15 +253,15 @@ pub(crate) fn scan(rules: &Rules, files: &[ShotFile], most_shots: usize) -> Resu
             let piece = piece?;
             tally.merge(piece.tally);
             piece.fold_bins.into_iter().for_each(|bin| tally.fold.add(bin));
-            piece.stretches.into_iter().try_for_each(|stretch| shots.add(stretch, file))?;
+            piece.segments.into_iter().try_for_each(|segment| shots.add(segment, file))?;
         }
     }
-    Ok(Index {
+    Ok(ScanResult {
         runs: shots.runs,
         summaries: shots.summaries,
         tally,
         reciprocal_shots: None,
-        habits: rules.habits,
+        conventions: rules.conventions,
     })
 }
 
@@ -277,31 +273,31 @@ fn scan_piece(rules: &Rules, fold: &Fold, file: &ShotFile, traces: Range<u64>) -
     let (layout, mut piece, mut latest) = (&file.layout, Piece::default(), None);
     file.open()?.for_each_header(traces, |number, header| {
         let trace = file.first_trace + number;
-        let reading = rules.read(header, layout);
-        let placed = rules.place(&reading);
+        let decoded = rules.read(header, layout);
+        let placed = rules.locate(&decoded);
         if !matches!(placed, Err(Dropped::TraceId)) {
             rules
-                .refuse_doubts(header, &reading, layout)
+                .check_header(header, &decoded, layout)
                 .with_context(|| format!("{}, trace {}", file.path.display(), number + 1))?;
         }
-        piece.tally.add(trace, &reading, &placed);
+        piece.tally.add(trace, &decoded, &placed);
         let Ok(stations) = placed else { return Ok(()) };
         piece.fold_bins.push(fold.bin(&stations));
 
-        let position_mm = in_millimetres(rules.in_order(reading.world_m)[0]);
-        let record = if rules.by_receiver { 0 } else { reading.record };
+        let position_mm = in_millimetres(rules.in_order(decoded.world_m)[0]);
+        let record = if rules.by_receiver { 0 } else { decoded.record };
         let shared = (position_mm, record, layout.samples, file.interval_s.to_bits());
         let is_same_shot = latest.replace(shared) == Some(shared);
         let summary = ShotSummary {
             record,
-            ..ShotSummary::of_trace(&stations, reading.start_s, file.interval_s, layout.samples)
+            ..ShotSummary::of_trace(&stations, decoded.start_s, file.interval_s, layout.samples)
         };
-        match piece.stretches.last_mut().filter(|_| is_same_shot) {
+        match piece.segments.last_mut().filter(|_| is_same_shot) {
             Some(last) => {
                 last.summary.absorb(&summary);
                 last.traces.end = trace + 1;
             }
-            None => piece.stretches.push(Stretch {
+            None => piece.segments.push(Segment {
                 key: ShotKey::of(shared),
                 summary,
                 traces: trace..trace + 1,
@@ -313,7 +309,7 @@ fn scan_piece(rules: &Rules, fold: &Fold, file: &ShotFile, traces: Range<u64>) -
 }
 
 #[derive(Default)]
-struct Shots {
+struct ShotTable {
     numbers: HashMap<ShotKey, u32>,
     summaries: Vec<ShotSummary>,
     runs: Vec<Runs>,
@@ -321,8 +317,8 @@ struct Shots {
     last: Option<usize>,
 }
 
-impl Shots {
-    fn add(&mut self, Stretch { key, summary, traces }: Stretch, file: &ShotFile) -> Result<()> {
+impl ShotTable {
+    fn add(&mut self, Segment { key, summary, traces }: Segment, file: &ShotFile) -> Result<()> {
         let run = Run::new(traces.clone()).expect("a piece is shorter than the longest run");
         let shot = *self.numbers.entry(key).or_insert(self.summaries.len() as u32) as usize;
         let follows_itself = self.last.replace(shot) == Some(shot);

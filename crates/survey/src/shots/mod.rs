@@ -1,11 +1,11 @@
 //! Loads the `[shots]` section: finds the files, indexes their headers and says what it found.
 
 mod cache;
-mod doubts;
+mod conventions;
 mod files;
-mod habits;
+mod geometry_checks;
+mod header_values;
 mod index;
-mod reading;
 mod reciprocity;
 mod repeats;
 mod report;
@@ -15,7 +15,7 @@ mod statics;
 mod summary;
 mod tally;
 
-pub(crate) use index::Recorded;
+pub(crate) use index::FileIndex;
 pub(crate) use repeats::check_repeats;
 pub(crate) use report::FREE_SURFACE;
 pub use rules::Dropped;
@@ -29,7 +29,7 @@ use crate::headers::{self, LengthUnit, Remap};
 use crate::{Model, Notes, limits};
 use anyhow::{Result, ensure};
 use echolith_formats::{ReadOptions, SampleFormat, TraceFile};
-use index::{Index, ShotFile};
+use index::{ScanResult, ShotFile};
 use rayon::prelude::*;
 use rules::Rules;
 use serde::{Deserialize, Serialize};
@@ -126,13 +126,13 @@ pub(crate) fn index(
     model: &Model,
     free_surface: bool,
     notes: &mut Notes,
-) -> Result<(Recorded, Vec<ShotSummary>, Tally)> {
+) -> Result<(FileIndex, Vec<ShotSummary>, Tally)> {
     let mut rules = Rules::new(spec, model, free_surface)?;
     let files = open_all(spec, &files::find(spec, model, notes)?, notes)?;
-    let Index { runs, summaries, tally, reciprocal_shots, habits } =
-        scan_or_recall(spec, &rules, &files, notes)?;
-    (rules.by_receiver, rules.habits) = (reciprocal_shots.is_some(), habits);
-    let recorded = Recorded { rules, files, runs, reciprocal_shots };
+    let ScanResult { runs, summaries, tally, reciprocal_shots, conventions } =
+        scan_or_load(spec, &rules, &files, notes)?;
+    (rules.by_receiver, rules.conventions) = (reciprocal_shots.is_some(), conventions);
+    let recorded = FileIndex { rules, files, runs, reciprocal_shots };
     report::explain(spec, &recorded, &tally, notes)?;
     tally.statics.explain(spec, notes)?;
     if let Some(shots) = reciprocal_shots {
@@ -145,26 +145,26 @@ pub(crate) fn index(
     Ok((recorded, summaries, tally))
 }
 
-fn scan_or_recall(
+fn scan_or_load(
     spec: &ShotsSpec,
     rules: &Rules,
     files: &[ShotFile],
     notes: &mut Notes,
-) -> Result<Index> {
+) -> Result<ScanResult> {
     /// Fewer headers than this are scanned in a moment.
     const FEWEST_CACHED_TRACES: u64 = 20_000;
     let is_large = files.iter().map(|file| file.layout.traces).sum::<u64>() >= FEWEST_CACHED_TRACES;
     let wanted = spec.reciprocity.or((!spec.is_refined).then_some(false));
     let Some(path) = spec.index.as_ref().or(spec.default_index.as_ref().filter(|_| is_large))
     else {
-        return habits::scan(rules, files, wanted);
+        return conventions::scan(rules, files, wanted);
     };
     let key = cache::key(rules, wanted, files)?;
     if let Some(index) = cache::load(path, &key) {
         notes.assume(format!("the shot files are as they were when {} was made", path.display()));
         return Ok(index);
     }
-    let index = habits::scan(rules, files, wanted)?;
+    let index = conventions::scan(rules, files, wanted)?;
     if index.tally.usable > 0
         && let Err(error) = cache::save(path, key, &index)
     {

@@ -3,7 +3,7 @@
 //! The index keeps nothing by the trace, so headers are read again, a source position at a time.
 
 use super::ShotSummary;
-use super::index::{Recorded, in_millimetres};
+use super::index::{FileIndex, in_millimetres};
 use crate::Notes;
 use anyhow::{Result, bail};
 use echolith_grid::dot;
@@ -12,37 +12,37 @@ use std::collections::HashMap;
 
 /// Headers that are read for the likeliest positions, and as many again for evenly spread ones.
 const MOST_HEADERS: usize = 25_000;
-/// Of the shots at one position, so many of the first and of the last are compared.
+/// This many of the first and of the last shots at one position are compared.
 const SHOTS_AT_EACH_END: usize = 2;
 /// Pairs whose samples are compared, at one position and in all.
 const MOST_PAIRS: [usize; 2] = [8, 1024];
 
 /// Traces at one source position that have the receiver of an earlier one.
 #[derive(Default)]
-struct Pairs {
+struct RepeatedTraces {
     traces: usize,
     /// The earlier trace and the later, by their numbers over all files.
     in_one_record: Vec<[u64; 2]>,
-    /// With different record numbers, and in different files.
+    /// Such pairs with different record numbers, in different files.
     in_two_files: Vec<[u64; 2]>,
     /// Whether any of the first kind has a record number.
     is_numbered: bool,
 }
 
-impl Pairs {
-    fn find(recorded: &Recorded, shots: &[&ShotSummary]) -> Result<Self> {
+impl RepeatedTraces {
+    fn find(recorded: &FileIndex, shots: &[&ShotSummary]) -> Result<Self> {
         let (mut pairs, mut records, mut places) =
             (Self::default(), HashMap::new(), HashMap::new());
         let file = |trace: u64| recorded.file_of(trace).first_trace;
         for shot in shots {
             pairs.traces += shot.traces;
-            recorded.for_each_usable(shot, false, |number, reading, _, _| {
-                let place = (reading.world_m.map(in_millimetres), reading.start_s.to_bits());
+            recorded.for_each_usable(shot, false, |number, decoded, _, _| {
+                let place = (decoded.world_m.map(in_millimetres), decoded.start_s.to_bits());
                 let first = *places.entry(place).or_insert(number);
-                let in_record = *records.entry((place, reading.record)).or_insert(number);
+                let in_record = *records.entry((place, decoded.record)).or_insert(number);
                 if in_record != number {
                     pairs.in_one_record.push([in_record, number]);
-                    pairs.is_numbered |= reading.record != 0;
+                    pairs.is_numbered |= decoded.record != 0;
                 } else if file(first) != file(number) {
                     pairs.in_two_files.push([first, number]);
                 }
@@ -53,16 +53,16 @@ impl Pairs {
     }
 
     /// A few receivers may have been surveyed wrongly, but not so many.
-    fn is_wholesale(&self) -> bool {
+    fn is_widespread(&self) -> bool {
         5 * self.in_one_record.len() >= self.traces
     }
 }
 
 /// Visits the shots of each source position, or of a sample of those in a large survey.
 fn for_each_position(
-    recorded: &Recorded,
+    recorded: &FileIndex,
     summaries: &[ShotSummary],
-    mut visit: impl FnMut(Pairs) -> Result<()>,
+    mut visit: impl FnMut(RepeatedTraces) -> Result<()>,
 ) -> Result<()> {
     let position = |shot: &&ShotSummary| in_millimetres(shot.source_m);
     let mut shots: Vec<_> = summaries.iter().collect();
@@ -86,12 +86,12 @@ fn for_each_position(
         if group.len() > 2 * SHOTS_AT_EACH_END {
             ends.drain(SHOTS_AT_EACH_END..group.len() - SHOTS_AT_EACH_END);
         }
-        visit(Pairs::find(recorded, &ends)?)?;
+        visit(RepeatedTraces::find(recorded, &ends)?)?;
     }
     Ok(())
 }
 
-pub(super) fn shares_receivers(recorded: &Recorded, summaries: &[ShotSummary]) -> Result<bool> {
+pub(super) fn shares_receivers(recorded: &FileIndex, summaries: &[ShotSummary]) -> Result<bool> {
     let mut shares = false;
     for_each_position(recorded, summaries, |pairs| {
         shares |= !pairs.in_one_record.is_empty();
@@ -101,7 +101,7 @@ pub(super) fn shares_receivers(recorded: &Recorded, summaries: &[ShotSummary]) -
 }
 
 pub(crate) fn check_repeats(
-    recorded: &Recorded,
+    recorded: &FileIndex,
     summaries: &[ShotSummary],
     notes: &mut Notes,
 ) -> Result<()> {
@@ -109,33 +109,33 @@ pub(crate) fn check_repeats(
         return Ok(());
     }
     let name = |pair: [u64; 2]| pair.map(|trace| recorded.name_trace(trace)).join(" and ");
-    let way_out = "or set shots.allow_repeats = true to stack them all";
+    let advice = "or set shots.allow_repeats = true to stack them all";
     let (mut compared, mut stray) = (0, None);
     for_each_position(recorded, summaries, |pairs| {
-        let mut likenesses = Vec::new();
+        let mut similarities = Vec::new();
         for list in [&pairs.in_one_record, &pairs.in_two_files] {
             let sample = list.iter().step_by(list.len().div_ceil(MOST_PAIRS[0]).max(1));
             for &pair in sample.take(MOST_PAIRS[1] - compared) {
                 compared += 1;
                 match compare(recorded, pair)? {
-                    Likeness::Same => bail!(
+                    Similarity::Same => bail!(
                         "{} repeat one source and receiver with the same samples, and would be \
-                         stacked twice. Leave the copy out of shots.files, {way_out}",
+                         stacked twice. Leave the copy out of shots.files, {advice}",
                         name(pair)
                     ),
-                    likeness => likenesses.push(likeness),
+                    similarity => similarities.push(similarity),
                 }
             }
         }
         let Some(&first) = pairs.in_one_record.first() else { return Ok(()) };
         // Without record numbers, only their samples tell that a shot was fired again.
-        let is_fired_again = !pairs.is_numbered && !likenesses.contains(&Likeness::Unlike);
-        if pairs.is_wholesale() && !is_fired_again {
+        let is_fired_again = !pairs.is_numbered && !similarities.contains(&Similarity::Unlike);
+        if pairs.is_widespread() && !is_fired_again {
             bail!(
                 "{} traces repeat the record number, source and receiver of another, the first \
                  being {}. If they are components or versions of one recording, keep one by \
                  shots.files or shots.bytes.trace_id; if they are repeated shots, tell them apart by \
-                 shots.bytes.record, {way_out}",
+                 shots.bytes.record, {advice}",
                 pairs.in_one_record.len(),
                 name(first)
             );
@@ -154,14 +154,14 @@ pub(crate) fn check_repeats(
 }
 
 #[derive(PartialEq)]
-enum Likeness {
+enum Similarity {
     Same,
-    /// Or one of the two is empty.
+    /// They correlate well, or one of the two is empty.
     Similar,
     Unlike,
 }
 
-fn compare(recorded: &Recorded, pair: [u64; 2]) -> Result<Likeness> {
+fn compare(recorded: &FileIndex, pair: [u64; 2]) -> Result<Similarity> {
     let [a, b] = pair.map(|trace| {
         let mut values = vec![0.0; recorded.file_of(trace).layout.samples];
         recorded.read_traces(&[trace], &mut values).map(|()| values)
@@ -171,10 +171,10 @@ fn compare(recorded: &Recorded, pair: [u64; 2]) -> Result<Likeness> {
     let (aa, ab, bb) = (dot(&a, &a), dot(&a[..shared], &b[..shared]), dot(&b, &b));
     Ok(match () {
         // A copy in IBM floats is rounded.
-        () if aa > 0.0 && aa - 2.0 * ab + bb < 1e-10 * aa => Likeness::Same,
-        () if aa.min(bb) == 0.0 => Likeness::Similar,
+        () if aa > 0.0 && aa - 2.0 * ab + bb < 1e-10 * aa => Similarity::Same,
+        () if aa.min(bb) == 0.0 => Similarity::Similar,
         // They correlate poorly, or one is several times as strong.
-        () if ab < 0.5 * (aa * bb).sqrt() || aa.max(bb) > 16.0 * aa.min(bb) => Likeness::Unlike,
-        () => Likeness::Similar,
+        () if ab < 0.5 * (aa * bb).sqrt() || aa.max(bb) > 16.0 * aa.min(bb) => Similarity::Unlike,
+        () => Similarity::Similar,
     })
 }

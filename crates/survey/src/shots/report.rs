@@ -1,8 +1,8 @@
 //! Puts what the scan found into words: assumptions, warnings, or a refusal.
 
-use super::{Dropped, Recorded, ShotsSpec, Tally, doubts};
+use super::{Dropped, FileIndex, ShotsSpec, Tally, geometry_checks};
 use crate::headers::is_in_feet;
-use crate::span::tidy;
+use crate::span::rounded;
 use crate::{Notes, Span};
 use anyhow::{Result, bail, ensure};
 use echolith_formats::Field;
@@ -13,12 +13,12 @@ pub(crate) const FREE_SURFACE: &str = "on the free surface at the model's top, w
 
 pub(crate) fn explain(
     spec: &ShotsSpec,
-    recorded: &Recorded,
+    recorded: &FileIndex,
     tally: &Tally,
     notes: &mut Notes,
 ) -> Result<()> {
     describe_files(recorded, notes);
-    describe_habits(recorded, tally, notes);
+    describe_conventions(recorded, tally, notes);
 
     let total: u64 = recorded.files.iter().map(|file| file.layout.traces).sum();
     let first_file = recorded.files[0].path.display();
@@ -37,7 +37,7 @@ pub(crate) fn explain(
         );
     }
 
-    doubts::check_scalars(spec, recorded, tally, notes)?;
+    geometry_checks::check_scalars(spec, recorded, tally, notes)?;
 
     let mut losses = Vec::new();
     for (&reason, &(count, first)) in &tally.dropped {
@@ -54,7 +54,7 @@ pub(crate) fn explain(
             _ => notes.warn(format!("left out: {text}")),
         }
     }
-    doubts::check_stations(spec, recorded, tally)?;
+    geometry_checks::check_stations(spec, recorded, tally)?;
     notes.assume(format!(
         "sources lie at depth {} m and receivers at {} m, below elevation zero; offsets are {} m",
         tally.source_depth_m, tally.receiver_depth_m, tally.offset_m
@@ -65,7 +65,7 @@ pub(crate) fn explain(
     explain_projection(recorded, tally, notes)
 }
 
-fn describe_files(recorded: &Recorded, notes: &mut Notes) {
+fn describe_files(recorded: &FileIndex, notes: &mut Notes) {
     let kinds = recorded.files.iter().map(|file| {
         let layout = &file.layout;
         format!(
@@ -74,7 +74,7 @@ fn describe_files(recorded: &Recorded, notes: &mut Notes) {
             layout.kind(),
             layout.format.name(),
             layout.samples,
-            tidy(file.interval_s * 1e3),
+            rounded(file.interval_s * 1e3),
             if is_in_feet(recorded.rules.length_unit, layout) { "feet" } else { "metres" },
         )
     });
@@ -85,7 +85,7 @@ fn describe_files(recorded: &Recorded, notes: &mut Notes) {
     kinds.into_iter().take(5).for_each(|kind| notes.assume(kind));
 }
 
-fn describe_habits(recorded: &Recorded, tally: &Tally, notes: &mut Notes) {
+fn describe_conventions(recorded: &FileIndex, tally: &Tally, notes: &mut Notes) {
     let rules = &recorded.rules;
     let negative = recorded.files.iter().filter(|file| rules.is_negative(&file.layout)).count();
     if negative > 0 {
@@ -95,7 +95,7 @@ fn describe_habits(recorded: &Recorded, tally: &Tally, notes: &mut Notes) {
             recorded.files.len()
         ));
     }
-    if rules.habits.uses_vertical {
+    if rules.conventions.uses_vertical {
         notes.assume("the vertical component (byte 29) is used as pressure");
     }
     let reads_source = rules.depths_m[0].is_none() && !rules.elevations_are_depths;
@@ -110,7 +110,7 @@ fn describe_habits(recorded: &Recorded, tally: &Tally, notes: &mut Notes) {
     }
 }
 
-fn why(reason: Dropped, recorded: &Recorded, tally: &Tally) -> String {
+fn why(reason: Dropped, recorded: &FileIndex, tally: &Tally) -> String {
     let (rules, grid) = (&recorded.rules, &recorded.rules.bounds.grid);
     match reason {
         Dropped::TraceId => {
@@ -139,7 +139,7 @@ fn why(reason: Dropped, recorded: &Recorded, tally: &Tally) -> String {
 }
 
 /// The settings that would bring stations into the model, for each way in which they miss it.
-fn advise_on_placing(recorded: &Recorded, tally: &Tally) -> String {
+fn advise_on_placing(recorded: &FileIndex, tally: &Tally) -> String {
     let (rules, grid) = (&recorded.rules, &recorded.rules.bounds.grid);
     let [x, y, z] = tally.world_m;
     let is_above = z.low < grid.origin_m[2];
@@ -180,7 +180,7 @@ fn advise_on_placing(recorded: &Recorded, tally: &Tally) -> String {
 }
 
 /// A 2-D model keeps only the distance along its line.
-fn explain_projection(recorded: &Recorded, tally: &Tally, notes: &mut Notes) -> Result<()> {
+fn explain_projection(recorded: &FileIndex, tally: &Tally, notes: &mut Notes) -> Result<()> {
     let (grid, ignores_y) = (&recorded.rules.bounds.grid, recorded.rules.frame.ignores_y);
     let (Span { low, high }, along_m) = (tally.off_line_m, tally.along_m.width());
     let stray_m = if ignores_y { (high - low) / 2.0 } else { high.max(-low) };
@@ -192,12 +192,12 @@ fn explain_projection(recorded: &Recorded, tally: &Tally, notes: &mut Notes) -> 
         !ignores_y || high - low <= 0.25 * along_m,
         "{}: stations spread {} m in x and {} m in y, but the model is a 2-D line along x; {place_it}",
         recorded.files[0].path.display(),
-        tidy(along_m),
-        tidy(high - low)
+        rounded(along_m),
+        rounded(high - low)
     );
     let text = format!(
         "stations are projected onto the model's line from up to {} m beside it",
-        tidy(stray_m)
+        rounded(stray_m)
     );
     match (stray_m > 0.02 * along_m, ignores_y) {
         (true, true) => notes.warn(format!("{text}; if the line does not run along x, {place_it}")),

@@ -75,9 +75,9 @@ impl Bounds {
     }
 }
 
-/// Readings of the headers that no single trace can decide, but the whole survey does.
+/// Ways of reading the headers that no single trace can decide, but the whole survey does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Habits {
+pub(crate) struct Conventions {
     /// Vertical components are used, since no other sensor shares their places.
     pub uses_vertical: bool,
     /// Some sources' elevations are not minus their depths, so in the others that is chance. fdelmodc
@@ -85,12 +85,12 @@ pub(crate) struct Habits {
     pub has_true_elevations: bool,
 }
 
-/// Everything besides the files that decides the index.
+/// How headers are read and traces chosen: everything besides the files that decides the index.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Rules {
     pub frame: Frame,
     pub bounds: Bounds,
-    pub fields: Fields,
+    pub fields: HeaderFields,
     pub keep_ids: Vec<i16>,
     pub offset_m: Option<[f64; 2]>,
     pub max_off_line_m: Option<f64>,
@@ -101,19 +101,19 @@ pub(crate) struct Rules {
     pub allow_repeats: bool,
     pub allow_uncorrelated: bool,
     pub length_unit: Option<LengthUnit>,
-    /// For coordinates and for elevations.
+    /// The job's coordinate scalar and elevation scalar.
     pub scalars: [Option<f64>; 2],
     pub elevations_are_depths: bool,
-    /// Of sources and of receivers.
+    /// The job's depths of sources and of receivers.
     pub depths_m: [Option<f64>; 2],
     pub statics: StaticFields,
-    pub habits: Habits,
+    pub conventions: Conventions,
     /// Whether each trace's source and receiver change places.
     pub by_receiver: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Fields {
+pub(crate) struct HeaderFields {
     pub record: Option<Field>,
     pub trace_id: Option<Field>,
     pub source: [Option<Field>; 2],
@@ -176,7 +176,7 @@ impl Rules {
                 true => Bounds::with_margins(model, free_surface),
                 false => Bounds { grid, free_surface, margins_m: [0.0; 3] },
             },
-            fields: Fields {
+            fields: HeaderFields {
                 record: field!(record, RECORD),
                 trace_id: field!(trace_id, TRACE_ID),
                 source: [field!(source_x, SOURCE_X), field!(source_y, SOURCE_Y)],
@@ -216,7 +216,7 @@ impl Rules {
                     field!(receiver_datum, RECEIVER_DATUM),
                 ],
             },
-            habits: Habits::default(),
+            conventions: Conventions::default(),
             by_receiver: false,
         })
     }

@@ -1,6 +1,6 @@
 //! Refuses shot files whose samples are not what the job takes them for.
 
-use super::index::{Recorded, ShotFile};
+use super::index::{FileIndex, ShotFile};
 use super::rules::Rules;
 use anyhow::{Context, Result, bail, ensure};
 use echolith_formats::SampleFormat;
@@ -9,8 +9,8 @@ use rayon::prelude::*;
 /// So many traces are looked at in all files together, and at least one in each.
 const TRACES_FOR_FORMAT: u64 = 2048;
 
-/// Each file is looked at, since one among thousands may come from another program.
-pub(crate) fn check_sample_labels(Recorded { rules, files, .. }: &Recorded) -> Result<()> {
+/// Looks at every file, since one among thousands may come from another program.
+pub(crate) fn check_sample_labels(FileIndex { rules, files, .. }: &FileIndex) -> Result<()> {
     let traces = (TRACES_FOR_FORMAT / files.len() as u64).clamp(1, 32);
     let check = |file: &ShotFile| {
         check_file(rules, file, traces).with_context(|| file.path.display().to_string())
@@ -27,15 +27,15 @@ fn check_file(rules: &Rules, file: &ShotFile, traces: u64) -> Result<()> {
          shots.allow_uncorrelated = true"
     );
     let other = if rules.has_format { None } else { file.other_float_format(traces)? };
-    let [label, likeness] = match other {
+    let [label, actual] = match other {
         None => return Ok(()),
         Some(SampleFormat::Ibm) => ["IEEE", "IBM"],
         Some(_) => ["IBM", "IEEE"],
     };
     bail!(
-        "its samples are labelled {label} but look like {likeness} floats; set shots.sample_format \
+        "its samples are labelled {label} but look like {actual} floats; set shots.sample_format \
          = {:?}, or {:?} if the label is right",
-        likeness.to_lowercase(),
+        actual.to_lowercase(),
         label.to_lowercase()
     )
 }

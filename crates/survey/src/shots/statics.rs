@@ -1,7 +1,7 @@
 //! Static corrections in the trace headers: those that wait to be applied, and those that were.
 
 use super::ShotsSpec;
-use crate::span::tidy;
+use crate::span::rounded;
 use crate::{Notes, Span};
 use anyhow::{Result, bail};
 use echolith_formats::{Field, Layout, TraceHeader};
@@ -23,7 +23,7 @@ pub enum StaticsChoice {
 /// Pairs are for the source and the receiver.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct StaticFields {
-    /// None leaves it to the headers.
+    /// The job's choice. None leaves it to the headers.
     pub choice: Option<StaticsChoice>,
     pub stations: [Option<Field>; 2],
     pub applied: Option<Field>,
@@ -73,11 +73,11 @@ impl StaticFields {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StaticsTally {
-    /// Over the traces that have any.
+    /// The ranges of the statics that are still to be applied and of those that were, zeros left out.
     pub waiting_s: Span,
     pub applied_s: Span,
-    /// Of the traces whose stations moved to a datum: the whole static, the datums' depths, how
-    /// many there are, and the sums of their statics' sizes and of how far they moved.
+    /// These five are over the traces whose stations moved to a datum: the whole static, the datums'
+    /// depths, how many there are, and the sums of their statics' sizes and of how far they moved.
     pub to_datum_s: Span,
     datums_m: Span,
     moved: u64,
@@ -134,7 +134,7 @@ impl StaticsTally {
                  57 are zero, and a datum at elevation zero would take a velocity of {} m/s. Give \
                  its depth as shots.source_depth_m and shots.receiver_depth_m or, if the stations \
                  did not move, set shots.statics = \"ignore\"",
-                tidy((self.moved_m / self.moved_s).round())
+                rounded((self.moved_m / self.moved_s).round())
             );
         }
         if !self.waiting_s.is_empty() {

@@ -1,6 +1,6 @@
 //! Counts and ranges over all trace headers.
 
-use super::reading::Reading;
+use super::header_values::HeaderValues;
 use super::rules::{Bounds, Dropped, Stations};
 use super::statics::StaticsTally;
 use crate::Span;
@@ -8,22 +8,23 @@ use echolith_grid::{Grid, distance_m};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
+/// Statistics of a whole survey's trace headers.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tally {
     /// Traces that are not dropped, in selected shots or not.
     pub usable: u64,
-    /// For each reason: how many traces, and the first one's number over all files.
+    /// The number of traces left out for each reason, and the first one's number over all files.
     pub dropped: BTreeMap<Dropped, (u64, u64)>,
     pub offset_m: Span,
     pub source_depth_m: Span,
     pub receiver_depth_m: Span,
     pub start_s: Span,
     pub fold: Fold,
-    /// Of midpoints, along the model's x and y.
+    /// The range of the midpoints, along the model's x and y.
     pub midpoints_m: [Span; 2],
     pub statics: StaticsTally,
     pub(crate) off_line_m: Span,
-    /// Along the model's x.
+    /// The range of all stations along the model's x.
     pub(crate) along_m: Span,
     /// World x, y and depth of the live traces' stations, inside the model or not.
     pub(crate) world_m: [Span; 3],
@@ -31,15 +32,15 @@ pub struct Tally {
     pub(crate) at_zero: [u64; 2],
     pub(crate) dropped_ids: BTreeSet<i16>,
     pub(crate) usable_ids: BTreeSet<i16>,
-    /// Of usable traces' receivers, along the model's x and y.
+    /// The range of the usable traces' receivers, along the model's x and y.
     pub(crate) receivers_m: [Span; 2],
     /// Whether any live trace has a source whose elevation is not minus its depth, and one whose is.
     pub(crate) repeats_depth: [bool; 2],
-    /// These are true if they are of any live trace's [`Reading`].
+    /// Each of these three is true if it is in any live trace's [`HeaderValues`].
     pub(crate) has_depth_in_y: bool,
     pub(crate) has_depth: [bool; 2],
     pub(crate) has_datum_alone: [bool; 2],
-    /// For coordinates and for elevations: the first odd one, and its trace.
+    /// The first coordinate scalar and elevation scalar that is no power of ten, with its trace.
     pub(crate) odd_scalars: [Option<(f64, u64)>; 2],
     pub(crate) offset_sums: OffsetSums,
 }
@@ -83,41 +84,41 @@ impl Tally {
     pub(crate) fn add(
         &mut self,
         trace: u64,
-        reading: &Reading,
+        decoded: &HeaderValues,
         placed: &Result<Stations, Dropped>,
     ) {
         match placed {
             Ok(stations) => {
-                self.add_usable(stations, reading.offset_m(), reading.start_s);
-                self.usable_ids.insert(reading.trace_id);
-                self.statics.add(&reading.statics);
-                for (count, [x, y, _]) in self.at_zero.iter_mut().zip(reading.world_m) {
+                self.add_usable(stations, decoded.offset_m(), decoded.start_s);
+                self.usable_ids.insert(decoded.trace_id);
+                self.statics.add(&decoded.statics);
+                for (count, [x, y, _]) in self.at_zero.iter_mut().zip(decoded.world_m) {
                     *count += u64::from([x, y] == [0.0; 2]);
                 }
             }
             Err(reason) => self.dropped.entry(*reason).or_insert((0, trace)).0 += 1,
         }
         match placed {
-            Err(Dropped::TraceId) => _ = self.dropped_ids.insert(reading.trace_id),
+            Err(Dropped::TraceId) => _ = self.dropped_ids.insert(decoded.trace_id),
             Err(Dropped::NoCoordinates) => {}
             _ => {
-                for station in reading.world_m {
+                for station in decoded.world_m {
                     (0..3).for_each(|axis| self.world_m[axis].include(station[axis]));
                 }
-                for (first, odd) in self.odd_scalars.iter_mut().zip(reading.odd_scalars) {
+                for (first, odd) in self.odd_scalars.iter_mut().zip(decoded.odd_scalars) {
                     *first = first.or(odd.map(|scalar| (scalar, trace)));
                 }
-                if let Some(repeats) = reading.repeats_depth {
+                if let Some(repeats) = decoded.repeats_depth {
                     self.repeats_depth[usize::from(repeats)] = true;
                 }
-                self.has_depth_in_y |= reading.has_depth_in_y;
+                self.has_depth_in_y |= decoded.has_depth_in_y;
                 for i in 0..2 {
-                    self.has_depth[i] |= reading.has_depth[i];
-                    self.has_datum_alone[i] |= reading.has_datum_alone[i];
+                    self.has_depth[i] |= decoded.has_depth[i];
+                    self.has_datum_alone[i] |= decoded.has_datum_alone[i];
                 }
-                if reading.stated_offset_m > 0.0 {
-                    let (stated_m, level_m) = (reading.stated_offset_m, reading.offset_m());
-                    let slant_m = distance_m(reading.world_m[0], reading.world_m[1]);
+                if decoded.stated_offset_m > 0.0 {
+                    let (stated_m, level_m) = (decoded.stated_offset_m, decoded.offset_m());
+                    let slant_m = distance_m(decoded.world_m[0], decoded.world_m[1]);
                     self.offset_sums.add(OffsetSums { stated_m, level_m, slant_m, traces: 1 });
                 }
             }
@@ -161,7 +162,7 @@ pub struct Fold {
     pub origin_m: [f64; 2],
     pub bin_m: [f64; 2],
     pub shape: [usize; 2],
-    /// With y fastest.
+    /// The midpoints in each bin, with y fastest.
     pub counts: Vec<u32>,
 }
 
@@ -169,7 +170,7 @@ impl Fold {
     const MOST_BINS: usize = 400;
     const WIDEST_PART_M: f64 = 50.0;
 
-    /// Over the model and its margins.
+    /// Empty bins over the model and its margins.
     pub(crate) fn over(Bounds { grid, margins_m, .. }: &Bounds) -> Self {
         let mut fold = Self::default();
         for (axis, margin_m) in margins_m[..2].iter().enumerate() {

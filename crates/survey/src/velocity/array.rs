@@ -1,9 +1,9 @@
 //! A velocity in an RSF, NumPy, text or raw file.
 
-use super::axes::{self, AxisOrder, Meaning};
-use super::orientation::{FirstSample, Storage};
+use super::axes::{self, AxisMeaning, AxisOrder};
+use super::orientation::{ArrayLayout, FirstSample};
 use super::range::Unit;
-use super::{BUFFER_BYTES, IN_TIME, Stored, VelocityKind, VelocitySpec, allocate, times};
+use super::{BUFFER_BYTES, FileVolume, IN_TIME, VelocityKind, VelocitySpec, allocate, times};
 use crate::frame::WORLD_AXES;
 use crate::headers::{LengthUnit, METRES_PER_FOOT, metres_per_unit};
 use crate::{Notes, limits};
@@ -16,7 +16,7 @@ use echolith_formats::{
 const SMALLEST_PLAIN_STEP_M: f64 = 0.2;
 
 /// An open array, and its kind unless it is raw.
-pub struct Array {
+pub struct OpenArray {
     file: ArrayFile,
     kind: Option<FileKind>,
     /// Whether only `velocity.shape` tells where its rows end.
@@ -34,7 +34,7 @@ fn stored_shape(spec: &VelocitySpec, shape: &[usize]) -> Result<Vec<usize>> {
 }
 
 /// The array, if the file's content shows it to be one. Text takes `shape` if it has as many values.
-pub fn open(spec: &VelocitySpec, shape: Option<&[usize]>) -> Result<Option<Array>> {
+pub fn open(spec: &VelocitySpec, shape: Option<&[usize]>) -> Result<Option<OpenArray>> {
     let count = shape.map(|shape| shape.iter().fold(1, |count: usize, &n| count.saturating_mul(n)));
     let options = ArrayOptions { name: spec.array.as_deref(), count };
     let opened =
@@ -56,21 +56,21 @@ pub fn open(spec: &VelocitySpec, shape: Option<&[usize]>) -> Result<Option<Array
             is_shaped_by_job = true;
         }
     }
-    Ok(Some(Array { file, kind: Some(kind), is_shaped_by_job }))
+    Ok(Some(OpenArray { file, kind: Some(kind), is_shaped_by_job }))
 }
 
-pub fn open_raw(spec: &VelocitySpec, shape: &[usize]) -> Result<Array> {
+pub fn open_raw(spec: &VelocitySpec, shape: &[usize]) -> Result<OpenArray> {
     let options = RawOptions { format: spec.sample_format, order: spec.byte_order };
     let file = ArrayFile::open_raw(&spec.file, &stored_shape(spec, shape)?, options);
     let file = file.map_err(|error| match error.is::<OtherKind>() {
         true => error,
         false => anyhow!("{error:#}; check velocity.shape and velocity.sample_format"),
     })?;
-    Ok(Array { file, kind: None, is_shaped_by_job: true })
+    Ok(OpenArray { file, kind: None, is_shaped_by_job: true })
 }
 
-pub fn read(spec: &VelocitySpec, array: Array, notes: &mut Notes) -> Result<Stored> {
-    let Array { file, kind, is_shaped_by_job } = array;
+pub fn read(spec: &VelocitySpec, array: OpenArray, notes: &mut Notes) -> Result<FileVolume> {
+    let OpenArray { file, kind, is_shaped_by_job } = array;
     if kind.is_none() {
         let (order, format) = (file.order.name(), file.format.name());
         notes.assume(format!("the velocity is a raw file of {order} {format}s"));
@@ -79,7 +79,7 @@ pub fn read(spec: &VelocitySpec, array: Array, notes: &mut Notes) -> Result<Stor
     let wanted = spec.axes.as_ref().map_or(2, |order| order.0.len());
     let kept: Vec<_> =
         file.axes.iter().filter(|axis| axis.length > 1 || file.axes.len() == wanted).collect();
-    let (order, is_told) = axes::find(spec, kind, &kept, notes)?;
+    let (order, is_depth_known) = axes::find(spec, kind, &kept, notes)?;
     let mut axes = [(); 3].map(|()| Axis { length: 1, ..Axis::default() });
     order.0.iter().zip(&kept).for_each(|(&axis, &stored)| axes[axis] = stored.clone());
     let shape = axes.each_ref().map(|axis| axis.length);
@@ -116,7 +116,7 @@ pub fn read(spec: &VelocitySpec, array: Array, notes: &mut Notes) -> Result<Stor
     let scratch_bytes = BUFFER_BYTES + file.unpacking_bytes;
     let mut files = vec![spec.file.clone(), file.header.data_path];
     files.dedup();
-    Ok(Stored {
+    Ok(FileVolume {
         values,
         shape,
         spacing_m,
@@ -126,7 +126,7 @@ pub fn read(spec: &VelocitySpec, array: Array, notes: &mut Notes) -> Result<Stor
         files,
         unit,
         map_lines: Vec::new(),
-        storage: Some(Storage { order, is_told, is_shaped_by_job }),
+        storage: Some(ArrayLayout { order, is_depth_known, is_shaped_by_job }),
         scratch_bytes,
     })
 }
@@ -172,7 +172,7 @@ fn is_elevation(axis: &Axis, kind: Option<FileKind>) -> bool {
     let last = origin + step * (axis.length - 1) as f64;
     let ends_at_zero = kind == Some(FileKind::Text) && last.abs() < 1e-6 * step;
     let is_depth = axis.label.as_ref().is_some_and(|it| it.to_ascii_lowercase().contains("depth"));
-    Meaning::of(axis) == Meaning::Elevation
+    AxisMeaning::of(axis) == AxisMeaning::Elevation
         || (!is_depth && (ends_at_zero || (step < 0.0 && origin <= 0.0)))
 }
 
@@ -185,8 +185,9 @@ fn refuse_time(spec: &VelocitySpec, axis: &Axis) -> Result<()> {
     let unit = axis
         .unit
         .as_deref()
-        .filter(|_| Meaning::of(&Axis { label: None, ..axis.clone() }) == Meaning::Time);
-    let is_time = Meaning::of(axis) == Meaning::Time && (unit.is_some() || axis.unit.is_none());
+        .filter(|_| AxisMeaning::of(&Axis { label: None, ..axis.clone() }) == AxisMeaning::Time);
+    let is_time =
+        AxisMeaning::of(axis) == AxisMeaning::Time && (unit.is_some() || axis.unit.is_none());
     let stated_m = spec.spacing.as_ref().and_then(|spacing| spacing.last());
     let is_in_metres = stated_m.map_or(unit.is_none() && step >= 1.0, is_repeated);
     ensure!(
@@ -201,18 +202,18 @@ fn unit_m(axis: &Axis, stated: Option<LengthUnit>) -> Result<f64> {
     if let Some(unit) = stated {
         return Ok(metres_per_unit(unit == LengthUnit::Feet));
     }
-    let way_out = "set velocity.spacing and velocity.origin in metres";
+    let advice = "set velocity.spacing and velocity.origin in metres";
     match axis.unit.as_ref().map(|unit| unit.to_ascii_lowercase()).as_deref() {
         Some("m" | "meter" | "meters" | "metre" | "metres") => Ok(1.0),
         Some("km") => Ok(1000.0),
         Some("ft" | "feet") => Ok(METRES_PER_FOOT),
         Some("kft") => Ok(1000.0 * METRES_PER_FOOT),
-        Some(unit) => bail!("has an axis in {unit:?}, which is not m, km, ft or kft; {way_out}"),
+        Some(unit) => bail!("has an axis in {unit:?}, which is not m, km, ft or kft; {advice}"),
         None => {
             let step = axis.step.unwrap_or(1.0);
             ensure!(
                 step.abs() >= SMALLEST_PLAIN_STEP_M,
-                "has an axis with a step of {step} and no unit, which could be km or m; {way_out}"
+                "has an axis with a step of {step} and no unit, which could be km or m; {advice}"
             );
             Ok(1.0)
         }

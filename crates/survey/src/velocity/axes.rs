@@ -60,7 +60,7 @@ impl std::fmt::Display for AxisOrder {
 
 /// What an axis's label, or else its unit, says that it is.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Meaning {
+pub(super) enum AxisMeaning {
     X,
     Y,
     Horizontal,
@@ -70,7 +70,7 @@ pub(super) enum Meaning {
     Unknown,
 }
 
-impl Meaning {
+impl AxisMeaning {
     pub fn of(axis: &Axis) -> Self {
         let text = [&axis.label, &axis.unit].map(|text| text.as_deref().unwrap_or("")).join(" ");
         let meaning = |word: &str| {
@@ -123,21 +123,21 @@ pub(super) fn find(
         );
         return Ok((order.clone(), true));
     }
-    let meanings: Vec<_> = axes.iter().map(|axis| Meaning::of(axis)).collect();
-    let last = |wanted: &dyn Fn(Meaning) -> bool| meanings.iter().rposition(|&it| wanted(it));
-    let labelled = last(&|it| matches!(it, Meaning::Depth | Meaning::Elevation))
-        .or(last(&|it| it == Meaning::Time));
+    let meanings: Vec<_> = axes.iter().map(|axis| AxisMeaning::of(axis)).collect();
+    let last = |wanted: &dyn Fn(AxisMeaning) -> bool| meanings.iter().rposition(|&it| wanted(it));
+    let labelled = last(&|it| matches!(it, AxisMeaning::Depth | AxisMeaning::Elevation))
+        .or(last(&|it| it == AxisMeaning::Time));
     let z = labelled
         .or(last(&|it| !it.is_horizontal()))
-        .or(last(&|it| it == Meaning::Y && axes.len() == 2))
+        .or(last(&|it| it == AxisMeaning::Y && axes.len() == 2))
         .unwrap_or(axes.len() - 1);
     let mut order = vec![0; axes.len()];
     order[z] = 2;
     if let [slow, fast] = (0..axes.len()).filter(|&axis| axis != z).collect::<Vec<_>>()[..] {
         // RSF counts depth, x, y from the fastest axis.
         let y_is_slowest = match (meanings[slow], meanings[fast]) {
-            (Meaning::X, _) | (_, Meaning::Y) => false,
-            (Meaning::Y, _) | (_, Meaning::X) => true,
+            (AxisMeaning::X, _) | (_, AxisMeaning::Y) => false,
+            (AxisMeaning::Y, _) | (_, AxisMeaning::X) => true,
             _ => kind == Some(FileKind::Rsf),
         };
         order[if y_is_slowest { slow } else { fast }] = 1;
@@ -147,6 +147,6 @@ pub(super) fn find(
         notes.assume(format!("the velocity's axes are \"{order}\", slowest first (velocity.axes)"));
     }
     // Madagascar labels the first axis as time unless it is told otherwise.
-    let is_told = labelled.is_some_and(|z| meanings[z] != Meaning::Time);
-    Ok((order, is_told))
+    let is_depth_known = labelled.is_some_and(|z| meanings[z] != AxisMeaning::Time);
+    Ok((order, is_depth_known))
 }

@@ -3,13 +3,13 @@
 use super::{VelocityKind, VelocitySpec};
 use crate::Notes;
 use crate::headers::metres_per_unit;
-use crate::span::tidy;
+use crate::span::rounded;
 use anyhow::{Result, bail, ensure};
 use echolith_formats::{Field, FieldType, TraceFile};
 
 /// Opens the line of an output's text header that gives its depth axis exactly.
 const FIRST_DEPTH: &str = "First depth ";
-/// Opens the like for an image in time.
+/// Opens the line that gives the axis of an image in time.
 pub(crate) const FIRST_TIME: &str = "First time ";
 /// Nothing that a seismic survey images lies deeper.
 const DEEPEST_M: f64 = 100_000.0;
@@ -84,12 +84,12 @@ pub fn read(
         return Ok((top_m, None));
     }
 
-    let way_out = "set velocity.spacing, whose last number is the depth step in metres";
+    let advice = "set velocity.spacing, whose last number is the depth step in metres";
     let [binary, trace] = layout.intervals_us;
-    ensure!(stored > 0.0, "has a sample interval of 0, so its depth step is unknown; {way_out}");
+    ensure!(stored > 0.0, "has a sample interval of 0, so its depth step is unknown; {advice}");
     ensure!(
         !layout.contradicts_interval(trace),
-        "has a sample interval of {binary} in its binary header and {trace} in trace 1; {way_out}"
+        "has a sample interval of {binary} in its binary header and {trace} in trace 1; {advice}"
     );
     let depth_m = |step: f64| step * unit_m * (layout.samples - 1) as f64;
     let step = match stored {
@@ -97,16 +97,16 @@ pub fn read(
         ..=100.0 if depth_m(stored) < DEEPEST_M => stored,
         _ => bail!(
             "has a sample interval of {stored}, which could make the model {} m or {} m deep; \
-             {way_out}",
-            tidy(depth_m(stored / 1000.0)),
-            tidy(depth_m(stored)),
+             {advice}",
+            rounded(depth_m(stored / 1000.0)),
+            rounded(depth_m(stored)),
         ),
     };
     notes.assume(format!(
         "the velocity's sample interval of {stored} is a depth step of {} m, so it ends at {} m \
          (velocity.spacing overrides this)",
-        tidy(step * unit_m),
-        tidy(top_m + depth_m(step)),
+        rounded(step * unit_m),
+        rounded(top_m + depth_m(step)),
     ));
     Ok((top_m, Some(step * unit_m)))
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use echolith_formats::{Field, FieldType, HEADER_BYTES, TraceFile};
 
-/// Enough to hold the first two lines of any cube.
+/// The headers that are read, which hold the first two lines of any cube.
 const MOST_TRACES: u64 = 50_000;
 
 /// The bytes of a number that steps from line to line, and of one that runs along each line anew.

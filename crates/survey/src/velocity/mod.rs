@@ -2,14 +2,14 @@
 
 mod array;
 mod axes;
-mod cube;
+mod bin_grid;
 mod depth_axis;
-mod labels;
-mod lattice;
 mod line_numbers;
 mod orientation;
 mod parameter;
 mod range;
+mod segy;
+mod segy_checks;
 mod times;
 
 pub(crate) use depth_axis::{FIRST_TIME, depth_axis_line, states_axis};
@@ -20,7 +20,7 @@ use crate::bins::Bins;
 use crate::frame::{self, Frame};
 use crate::headers::{LengthUnit, Remap};
 use crate::lists::per_axis;
-use crate::span::tidy;
+use crate::span::rounded;
 use crate::{Model, Notes, limits};
 use anyhow::{Context, Result, bail, ensure};
 use echolith_formats::{ByteOrder, FileKind, OtherKind, SampleFormat};
@@ -75,7 +75,7 @@ pub struct CubeBytes {
 
 /// What a file is read for. Only a velocity has its values judged.
 #[derive(Clone, Copy, PartialEq)]
-enum Role {
+enum VolumeRole {
     Velocity,
     /// Another property of the medium. As in a velocity, holes are filled, but zero is a value.
     Parameter,
@@ -86,7 +86,7 @@ enum Role {
 }
 
 /// A file's values, and as much about their grid as it says.
-struct Stored {
+struct FileVolume {
     values: Vec<f32>,
     shape: [usize; 3],
     spacing_m: [Option<f64>; 3],
@@ -95,11 +95,11 @@ struct Stored {
     axes: [[f64; 2]; 2],
     bins: Option<Bins>,
     files: Vec<PathBuf>,
-    /// Of the values, if the file names one.
+    /// The unit of the values, if the file names one.
     unit: Option<range::Unit>,
     map_lines: Vec<String>,
-    /// None for SEG-Y and SU.
-    storage: Option<orientation::Storage>,
+    /// How an array's axes were found; none for SEG-Y and SU.
+    storage: Option<orientation::ArrayLayout>,
     /// The most that reading took besides the values and the headers that are kept.
     scratch_bytes: usize,
 }
@@ -108,19 +108,19 @@ struct Stored {
 fn read(
     spec: &VelocitySpec,
     shape: Option<&[usize]>,
-    role: Role,
+    role: VolumeRole,
     notes: &mut Notes,
-) -> Result<Stored> {
+) -> Result<FileVolume> {
     let name = || spec.file.display().to_string();
     if let Some(array) = array::open(spec, shape)? {
         return array::read(spec, array, notes).with_context(name);
     }
     let is_named = FileKind::from_name(&spec.file).is_some();
     let raw = shape.map(|shape| array::open_raw(spec, shape));
-    let stored = match (cube::open(spec), raw) {
-        (Ok(file), Some(Ok(_))) if is_named => cube::read(spec, &file, role, notes),
+    let stored = match (segy::open(spec), raw) {
+        (Ok(file), Some(Ok(_))) if is_named => segy::read(spec, &file, role, notes),
         (_, Some(Ok(array))) => array::read(spec, array, notes),
-        (Ok(file), _) => cube::read(spec, &file, role, notes),
+        (Ok(file), _) => segy::read(spec, &file, role, notes),
         (Err(_), Some(Err(error))) if !is_named => return Err(error),
         (Err(error), _) if is_named || error.is::<OtherKind>() => return Err(error),
         (Err(error), _) => bail!("{error:#}. If it is a raw file, give velocity.shape"),
@@ -131,10 +131,10 @@ fn read(
 impl Model {
     pub fn load(spec: &VelocitySpec, notes: &mut Notes) -> Result<Self> {
         let path = &spec.file;
-        let mut stored = read(spec, spec.shape.as_deref(), Role::Velocity, notes)?;
+        let mut stored = read(spec, spec.shape.as_deref(), VolumeRole::Velocity, notes)?;
         let mut finish = || -> Result<(Grid, Frame)> {
             check_shape(spec, stored.shape)?;
-            let (grid, frame) = place(spec, &stored)?;
+            let (grid, frame) = resolve_grid(spec, &stored)?;
             if spec.kind == VelocityKind::Interval {
                 notes.assume(describe(&grid, &frame));
             }
@@ -152,7 +152,7 @@ impl Model {
         if times.is_some() {
             notes.assume(describe(&velocity.grid, &frame));
         }
-        let Stored { files, map_lines, scratch_bytes, .. } = stored;
+        let FileVolume { files, map_lines, scratch_bytes, .. } = stored;
         Ok(Self {
             times,
             frame,
@@ -167,9 +167,10 @@ impl Model {
     /// The grid, frame and trace headers of a SEG-Y volume, whatever its samples are.
     pub(crate) fn load_geometry(spec: &VelocitySpec) -> Result<Self> {
         let name = || spec.file.display().to_string();
-        let stored = cube::read(spec, &cube::open(spec)?, Role::Geometry, &mut Notes::default());
+        let stored =
+            segy::read(spec, &segy::open(spec)?, VolumeRole::Geometry, &mut Notes::default());
         let stored = stored.with_context(name)?;
-        let (grid, frame) = place(spec, &stored).with_context(name)?;
+        let (grid, frame) = resolve_grid(spec, &stored).with_context(name)?;
         let bins = stored.bins.map(|bins| bins.placed(&grid, &frame));
         let empty = Self::from_volume(Volume { grid, values: Vec::new() });
         Ok(Self { frame, files: stored.files, bins, map_lines: stored.map_lines, ..empty })
@@ -195,8 +196,8 @@ fn check_shape(spec: &VelocitySpec, shape: [usize; 3]) -> Result<()> {
     Ok(())
 }
 
-/// Lays the job file's word over the file's.
-fn place(spec: &VelocitySpec, stored: &Stored) -> Result<(Grid, Frame)> {
+/// The grid and its place in the world, from the job file's keys or else from the file's headers.
+fn resolve_grid(spec: &VelocitySpec, stored: &FileVolume) -> Result<(Grid, Frame)> {
     let is_3d = stored.shape[1] > 1;
     let stated = |key: &str, values: &Option<Vec<f64>>| match values {
         Some(values) => per_axis(key, values, is_3d),
@@ -261,7 +262,7 @@ fn describe(grid: &Grid, frame: &Frame) -> String {
         "the model is {}-D, {} samples at {} m, over {}{heading}",
         grid.axes().len(),
         list(&|axis| grid.shape[axis].to_string()),
-        list(&|axis| tidy(grid.spacing_m[axis])),
+        list(&|axis| rounded(grid.spacing_m[axis])),
         frame.describe_extent(grid),
     )
 }

@@ -26,10 +26,10 @@ pub enum FirstSample {
 }
 
 /// How an array's layout was found.
-pub struct Storage {
+pub struct ArrayLayout {
     pub order: AxisOrder,
     /// Whether the job or a label tells which axis is depth.
-    pub is_told: bool,
+    pub is_depth_known: bool,
     /// Whether only `velocity.shape` tells where its rows end.
     pub is_shaped_by_job: bool,
 }
@@ -38,7 +38,7 @@ pub struct Storage {
 struct Trend {
     /// The mean at each position.
     profile: Vec<f64>,
-    /// From the first quarter of a line to its last, as a share of its mean; the median line's.
+    /// The median line's change from its first quarter to its last, as a share of its mean.
     rise: f64,
     /// The mean change from one sample to the next.
     roughness: f64,
@@ -110,7 +110,7 @@ fn rise(line: &[f64]) -> f64 {
 pub fn check(
     values: &[f32],
     shape: [usize; 3],
-    storage: Option<&Storage>,
+    storage: Option<&ArrayLayout>,
     spec: &VelocitySpec,
 ) -> Result<()> {
     let is_all_stated = spec.axes.is_some() && spec.first_sample.is_some();
@@ -121,7 +121,9 @@ pub fn check(
     let ends = |Trend { profile, .. }: &Trend| {
         format!("from {:.0} to {:.0} m/s", profile[0], profile[profile.len() - 1])
     };
-    if let Some(Storage { order, is_shaped_by_job, .. }) = storage.filter(|it| !it.is_told) {
+    if let Some(ArrayLayout { order, is_shaped_by_job, .. }) =
+        storage.filter(|it| !it.is_depth_known)
+    {
         let long = (0..2).filter(|&axis| shape[axis] >= FEWEST_SAMPLES);
         let trends = long.map(|axis| (axis, Trend::along(values, shape, axis)));
         let likeliest = trends.max_by(|a, b| a.1.rise.abs().total_cmp(&b.1.rise.abs()));

@@ -1,6 +1,6 @@
 //! Volumes other than the velocity, such as a density or a mask. Their values are taken as they are.
 
-use super::{Role, Stored, VelocitySpec, place, read};
+use super::{FileVolume, VelocitySpec, VolumeRole, read, resolve_grid};
 use crate::bins::{Bin, Bins};
 use crate::frame::{difference, length};
 use crate::headers::metres_per_unit;
@@ -14,7 +14,8 @@ use std::path::Path;
 impl Model {
     /// Reads a value for each of the velocity's samples, from a file that is laid out as `spec`'s is.
     pub fn load_overlay(&self, spec: &VelocitySpec, path: &Path) -> Result<Vec<f32>> {
-        let overlay = self.read_on_file_grid(spec, path, Role::Overlay, &mut Notes::default())?;
+        let overlay =
+            self.read_on_file_grid(spec, path, VolumeRole::Overlay, &mut Notes::default())?;
         // The velocity may have been extended, or cut short by a trial.
         Ok(Volume::from_fn(self.velocity.grid, |at_m| overlay.at(at_m) as f32).values)
     }
@@ -42,18 +43,18 @@ impl Model {
             (spec.bytes, spec.length_unit) = (velocity.bytes.clone(), velocity.length_unit);
             spec.coordinate_scalar = velocity.coordinate_scalar;
         }
-        let is_like_velocity = |stored: &Stored| {
+        let is_like_velocity = |stored: &FileVolume| {
             is_same_kind
                 && is_placed_by_job
                 && stored.shape == self.file_grid.shape
                 && stored.bins.is_some() == self.bins.is_some()
         };
         let states_grid =
-            |stored: &Stored| stored.spacing_m[0].is_some() && stored.spacing_m[2].is_some();
+            |stored: &FileVolume| stored.spacing_m[0].is_some() && stored.spacing_m[2].is_some();
         let (mut found, name) = (Notes::default(), || path.display().to_string());
-        let volume = match read(&spec, None, Role::Parameter, &mut found) {
+        let volume = match read(&spec, None, VolumeRole::Parameter, &mut found) {
             Ok(stored) if states_grid(&stored) && !is_like_velocity(&stored) => {
-                let (grid, frame) = place(&spec, &stored).with_context(name)?;
+                let (grid, frame) = resolve_grid(&spec, &stored).with_context(name)?;
                 let own = Volume { grid, values: stored.values };
                 self.bring_into_frame(own, &frame, &mut found).with_context(name)?
             }
@@ -65,7 +66,7 @@ impl Model {
             first => {
                 drop(first);
                 found = Notes::default();
-                self.read_on_file_grid(velocity, path, Role::Parameter, &mut found)?
+                self.read_on_file_grid(velocity, path, VolumeRole::Parameter, &mut found)?
             }
         };
         ensure!(all_finite(&volume.values), "{}: holds values that are not finite", name());
@@ -78,7 +79,7 @@ impl Model {
         &self,
         spec: &VelocitySpec,
         path: &Path,
-        role: Role,
+        role: VolumeRole,
         notes: &mut Notes,
     ) -> Result<Volume> {
         let grid @ Grid { shape: [nx, ny, nz], .. } = self.file_grid;
@@ -93,11 +94,11 @@ impl Model {
             in_depth: true,
             ..spec.clone()
         };
-        let Stored { values, shape, bins, .. } =
+        let FileVolume { values, shape, bins, .. } =
             read(spec, Some(spec.shape.as_ref().unwrap_or(&own)), role, notes)?;
         ensure!(
             shape == grid.shape
-                || (role == Role::Overlay && shape[..2] == [nx, ny] && shape[2] > nz),
+                || (role == VolumeRole::Overlay && shape[..2] == [nx, ny] && shape[2] > nz),
             "{}: has the shape {shape:?}, and the velocity has {:?}",
             path.display(),
             grid.shape

@@ -3,7 +3,7 @@
 use super::VelocitySpec;
 use crate::headers::METRES_PER_FOOT;
 use crate::limits::VELOCITIES_M_S;
-use crate::span::tidy;
+use crate::span::rounded;
 use crate::{Notes, Span};
 use anyhow::{Result, bail};
 use echolith_grid::Grid;
@@ -125,7 +125,7 @@ pub fn convert_and_check(
             values[first],
             first % nz + 1,
             first / nz + 1,
-            tidy(grid.position_m(2, first % nz)),
+            rounded(grid.position_m(2, first % nz)),
             match is_garbled {
                 true => GARBLED,
                 false => {

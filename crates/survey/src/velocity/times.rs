@@ -1,14 +1,14 @@
 //! RMS velocities, whose last axis is two-way time.
 
 use super::VelocitySpec;
-use crate::span::tidy;
+use crate::span::rounded;
 use crate::{Notes, TimeAxis};
 use anyhow::{Result, bail, ensure};
 use echolith_formats::Axis;
 use echolith_grid::Volume;
 use serde::Deserialize;
 
-/// Longer than any reflection record, and far shorter than one given in milliseconds.
+/// The longest time axis: more than any reflection record, and far less than one in milliseconds.
 const LONGEST_S: f64 = 100.0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
@@ -31,8 +31,8 @@ pub(super) fn take_time_axis(
         last_s > 0.0 && last_s.max(-first_s) < LONGEST_S,
         "its times would run from {} to {} s; with velocity.kind = \"rms\", the last numbers of \
              velocity.spacing and velocity.origin are in seconds",
-        tidy(first_s),
-        tidy(last_s),
+        rounded(first_s),
+        rounded(last_s),
     );
     let datum_m = spec.datum_m.unwrap_or(0.0);
     ensure!(datum_m.abs() < 1e5, "velocity.datum_m is {datum_m}, which is no depth on earth");
@@ -42,7 +42,7 @@ pub(super) fn take_time_axis(
         "the velocities are RMS, at two-way times from {first_s} to {} s in steps of {step_s} s; \
              time zero is at a depth of {datum_m} m (velocity.datum_m), and the model's depths are \
              nominal",
-        tidy(last_s),
+        rounded(last_s),
     ));
     Ok(TimeAxis { first_s, step_s })
 }

@@ -1,23 +1,23 @@
 //! A stacked cube: sorted by inline or by crossline, perhaps with ragged edges and holes.
 
-use super::headers::{Headers, Label};
-use super::{Axis, Kind, Numbers, Placement, Plan, Span, Table};
+use super::headers::{Headers, TraceKeys};
+use super::{Axis, Kind, Numbers, TraceOrder, TraceRun, TraceTable, WorldPosition};
 use anyhow::Result;
 
 const MOST_SPANS: usize = 1 << 20;
 /// A ragged survey fills at least this part of its bounding rectangle.
 const LEAST_FILL: f64 = 0.05;
 
-pub fn find(headers: &mut Headers) -> Result<Option<Plan>> {
-    let steady = [0, 1].map(|axis| headers.is_steady(|label| label.lines[axis]));
-    let is_stacked = headers.is_steady(|label| label.offset_m)
+pub fn find(headers: &mut Headers) -> Result<Option<TraceOrder>> {
+    let steady = [0, 1].map(|axis| headers.is_steady(|keys| keys.lines[axis]));
+    let is_stacked = headers.is_steady(|keys| keys.offset_m)
         && !(headers.are_shots() && headers.opening[0].places_m[1] != [0.0; 2]);
     let slow = match steady {
         [true, false] if is_stacked => 0,
         [false, true] if is_stacked => 1,
         _ => return Ok(None),
     };
-    let runs = headers.runs(|label| label.lines[slow], MOST_SPANS)?;
+    let runs = headers.runs(|keys| keys.lines[slow], MOST_SPANS)?;
     let Some(runs) = runs.filter(|runs| runs.len() > 1) else { return Ok(None) };
     let mut spans = Vec::new();
     for run in runs {
@@ -41,17 +41,17 @@ pub fn find(headers: &mut Headers) -> Result<Option<Plan>> {
     let mut rows = vec![Vec::new(); numbering[0].count];
     for (line, span) in spans {
         let step = if span.count > 1 { span.step / numbering[1].step } else { 1 };
-        let span = Span { first: numbering[1].index(span.first), step, ..span };
+        let span = TraceRun { first: numbering[1].index(span.first), step, ..span };
         rows[numbering[0].index(line) as usize].push(span);
     }
     for row in &mut rows {
-        row.sort_by_key(Span::bounds);
+        row.sort_by_key(TraceRun::bounds);
         if row.windows(2).any(|pair| pair[0].bounds()[1] >= pair[1].bounds()[0]) {
             return Ok(None);
         }
     }
 
-    let table = Table { slow, rows };
+    let table = TraceTable { slow, rows };
     let placement = place(headers, &table)?;
     numbering.rotate_left(slow);
     let axes = [0, 1].map(|axis| {
@@ -59,7 +59,7 @@ pub fn find(headers: &mut Headers) -> Result<Option<Plan>> {
         let name = ["Inline", "Crossline"][axis];
         let counted = Axis::counted(name, count);
         match placement {
-            Some(Placement { first_m, steps_m }) => {
+            Some(WorldPosition { first_m, steps_m }) => {
                 let along = ["Along the crossline", "Along the inline"][axis];
                 let numbers = Some(Numbers { name, series: vec![[first, step, count as i64]] });
                 Axis { numbers, ..counted }.placed(along, first_m, steps_m[axis])
@@ -67,7 +67,7 @@ pub fn find(headers: &mut Headers) -> Result<Option<Plan>> {
             None => counted.measured(name, "", first as f64, step as f64),
         }
     });
-    Ok(Some(Plan { kind: Kind::Cube, axes, placement, bins_m: Vec::new(), table }))
+    Ok(Some(TraceOrder { kind: Kind::Cube, axes, placement, bins_m: Vec::new(), table }))
 }
 
 /// Adds the spans of a run, each with its slow number, and with fast numbers for positions. Only a
@@ -76,10 +76,10 @@ fn split(
     headers: &mut Headers,
     slow: usize,
     [first_trace, count]: [u64; 2],
-    spans: &mut Vec<(i64, Span)>,
+    spans: &mut Vec<(i64, TraceRun)>,
 ) -> Result<()> {
     let mut numbers = |at: u64| {
-        let Label { lines, .. } = headers.get(first_trace + at.min(count - 1))?;
+        let TraceKeys { lines, .. } = headers.get(first_trace + at.min(count - 1))?;
         Ok::<_, anyhow::Error>([lines[slow], lines[1 - slow]])
     };
     let [line, first] = numbers(0)?;
@@ -88,7 +88,7 @@ fn split(
     if step != 0
         && [numbers(count / 2)?, numbers(count - 1)?] == [count / 2, count - 1].map(expected)
     {
-        spans.push((line, Span { first_trace, count: count as i64, first, step }));
+        spans.push((line, TraceRun { first_trace, count: count as i64, first, step }));
         return Ok(());
     }
     for at in 0..count {
@@ -98,7 +98,8 @@ fn split(
                 (span.count, span.step) = (2, number - span.first)
             }
             Some((_, span)) if number == span.last() + span.step => span.count += 1,
-            _ => spans.push((line, Span { first: number, ..Span::packed(first_trace + at, 1) })),
+            _ => spans
+                .push((line, TraceRun { first: number, ..TraceRun::packed(first_trace + at, 1) })),
         }
     }
     Ok(())
@@ -130,15 +131,20 @@ impl Numbering {
     }
 }
 
-/// From the ends of the longest span, and a trace of the first and of the last row.
-fn place(headers: &mut Headers, Table { slow, rows }: &Table) -> Result<Option<Placement>> {
+/// Locates the cube by the ends of the longest run, and a trace of the first and of the last row.
+fn place(
+    headers: &mut Headers,
+    TraceTable { slow, rows }: &TraceTable,
+) -> Result<Option<WorldPosition>> {
     let longest = rows.iter().flatten().max_by_key(|span| span.count).filter(|span| span.count > 1);
-    let (Some(place), Some(longest)) = (headers.telling_place(), longest) else { return Ok(None) };
-    let mut world_m = |trace: u64| headers.get(trace).map(|label| label.places_m[place]);
+    let (Some(place), Some(longest)) = (headers.varying_position(), longest) else {
+        return Ok(None);
+    };
+    let mut world_m = |trace: u64| headers.get(trace).map(|keys| keys.places_m[place]);
     let start = world_m(longest.first_trace)?;
     let end = world_m(longest.first_trace + longest.count as u64 - 1)?;
     let along = [0, 1].map(|i| (end[i] - start[i]) / (longest.last() - longest.first) as f64);
-    let mut start_of = |row: &[Span]| {
+    let mut start_of = |row: &[TraceRun]| {
         let at = world_m(row[0].first_trace)?;
         Ok::<_, anyhow::Error>([0, 1].map(|i| at[i] - along[i] * row[0].first as f64))
     };
@@ -147,5 +153,5 @@ fn place(headers: &mut Headers, Table { slow, rows }: &Table) -> Result<Option<P
     let mut steps_m = [across, along];
     steps_m.rotate_left(*slow);
     let spans_an_area = (along[0] * across[1] - along[1] * across[0]).abs() > 1e-6;
-    Ok(spans_an_area.then_some(Placement { first_m, steps_m }))
+    Ok(spans_an_area.then_some(WorldPosition { first_m, steps_m }))
 }

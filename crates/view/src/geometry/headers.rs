@@ -1,6 +1,6 @@
 //! What trace headers say of how a file is sorted.
 
-use crate::source::Source;
+use crate::reader::TraceReader;
 use anyhow::Result;
 use echolith_formats::{Field, Layout, TraceHeader};
 use echolith_survey::metres_per_unit;
@@ -11,18 +11,18 @@ const OPENING_TRACES: u64 = 1024;
 const STEADY_SHARE: f64 = 0.4;
 
 #[derive(Clone, Copy)]
-pub struct Label {
+pub struct TraceKeys {
     /// Inline and crossline.
     pub lines: [i64; 2],
     pub cdp: i64,
     pub record: i64,
     pub source_point: i64,
     pub offset_m: f64,
-    /// Of the midpoint, the source and the receiver.
+    /// The positions of the midpoint, the source and the receiver.
     pub places_m: [[f64; 2]; 3],
 }
 
-impl Label {
+impl TraceKeys {
     pub fn of(header: TraceHeader, layout: &Layout) -> Self {
         let has = |field: Field| !layout.is_su || field.is_in_su();
         let number = |field| if has(field) { header.get(field) as i64 } else { 0 };
@@ -59,18 +59,18 @@ impl Label {
 }
 
 pub struct Headers<'a> {
-    source: &'a mut Source,
+    reader: &'a mut TraceReader,
     layout: &'a Layout,
-    pub opening: Vec<Label>,
+    pub opening: Vec<TraceKeys>,
     first_delay: Option<f64>,
-    /// Among the headers that were read.
+    /// Whether the headers that were read differ in their delays.
     pub delays_differ: bool,
 }
 
 impl<'a> Headers<'a> {
-    pub fn new(source: &'a mut Source, layout: &'a Layout) -> Result<Self> {
+    pub fn new(reader: &'a mut TraceReader, layout: &'a Layout) -> Result<Self> {
         let mut headers =
-            Self { source, layout, opening: Vec::new(), first_delay: None, delays_differ: false };
+            Self { reader, layout, opening: Vec::new(), first_delay: None, delays_differ: false };
         let opening = (0..layout.traces.min(OPENING_TRACES)).map(|trace| headers.get(trace));
         headers.opening = opening.collect::<Result<_>>()?;
         Ok(headers)
@@ -80,39 +80,39 @@ impl<'a> Headers<'a> {
         self.layout.traces
     }
 
-    pub fn get(&mut self, trace: u64) -> Result<Label> {
-        let header = TraceHeader { bytes: &self.source.header(trace)?, order: self.layout.order };
+    pub fn get(&mut self, trace: u64) -> Result<TraceKeys> {
+        let header = TraceHeader { bytes: &self.reader.header(trace)?, order: self.layout.order };
         let delay = self.layout.delay(header, Field::DELAY);
         self.delays_differ |= *self.first_delay.get_or_insert(delay) != delay;
-        Ok(Label::of(header, self.layout))
+        Ok(TraceKeys::of(header, self.layout))
     }
 
     /// Whether `part` of a label often stays the same from one trace to the next.
-    pub fn is_steady<T: PartialEq>(&self, part: impl Fn(&Label) -> T) -> bool {
+    pub fn is_steady<T: PartialEq>(&self, part: impl Fn(&TraceKeys) -> T) -> bool {
         let same = self.opening.windows(2).filter(|pair| part(&pair[0]) == part(&pair[1])).count();
         same as f64 >= STEADY_SHARE * (self.opening.len() - 1) as f64
     }
 
     /// Whether each source, or each numbered record, has traces of many receivers.
     pub fn are_shots(&self) -> bool {
-        let spreads = !self.is_steady(|label| label.offset_m) && !self.is_steady(Label::bin);
-        let has_receivers = spreads || !self.is_steady(|label| label.places_m[2]);
-        let has_no_bins = self.opening.iter().all(|label| label.bin() == Default::default());
-        let is_named = self.opening.iter().any(|label| label.shot() != Default::default());
-        self.is_steady(Label::shot) && is_named && (has_receivers || has_no_bins)
+        let spreads = !self.is_steady(|keys| keys.offset_m) && !self.is_steady(TraceKeys::bin);
+        let has_receivers = spreads || !self.is_steady(|keys| keys.places_m[2]);
+        let has_no_bins = self.opening.iter().all(|keys| keys.bin() == Default::default());
+        let is_named = self.opening.iter().any(|keys| keys.shot() != Default::default());
+        self.is_steady(TraceKeys::shot) && is_named && (has_receivers || has_no_bins)
     }
 
     /// Which of a label's places tells where a stacked trace lies.
-    pub fn telling_place(&self) -> Option<usize> {
+    pub fn varying_position(&self) -> Option<usize> {
         let first = self.opening[0].places_m;
-        (0..3).find(|&place| self.opening.iter().any(|label| label.places_m[place] != first[place]))
+        (0..3).find(|&place| self.opening.iter().any(|keys| keys.places_m[place] != first[place]))
     }
 
     /// The first trace and the length of each run of traces with one `key`; none if there are more
     /// than `most`. A run as long as the one before takes three headers to find.
     pub fn runs<T: PartialEq>(
         &mut self,
-        key: impl Fn(&Label) -> T,
+        key: impl Fn(&TraceKeys) -> T,
         most: usize,
     ) -> Result<Option<Vec<[u64; 2]>>> {
         let (mut runs, mut first, mut length, count) = (Vec::new(), 0, 1, self.count());

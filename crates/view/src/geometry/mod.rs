@@ -5,27 +5,27 @@ mod gathers;
 mod headers;
 mod line;
 
-use crate::source::{Contents, Source};
+use crate::reader::{Contents, TraceReader};
 use anyhow::Result;
 use echolith_formats::{Field, Layout, TraceHeader};
 use echolith_survey::{StatedAxis, stated_axis};
 use headers::Headers;
-pub use headers::Label;
+pub use headers::TraceKeys;
 use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     Cube,
-    /// Its first axis has one position.
+    /// A 2-D line, whose first axis has one position.
     Line,
-    /// Its first axis counts them.
+    /// Gathers, which the first axis counts.
     Gathers,
 }
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Axis {
-    /// Of a slice across it.
+    /// The name of a slice across it.
     name: String,
     label: String,
     unit: &'static str,
@@ -39,7 +39,7 @@ pub struct Axis {
 #[derive(Clone, Debug, Serialize)]
 struct Numbers {
     name: &'static str,
-    /// Each has its first number, its step and its count.
+    /// Even series of numbers, each as its first number, its step and its count.
     series: Vec<[i64; 3]>,
 }
 
@@ -59,9 +59,9 @@ impl Numbers {
 
 /// Where the traces lie in the world.
 #[derive(Clone, Copy, Debug, Serialize)]
-pub struct Placement {
+pub struct WorldPosition {
     pub first_m: [f64; 2],
-    /// From one trace to the next along each axis; zero along a line's first.
+    /// The vector from one trace to the next along each axis; zero along a line's first.
     pub steps_m: [[f64; 2]; 2],
 }
 
@@ -69,28 +69,28 @@ pub struct Placement {
 pub struct Geometry {
     pub kind: Kind,
     pub axes: [Axis; 3],
-    pub placement: Option<Placement>,
-    /// Of gathers by bin, where each lies.
+    pub placement: Option<WorldPosition>,
+    /// The position of each gather, if they are sorted by bin.
     #[serde(skip)]
     pub bins_m: Vec<[f64; 2]>,
-    /// If so, the vertical axis counts from each trace's own.
+    /// Whether the traces' delays differ, so that the vertical axis counts from each one's own.
     #[serde(skip)]
     pub delays_differ: bool,
     #[serde(skip)]
-    table: Table,
+    table: TraceTable,
 }
 
 /// Which trace each position has. It grows with the number of lines, not of traces.
-struct Table {
+struct TraceTable {
     /// The axis that changes least often in the file.
     slow: usize,
-    /// For each position on that axis, its spans in order.
-    rows: Vec<Vec<Span>>,
+    /// The runs at each position on that axis, in order.
+    rows: Vec<Vec<TraceRun>>,
 }
 
 /// Traces that follow one another in the file, at evenly spaced positions.
 #[derive(Clone, Copy)]
-struct Span {
+struct TraceRun {
     first_trace: u64,
     count: i64,
     first: i64,
@@ -98,7 +98,7 @@ struct Span {
     step: i64,
 }
 
-impl Span {
+impl TraceRun {
     fn packed(first_trace: u64, count: u64) -> Self {
         Self { first_trace, count: count as i64, first: 0, step: 1 }
     }
@@ -128,7 +128,7 @@ impl Axis {
         if self.unit == "s" { delay_ms / 1e3 } else { delay_ms }
     }
 
-    /// As an RSF header has it, if that gives a step.
+    /// Takes the label and scale from an RSF header, if that gives a step.
     fn described(self, header: Option<&echolith_formats::Axis>) -> Self {
         let Some((header, step)) = header.and_then(|it| Some((it, it.step?))) else { return self };
         if !step.is_normal() {
@@ -139,7 +139,7 @@ impl Axis {
         self.measured(&label, "", header.origin.unwrap_or(0.0), step)
     }
 
-    /// In the world's x or y if it runs along one, and else in distance from its start.
+    /// Measures it in the world's x or y if it runs along one, and else in distance from its start.
     fn placed(self, otherwise: &str, first_m: [f64; 2], step_m: [f64; 2]) -> Self {
         let length_m = step_m[0].hypot(step_m[1]);
         match (0..2).find(|&axis| step_m[1 - axis].abs() < 1e-4 * length_m) {
@@ -176,7 +176,7 @@ impl Axis {
     }
 }
 
-impl Placement {
+impl WorldPosition {
     pub fn world_m(&self, [a, b]: [f64; 2]) -> [f64; 2] {
         [0, 1].map(|i| self.first_m[i] + a * self.steps_m[0][i] + b * self.steps_m[1][i])
     }
@@ -192,28 +192,28 @@ impl Placement {
 }
 
 /// A geometry without its vertical axis.
-struct Plan {
+struct TraceOrder {
     kind: Kind,
     axes: [Axis; 2],
-    placement: Option<Placement>,
+    placement: Option<WorldPosition>,
     bins_m: Vec<[f64; 2]>,
-    table: Table,
+    table: TraceTable,
 }
 
 impl Geometry {
     /// Reads a few headers of each inline or gather.
-    pub fn find(source: &mut Source, contents: &Contents) -> Result<Self> {
+    pub fn find(reader: &mut TraceReader, contents: &Contents) -> Result<Self> {
         let (layout, text) = match contents {
             Contents::Traces { layout, text } => (layout, text),
-            Contents::Array(axes) => return Ok(Self::of_array(axes, source.described_axes())),
+            Contents::Array(axes) => return Ok(Self::of_array(axes, reader.described_axes())),
         };
-        let first = TraceHeader { bytes: &source.header(0)?, order: layout.order };
-        let mut headers = Headers::new(source, layout)?;
+        let first = TraceHeader { bytes: &reader.header(0)?, order: layout.order };
+        let mut headers = Headers::new(reader, layout)?;
         let plan = match cube::find(&mut headers)? {
             None => gathers::find(&mut headers)?,
             cube => cube,
         };
-        let Plan { kind, axes: [a, b], placement, bins_m, table } =
+        let TraceOrder { kind, axes: [a, b], placement, bins_m, table } =
             plan.map_or_else(|| line::find(&mut headers), Ok)?;
         let mut vertical =
             Axis::vertical(layout, text, first, kind == Kind::Gathers && headers.are_shots());
@@ -236,9 +236,9 @@ impl Geometry {
         };
         let axes = [0, 1, 2].map(axis);
         let [rows, across] = [0, 1].map(|axis| axes[axis].count as u64);
-        let rows = (0..rows).map(|row| vec![Span::packed(row * across, across)]).collect();
+        let rows = (0..rows).map(|row| vec![TraceRun::packed(row * across, across)]).collect();
         let kind = if stored.len() == 3 { Kind::Cube } else { Kind::Line };
-        let table = Table { slow: 0, rows };
+        let table = TraceTable { slow: 0, rows };
         Self { kind, axes, placement: None, bins_m: Vec::new(), delays_differ: false, table }
     }
 

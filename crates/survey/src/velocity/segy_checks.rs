@@ -1,8 +1,8 @@
-//! Holds what a SEG-Y velocity says of itself against the job, and against its samples.
+//! Checks a SEG-Y velocity's headers against the job, and against its samples.
 
 use super::orientation::FirstSample;
 use super::range::Unit;
-use super::{FIRST_TIME, IN_TIME, Role, VelocityKind, VelocitySpec};
+use super::{FIRST_TIME, IN_TIME, VelocityKind, VelocitySpec, VolumeRole};
 use crate::headers::is_in_feet;
 use crate::text_header::{is_by_echolith, line_saying_time};
 use anyhow::{Result, bail, ensure};
@@ -12,13 +12,13 @@ use std::ops::RangeInclusive;
 /// What IBM floats from 1,400 to 10,000 become when they are read as IEEE.
 const IBM_AS_IEEE: RangeInclusive<f32> = 215.0..=670.0;
 
-pub fn check(spec: &VelocitySpec, file: &TraceFile, role: Role) -> Result<()> {
+pub fn check(spec: &VelocitySpec, file: &TraceFile, role: VolumeRole) -> Result<()> {
     let text = file.text_header()?;
     let is_own = is_by_echolith(&text);
     if is_own {
         refuse_keys_of_another_file(spec, file)?;
     }
-    if role == Role::Geometry {
+    if role == VolumeRole::Geometry {
         return Ok(());
     }
     ensure!(
@@ -26,7 +26,7 @@ pub fn check(spec: &VelocitySpec, file: &TraceFile, role: Role) -> Result<()> {
         "its samples are labelled IBM but look like IEEE floats; set velocity.sample_format = \
          \"ieee\", or \"ibm\" if the label is right"
     );
-    if role != Role::Velocity {
+    if role != VolumeRole::Velocity {
         return Ok(());
     }
     ensure!(

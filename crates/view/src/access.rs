@@ -1,16 +1,16 @@
-//! Who is answered: those who know the token, and call this machine by a name of its own.
+//! Access control: a request needs the token, and must call this machine by a name of its own.
 
 use anyhow::{Result, anyhow};
 use oxhttp::model::uri::Authority;
 use std::net::IpAddr;
 
-pub struct Gate {
+pub struct AccessControl {
     pub token: String,
     /// This machine's name, if the server listens beyond it.
     host_name: Option<String>,
 }
 
-impl Gate {
+impl AccessControl {
     pub fn new(host_name: Option<String>) -> Result<Self> {
         let mut random = [0; 16];
         getrandom::fill(&mut random).map_err(|error| anyhow!("cannot make a token: {error}"))?;
@@ -19,7 +19,7 @@ impl Gate {
 
     /// A foreign site can point a name of its own at this machine, but not make a browser call it
     /// by number. The port may be any, since a tunnel changes it.
-    pub fn knows_host(&self, header: &[u8]) -> bool {
+    pub fn allows_host(&self, header: &[u8]) -> bool {
         let Ok(authority) = Authority::try_from(header) else { return false };
         let host = authority.host();
         match host.trim_matches(['[', ']']).parse::<IpAddr>() {
@@ -32,7 +32,7 @@ impl Gate {
     }
 
     /// Takes as long whichever character is wrong.
-    pub fn knows_token(&self, token: &str) -> bool {
+    pub fn allows_token(&self, token: &str) -> bool {
         let differences =
             token.bytes().zip(self.token.bytes()).fold(0, |any, (a, b)| any | (a ^ b));
         token.len() == self.token.len() && differences == 0
@@ -45,7 +45,8 @@ mod tests {
 
     #[test]
     fn other_hosts_are_known_only_where_the_server_listens_for_them() {
-        let (local, open) = (Gate::new(None).unwrap(), Gate::new(Some("login1".into())).unwrap());
+        let (local, open) =
+            (AccessControl::new(None).unwrap(), AccessControl::new(Some("login1".into())).unwrap());
         for (host, expected) in [
             ("localhost:9000", [true, true]),
             ("127.0.0.1", [true, true]),
@@ -57,12 +58,12 @@ mod tests {
             ("", [false, false]),
         ] {
             assert_eq!(
-                [&local, &open].map(|gate| gate.knows_host(host.as_bytes())),
+                [&local, &open].map(|access| access.allows_host(host.as_bytes())),
                 expected,
                 "{host}"
             );
         }
-        assert!(local.knows_token(&local.token));
-        assert!(!local.knows_token(&open.token) && !local.knows_token(&local.token[..31]));
+        assert!(local.allows_token(&local.token));
+        assert!(!local.allows_token(&open.token) && !local.allows_token(&local.token[..31]));
     }
 }

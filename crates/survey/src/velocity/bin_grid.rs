@@ -1,7 +1,7 @@
 //! Fits a regular grid to the line numbers and coordinates of a velocity's traces.
 
 use crate::frame::{self, WORLD_AXES, difference, dot, length};
-use crate::span::tidy;
+use crate::span::rounded;
 use crate::{Notes, Span};
 use anyhow::{Result, ensure};
 
@@ -10,15 +10,15 @@ const LEAST_FILL: f64 = 0.05;
 const CHECK_BYTES: &str = "check velocity.bytes.inline, .crossline, .x and .y";
 
 /// The grid that a file's traces lie on.
-pub struct Lattice {
-    /// Of each trace.
+pub struct BinGrid {
+    /// The cell of each trace.
     pub cells: Vec<[usize; 2]>,
     pub shape: [usize; 2],
-    /// Absent where the traces have no coordinates.
-    pub placement: Option<Placement>,
+    /// The grid's place in the world, if the traces have coordinates.
+    pub placement: Option<BinPosition>,
 }
 
-pub struct Placement {
+pub struct BinPosition {
     /// World position of cell (0, 0).
     pub corner_m: [f64; 2],
     pub axes: [[f64; 2]; 2],
@@ -26,7 +26,7 @@ pub struct Placement {
 }
 
 /// `lines` holds each trace's inline and crossline.
-pub fn fit(lines: &[[i64; 2]], world_m: Option<&[[f64; 2]]>, notes: &mut Notes) -> Result<Lattice> {
+pub fn fit(lines: &[[i64; 2]], world_m: Option<&[[f64; 2]]>, notes: &mut Notes) -> Result<BinGrid> {
     let distinct = [0, 1].map(|axis| {
         let mut numbers: Vec<i64> = lines.iter().map(|line| line[axis]).collect();
         numbers.sort_unstable();
@@ -42,7 +42,7 @@ pub fn fit(lines: &[[i64; 2]], world_m: Option<&[[f64; 2]]>, notes: &mut Notes) 
         (false, Some(world_m)) => fit_line(world_m, notes),
         (false, None) => {
             let cells = (0..lines.len()).map(|trace| [trace, 0]).collect();
-            Ok(Lattice { cells, shape: [lines.len(), 1], placement: None })
+            Ok(BinGrid { cells, shape: [lines.len(), 1], placement: None })
         }
     }
 }
@@ -51,7 +51,7 @@ fn fit_cube(
     lines: &[[i64; 2]],
     distinct: &[Vec<i64>; 2],
     world_m: Option<&[[f64; 2]]>,
-) -> Result<Lattice> {
+) -> Result<BinGrid> {
     let steps = distinct.each_ref().map(|n| n.windows(2).fold(0, |step, w| gcd(step, w[1] - w[0])));
     let index = |axis: usize, number: i64| ((number - distinct[axis][0]) / steps[axis]) as usize;
     let shape = [0, 1].map(|axis| index(axis, distinct[axis][distinct[axis].len() - 1]) + 1);
@@ -63,31 +63,31 @@ fn fit_cube(
         shape[1]
     );
     let cells = lines.iter().map(|line| [index(0, line[0]), index(1, line[1])]).collect();
-    let mut lattice = Lattice { cells, shape, placement: None };
-    if lattice.y_is_slowest() {
-        lattice.swap_axes();
+    let mut bin_grid = BinGrid { cells, shape, placement: None };
+    if bin_grid.y_is_slowest() {
+        bin_grid.swap_axes();
     }
-    let Some(world_m) = world_m else { return Ok(lattice) };
+    let Some(world_m) = world_m else { return Ok(bin_grid) };
 
     // A cube that is square with the world takes the world's x and y.
-    let mut strides = lattice.strides_m(world_m);
+    let mut strides = bin_grid.strides_m(world_m);
     if strides[0][0].abs() < 1e-4 * strides[0][1].abs() {
-        lattice.swap_axes();
+        bin_grid.swap_axes();
         strides.swap(0, 1);
     }
     if strides[0][1].abs() < 1e-4 * strides[0][0].abs() {
-        (0..2).filter(|&axis| strides[axis][axis] < 0.0).for_each(|axis| lattice.reverse(axis));
-        strides = lattice.strides_m(world_m);
+        (0..2).filter(|&axis| strides[axis][axis] < 0.0).for_each(|axis| bin_grid.reverse(axis));
+        strides = bin_grid.strides_m(world_m);
     }
     let spacing_m = strides.map(length);
     let handedness = dot(frame::left_of(strides[0]), strides[1]).signum();
     // Each side says which way the grid is turned, and the longer one knows better.
     let turned_back = frame::left_of(strides[1]).map(|part| -handedness * part);
-    let [wx, wy] = [0, 1].map(|axis| (lattice.shape[axis] as f64).powi(2) * spacing_m[axis]);
+    let [wx, wy] = [0, 1].map(|axis| (bin_grid.shape[axis] as f64).powi(2) * spacing_m[axis]);
     let along = [0, 1].map(|i| wx * strides[0][i] + wy * turned_back[i]);
     let along = along.map(|part| part / length(along));
     let axes = [along, frame::left_of(along).map(|part| handedness * part)];
-    let (placement, misfits) = lattice.place(world_m, axes, spacing_m);
+    let (placement, misfits) = bin_grid.place(world_m, axes, spacing_m);
     let (trace, misfit) = worst(
         misfits
             .iter()
@@ -98,13 +98,13 @@ fn fit_cube(
         "its coordinates do not form a rectangular grid: trace {} lies {} m from where its \
          inline and crossline put it; {CHECK_BYTES}",
         trace + 1,
-        tidy(length(misfits[trace]))
+        rounded(length(misfits[trace]))
     );
-    lattice.placement = Some(placement);
-    Ok(lattice)
+    bin_grid.placement = Some(placement);
+    Ok(bin_grid)
 }
 
-fn fit_line(world_m: &[[f64; 2]], notes: &mut Notes) -> Result<Lattice> {
+fn fit_line(world_m: &[[f64; 2]], notes: &mut Notes) -> Result<BinGrid> {
     let centre = mean(world_m.iter().copied());
     let from_centre = || world_m.iter().map(|&point| difference(point, centre));
     let [spread, skew] = mean(from_centre().map(|[x, y]| [x * x - y * y, 2.0 * x * y]));
@@ -139,29 +139,29 @@ fn fit_line(world_m: &[[f64; 2]], notes: &mut Notes) -> Result<Lattice> {
         cells[pair[1]][0] = cells[pair[0]][0] + (gap / usual).round() as usize;
     }
     let shape = [cells[order[order.len() - 1]][0] + 1, 1];
-    let mut lattice = Lattice { cells, shape, placement: None };
-    let step = dot(lattice.strides_m(world_m)[0], along);
-    let (placement, misfits) = lattice.place(world_m, axes, [step; 2]);
+    let mut bin_grid = BinGrid { cells, shape, placement: None };
+    let step = dot(bin_grid.strides_m(world_m)[0], along);
+    let (placement, misfits) = bin_grid.place(world_m, axes, [step; 2]);
     let (trace, misfit) = worst(misfits.iter().map(|misfit| misfit[0].abs()));
     let uneven = format!(
         "trace {} lies {} m along the line from its place on an even {} m grid",
         trace + 1,
-        tidy(misfit),
-        tidy(step)
+        rounded(misfit),
+        rounded(step)
     );
     ensure!(misfit <= 2.0 * step, "{uneven}; resample the velocity to an even spacing");
     if misfit > 0.5 * step {
         notes.warn(format!("the velocity's {uneven}"));
     }
     if width.width() > 0.5 * step {
-        let stray = tidy(width.high.max(-width.low));
+        let stray = rounded(width.high.max(-width.low));
         notes.assume(format!("the velocity's line is straight; it strays by up to {stray} m"));
     }
-    lattice.placement = Some(placement);
-    Ok(lattice)
+    bin_grid.placement = Some(placement);
+    Ok(bin_grid)
 }
 
-impl Lattice {
+impl BinGrid {
     /// Whether the file holds rows of constant y one after another.
     pub fn y_is_slowest(&self) -> bool {
         let changes =
@@ -206,7 +206,7 @@ impl Lattice {
         world_m: &[[f64; 2]],
         axes: [[f64; 2]; 2],
         spacing_m: [f64; 2],
-    ) -> (Placement, Vec<[f64; 2]>) {
+    ) -> (BinPosition, Vec<[f64; 2]>) {
         // Rounded coordinates leave 12.5 as 12.4998. The round number is taken if it moves the
         // traces no further than they stray anyway.
         let (_, misfits) = self.centre(world_m, axes, spacing_m);
@@ -224,7 +224,7 @@ impl Lattice {
         world_m: &[[f64; 2]],
         axes: [[f64; 2]; 2],
         spacing_m: [f64; 2],
-    ) -> (Placement, Vec<[f64; 2]>) {
+    ) -> (BinPosition, Vec<[f64; 2]>) {
         let turn = crate::Frame { origin_m: [0.0; 2], axes, ignores_y: false };
         let corners = self.indices().zip(world_m).map(|([x, y], &point)| {
             difference(point, turn.to_world([x * spacing_m[0], y * spacing_m[1]]))
@@ -232,7 +232,7 @@ impl Lattice {
         let corners: Vec<[f64; 2]> = corners.collect();
         let corner_m = mean(corners.iter().copied()).map(|part| (part * 1e6).round() / 1e6);
         let misfits = corners.iter().map(|&corner| turn.to_model(difference(corner, corner_m)));
-        (Placement { corner_m, axes, spacing_m }, misfits.collect())
+        (BinPosition { corner_m, axes, spacing_m }, misfits.collect())
     }
 }
 

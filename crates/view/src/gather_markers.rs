@@ -3,20 +3,20 @@
 use crate::geometry::{Geometry, Kind};
 use serde::Serialize;
 
-/// Of more, every so-manyth is marked.
-const MOST_MARKS: usize = 5000;
-/// In traces. A gather further than this from a line is not on it.
+/// More gathers than this are thinned evenly.
+const MOST_MARKERS: usize = 5000;
+/// A gather more than this many traces from a line is not on it.
 const MOST_STRAY: f64 = 2.0;
 
 #[derive(Serialize)]
-pub struct Mark {
-    /// In the gathers' file, from 0.
+pub struct GatherMarker {
+    /// The gather's number in its file, from 0.
     gather: usize,
-    /// On the volume's first two axes, in samples.
+    /// Its position on the volume's first two axes, in samples.
     position: [f64; 2],
 }
 
-pub fn find(gathers: &Geometry, volume: &Geometry) -> Vec<Mark> {
+pub fn find(gathers: &Geometry, volume: &Geometry) -> Vec<GatherMarker> {
     let Some(placement) = volume.placement else { return Vec::new() };
     let mark = |(gather, &place_m): (usize, &[f64; 2])| {
         let position = placement.position(place_m);
@@ -26,8 +26,8 @@ pub fn find(gathers: &Geometry, volume: &Geometry) -> Vec<Mark> {
         let stray = (foot_m[0] - place_m[0]).hypot(foot_m[1] - place_m[1]) / east_m.hypot(north_m);
         let is_on_it = holds(0) && holds(1) && (volume.kind == Kind::Cube || stray <= MOST_STRAY);
         let within = |axis: usize| position[axis].clamp(0.0, (volume.axes[axis].count - 1) as f64);
-        is_on_it.then(|| Mark { gather, position: [0, 1].map(within) })
+        is_on_it.then(|| GatherMarker { gather, position: [0, 1].map(within) })
     };
-    let stride = gathers.bins_m.len().div_ceil(MOST_MARKS).max(1);
+    let stride = gathers.bins_m.len().div_ceil(MOST_MARKERS).max(1);
     gathers.bins_m.iter().enumerate().step_by(stride).filter_map(mark).collect()
 }

@@ -13,7 +13,7 @@ use std::path::Path;
 const MOST_GAP_BYTES: usize = 6000;
 const MOST_TRACES_A_READ: usize = 64;
 
-pub enum Source {
+pub enum TraceReader {
     Traces(TraceFile),
     Array(ArrayFile, usize),
     Archive(Archive),
@@ -41,7 +41,7 @@ fn stored_axes(shape: Vec<usize>, is_fortran_order: bool) -> Result<Vec<(usize, 
     Ok(axes)
 }
 
-impl Source {
+impl TraceReader {
     pub fn open(path: &Path) -> Result<(Self, Contents)> {
         let name = || path.display().to_string();
         if Archive::is_at(path) {
@@ -104,7 +104,7 @@ impl Source {
         })
     }
 
-    /// Empty for an array.
+    /// The bytes of a trace's header; empty for an array.
     pub fn header(&mut self, trace: u64) -> Result<Vec<u8>> {
         match self {
             Self::Traces(file) => {

@@ -5,14 +5,14 @@ use crate::tiling::Tiling;
 use rayon::prelude::*;
 
 #[derive(Clone, Copy, Default)]
-pub struct Strength {
+pub struct BlockStats {
     /// The largest magnitude; not finite if any value is not.
     pub peak: f32,
     /// The sum of squares.
     pub energy: f64,
 }
 
-impl Strength {
+impl BlockStats {
     /// Compares bits, since a thread may be set to treat subnormals as zero.
     pub fn is_within(&self, bound: f64) -> bool {
         let at_most =
@@ -21,13 +21,13 @@ impl Strength {
     }
 }
 
-pub fn strengths(values: &[f32], tiling: &Tiling) -> Vec<Strength> {
-    let mut strengths = vec![Strength::default(); tiling.block_count()];
+pub fn measure(values: &[f32], tiling: &Tiling) -> Vec<BlockStats> {
+    let mut block_stats = vec![BlockStats::default(); tiling.block_count()];
     let along_z = tiling.counts()[2].max(1);
-    strengths.par_chunks_mut(along_z).enumerate().for_each(|(column, strengths)| {
-        dispatch(Column { values, tiling, first_block: column * along_z, strengths });
+    block_stats.par_chunks_mut(along_z).enumerate().for_each(|(column, block_stats)| {
+        dispatch(Column { values, tiling, first_block: column * along_z, block_stats });
     });
-    strengths
+    block_stats
 }
 
 /// Blocks that share x and y. Taking them together reads memory in order.
@@ -35,7 +35,7 @@ struct Column<'a> {
     values: &'a [f32],
     tiling: &'a Tiling,
     first_block: usize,
-    strengths: &'a mut [Strength],
+    block_stats: &'a mut [BlockStats],
 }
 
 impl Kernel for Column<'_> {
@@ -45,7 +45,7 @@ impl Kernel for Column<'_> {
     fn run<L: Lanes>(self) {
         let block = self.tiling.block(self.first_block);
         let rows_a_block = (self.tiling.block_shape[2] / LANES).ilog2();
-        let mut totals = vec![(L::splat(0.0), [0.0; 8]); self.strengths.len()];
+        let mut totals = vec![(L::splat(0.0), [0.0; 8]); self.block_stats.len()];
         for x in 0..block.extent[0] {
             for y in 0..block.extent[1] {
                 let trace = &self.values[block.row(x, y).start..][..self.tiling.shape[2]];
@@ -58,9 +58,9 @@ impl Kernel for Column<'_> {
                 }
             }
         }
-        for (strength, (peak, sums)) in self.strengths.iter_mut().zip(totals) {
+        for (stats, (peak, sums)) in self.block_stats.iter_mut().zip(totals) {
             let peak = f32::from_bits(peak.row().map(f32::to_bits).into_iter().fold(0, u32::max));
-            *strength = Strength { peak, energy: sums.iter().sum() };
+            *stats = BlockStats { peak, energy: sums.iter().sum() };
         }
     }
 }

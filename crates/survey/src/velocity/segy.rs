@@ -1,8 +1,11 @@
 //! A velocity in a SEG-Y or SU file: a trace for each surface position.
 
-use super::lattice::{self, Lattice};
+use super::bin_grid::{self, BinGrid};
 use super::orientation::FirstSample;
-use super::{BUFFER_BYTES, Role, Stored, VelocitySpec, allocate, depth_axis, labels, line_numbers};
+use super::{
+    BUFFER_BYTES, FileVolume, VelocitySpec, VolumeRole, allocate, depth_axis, line_numbers,
+    segy_checks,
+};
 use crate::bins::{Bin, Bins};
 use crate::frame::{WORLD_AXES, difference, length};
 use crate::headers::{self, Remap, metres_per_unit};
@@ -24,9 +27,9 @@ pub fn open(spec: &VelocitySpec) -> Result<TraceFile> {
 pub fn read(
     spec: &VelocitySpec,
     file: &TraceFile,
-    role: Role,
+    role: VolumeRole,
     notes: &mut Notes,
-) -> Result<Stored> {
+) -> Result<FileVolume> {
     let layout = file.layout();
     limits::check_grid("the model", [layout.traces as f64, 1.0, layout.samples as f64])?;
     // Finds out now, rather than after a long scan, whether the values can be held at all.
@@ -38,7 +41,7 @@ pub fn read(
         limits::size(4.0 * cells as f64)
     );
     drop(room);
-    labels::check(spec, file, role)?;
+    segy_checks::check(spec, file, role)?;
     let in_feet = headers::is_in_feet(spec.length_unit, layout);
     let unit_m = metres_per_unit(in_feet);
     if in_feet {
@@ -49,32 +52,38 @@ pub fn read(
     let (mut traces, has_coordinates) = scan(spec, file, role, notes)?;
     let lines: Vec<[i64; 2]> = traces.iter().map(|bin| bin.lines.map(i64::from)).collect();
     let world_m: Vec<[f64; 2]> = traces.iter().map(|bin| bin.world.map(|v| v * unit_m)).collect();
-    let lattice = lattice::fit(&lines, has_coordinates.then_some(&world_m), notes);
-    if !lattice.as_ref().is_ok_and(|lattice| lattice.shape[1] > 1 || lattice.placement.is_some()) {
-        refuse_unnumbered_cube(spec, file, lattice.is_ok())?;
+    let bin_grid = bin_grid::fit(&lines, has_coordinates.then_some(&world_m), notes);
+    if !bin_grid
+        .as_ref()
+        .is_ok_and(|bin_grid| bin_grid.shape[1] > 1 || bin_grid.placement.is_some())
+    {
+        refuse_unnumbered_cube(spec, file, bin_grid.is_ok())?;
     }
-    let lattice = lattice?;
-    let shape = [lattice.shape[0], lattice.shape[1], layout.samples];
+    let bin_grid = bin_grid?;
+    let shape = [bin_grid.shape[0], bin_grid.shape[1], layout.samples];
     let weight = headers::remap("velocity.bytes.weight", spec.bytes.weight, Field::WEIGHT)?;
-    let weight = weight.filter(|_| role != Role::Geometry);
-    let mut values = read_values(file, &lattice, weight, role, notes)?;
+    let weight = weight.filter(|_| role != VolumeRole::Geometry);
+    let mut values = read_values(file, &bin_grid, weight, role, notes)?;
     if spec.first_sample == Some(FirstSample::Bottom) {
         values.chunks_mut(layout.samples).for_each(<[f32]>::reverse);
     }
-    if role == Role::Velocity {
-        labels::check_floats(spec, file, &values)?;
+    if role == VolumeRole::Velocity {
+        segy_checks::check_floats(spec, file, &values)?;
     }
 
-    traces.iter_mut().zip(&lattice.cells).for_each(|(bin, cell)| bin.cell = cell.map(|i| i as u32));
+    traces
+        .iter_mut()
+        .zip(&bin_grid.cells)
+        .for_each(|(bin, cell)| bin.cell = cell.map(|i| i as u32));
     let numbers: Vec<[f64; 2]> = traces.iter().map(|bin| bin.lines.map(f64::from)).collect();
     let bins = Bins {
         traces,
         has_coordinates,
         in_feet,
-        y_is_slowest: lattice.y_is_slowest(),
-        line_strides: lattice.strides_m(&numbers),
+        y_is_slowest: bin_grid.y_is_slowest(),
+        line_strides: bin_grid.strides_m(&numbers),
     };
-    let mut stored = Stored {
+    let mut stored = FileVolume {
         values,
         shape,
         spacing_m: [None, None, step_m],
@@ -87,7 +96,7 @@ pub fn read(
         storage: None,
         scratch_bytes: BUFFER_BYTES + FITTING_BYTES * shape[0] * shape[1],
     };
-    if let Some(placement) = lattice.placement {
+    if let Some(placement) = bin_grid.placement {
         let has_y = world_m.iter().any(|point| point[1] != 0.0);
         stored.spacing_m[..2].copy_from_slice(&placement.spacing_m.map(Some));
         stored.corner_m[0] = Some(placement.corner_m[0]);
@@ -130,7 +139,7 @@ fn refuse_unnumbered_cube(spec: &VelocitySpec, file: &TraceFile, is_line: bool) 
 fn scan(
     spec: &VelocitySpec,
     file: &TraceFile,
-    role: Role,
+    role: VolumeRole,
     notes: &mut Notes,
 ) -> Result<(Vec<Bin>, bool)> {
     let layout = file.layout();
@@ -185,7 +194,8 @@ fn scan(
             if let Some(scalar) = odd_scalar {
                 // The job's spacing and origin take the place of the coordinates.
                 ensure!(
-                    role != Role::Velocity || (spec.spacing.is_some() && spec.origin.is_some()),
+                    role != VolumeRole::Velocity
+                        || (spec.spacing.is_some() && spec.origin.is_some()),
                     "its coordinate scalar (byte 71) is {scalar}, which is no power of ten; set \
                      velocity.coordinate_scalar to 1 if the values need no scaling, or to {scalar} \
                      to apply it"
@@ -212,19 +222,19 @@ fn exact_scalar(world: [f64; 2], scalar: f64) -> i16 {
 /// Reads each trace into its cell, and fills the holes of a medium from the nearest traces.
 fn read_values(
     file: &TraceFile,
-    lattice: &Lattice,
+    bin_grid: &BinGrid,
     weight: Option<Field>,
-    role: Role,
+    role: VolumeRole,
     notes: &mut Notes,
 ) -> Result<Vec<f32>> {
-    let (layout, [nx, ny]) = (file.layout(), lattice.shape);
+    let (layout, [nx, ny]) = (file.layout(), bin_grid.shape);
     let nz = layout.samples;
     let mut values = allocate([nx, ny, nz])?;
     let mut owners: Vec<Option<u64>> = vec![None; nx * ny];
     let mut is_filled = vec![false; nx * ny];
     let mut filled = VecDeque::new();
     file.for_each_trace(0..file.layout().traces, |number, trace| {
-        let [x, y] = lattice.cells[number as usize];
+        let [x, y] = bin_grid.cells[number as usize];
         let cell = x * ny + y;
         if let Some(other) = owners[cell].replace(number) {
             bail!(
@@ -239,13 +249,13 @@ fn read_values(
         trace.with_gain(headers::weight(header, layout, weight, "velocity")?).decode(column);
         // Exporters pad a ragged edge to a rectangle with dead or empty traces.
         let is_dead = [2.0, 3.0].contains(&header.get(Field::TRACE_ID));
-        if !is_dead && (role == Role::Parameter || is_live(column)) {
+        if !is_dead && (role == VolumeRole::Parameter || is_live(column)) {
             is_filled[cell] = true;
             filled.push_back(cell);
         }
         Ok(())
     })?;
-    if !matches!(role, Role::Velocity | Role::Parameter) {
+    if !matches!(role, VolumeRole::Velocity | VolumeRole::Parameter) {
         return Ok(values);
     }
     ensure!(!filled.is_empty(), "all its traces are zero or marked as dead (byte 29)");
@@ -254,7 +264,7 @@ fn read_values(
             "{} of {} {} positions have no trace, or a dead or empty one; each takes \
              the nearest live trace",
             nx * ny - filled.len(),
-            if role == Role::Velocity { "the velocity's" } else { "its" },
+            if role == VolumeRole::Velocity { "the velocity's" } else { "its" },
             nx * ny
         ));
     }

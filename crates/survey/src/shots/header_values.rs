@@ -17,27 +17,26 @@ pub(super) const VERTICAL_IDS: [i16; 2] = [12, 15];
 const LONGEST_OFFSET_M: f64 = 100_000.0;
 
 /// What a header says, in metres and seconds.
-pub(crate) struct Reading {
+pub(crate) struct HeaderValues {
     pub record: i64,
     pub trace_id: i16,
     /// World position and depth of the source and of the receiver.
     pub world_m: [Point; 2],
     pub start_s: f64,
     pub statics: Statics,
-    /// For coordinates and for elevations, where an odd one was applied to something.
+    /// The coordinate and the elevation scalar, if it is no power of ten and was applied to something.
     pub odd_scalars: [Option<f64>; 2],
     pub stated_offset_m: f64,
     /// Whether the source's elevation is minus its depth, if it has both.
     pub repeats_depth: Option<bool>,
     /// Whether each station's y was its depth or elevation again, and is taken as zero.
     pub has_depth_in_y: bool,
-    /// For the source and the receiver: whether any field gives its depth, and whether only a
-    /// datum's is set.
+    /// Whether any field gives the source's depth, and the receiver's; and whether only a datum is set.
     pub has_depth: [bool; 2],
     pub has_datum_alone: [bool; 2],
 }
 
-impl Reading {
+impl HeaderValues {
     pub fn offset_m(&self) -> f64 {
         let [source, receiver] = self.world_m.map(|[x, y, _]| [x, y]);
         length(difference(receiver, source))
@@ -45,7 +44,7 @@ impl Reading {
 }
 
 impl Rules {
-    pub fn read(&self, header: TraceHeader, layout: &Layout) -> Reading {
+    pub fn read(&self, header: TraceHeader, layout: &Layout) -> HeaderValues {
         let fields = &self.fields;
         let plain = |field: Option<Field>| field.map_or(0.0, |field| header.get(field));
         let scalars = [0, 1].map(|i| self.scalars[i].unwrap_or_else(|| plain(fields.scalars[i])));
@@ -73,12 +72,13 @@ impl Rules {
             // Such writers often put the source's depth in both of its fields.
             true if source_depth != 0.0 => [source_depth, receiver_elevation],
             true => [source_elevation, receiver_elevation],
-            false if repeats_depth == Some(true) && !self.habits.has_true_elevations => {
+            false if repeats_depth == Some(true) && !self.conventions.has_true_elevations => {
                 [source_depth, 0.0 - receiver_elevation]
             }
             false => [source_depth - source_elevation, 0.0 - receiver_elevation],
         };
-        let is_repeated = is_same(receiver_depth, receiver_z) && !self.habits.has_true_elevations;
+        let is_repeated =
+            is_same(receiver_depth, receiver_z) && !self.conventions.has_true_elevations;
         let receiver_z = if is_repeated { receiver_z } else { receiver_z + receiver_depth };
         let has_depth_in_y =
             is_line && is_same(sy.abs(), source_z.abs()) && is_same(ry.abs(), receiver_z.abs());
@@ -99,7 +99,7 @@ impl Rules {
         };
         let statics = self.statics.read(header, layout, [source_z, receiver_z], datum_m);
         let [source_z, receiver_z] = statics.datums_m.unwrap_or([source_z, receiver_z]);
-        Reading {
+        HeaderValues {
             record: plain(fields.record) as i64,
             trace_id: plain_id(plain(fields.trace_id) as i16),
             world_m: [
@@ -122,10 +122,10 @@ impl Rules {
     }
 
     /// Refuses a live trace whose header casts doubt on the whole file.
-    pub fn refuse_doubts(
+    pub fn check_header(
         &self,
         header: TraceHeader,
-        reading: &Reading,
+        decoded: &HeaderValues,
         layout: &Layout,
     ) -> Result<()> {
         if self.length_unit.is_none() {
@@ -140,27 +140,27 @@ impl Rules {
         );
         headers::weight(header, layout, self.fields.weight, "shots")?;
         ensure!(
-            reading.start_s.abs() < 1e6,
+            decoded.start_s.abs() < 1e6,
             "its delay is {} s; see shots.bytes.delay",
-            reading.start_s
+            decoded.start_s
         );
         Ok(())
     }
 
-    pub fn place(&self, reading: &Reading) -> Result<Stations, Dropped> {
-        let vertical: &[i16] = if self.habits.uses_vertical { &VERTICAL_IDS } else { &[] };
-        if ![&LIVE_IDS, vertical, &self.keep_ids].iter().any(|ids| ids.contains(&reading.trace_id))
+    pub fn locate(&self, decoded: &HeaderValues) -> Result<Stations, Dropped> {
+        let vertical: &[i16] = if self.conventions.uses_vertical { &VERTICAL_IDS } else { &[] };
+        if ![&LIVE_IDS, vertical, &self.keep_ids].iter().any(|ids| ids.contains(&decoded.trace_id))
         {
             return Err(Dropped::TraceId);
         }
-        let offset_m = reading.offset_m();
-        let is_at_zero = reading.world_m.map(|[x, y, _]| [x, y] == [0.0; 2]);
-        let is_finite = reading.world_m.as_flattened().iter().all(|value| value.is_finite());
+        let offset_m = decoded.offset_m();
+        let is_at_zero = decoded.world_m.map(|[x, y, _]| [x, y] == [0.0; 2]);
+        let is_finite = decoded.world_m.as_flattened().iter().all(|value| value.is_finite());
         if !is_finite || (is_at_zero.contains(&true) && offset_m > LONGEST_OFFSET_M) {
             return Err(Dropped::NoCoordinates);
         }
         let admit = |station: usize, outside: Dropped| {
-            let [east, north, z] = reading.world_m[station];
+            let [east, north, z] = decoded.world_m[station];
             let [x, y] = self.frame.to_model([east, north]);
             let is_near = self.max_off_line_m.is_none_or(|limit| y.abs() <= limit);
             let reason = if is_at_zero == [true; 2] { Dropped::NoCoordinates } else { outside };

@@ -1,7 +1,7 @@
 //! Reads parts of a compressed file, decoding only the blocks that hold them.
 
-use crate::record::{Fields, MOST_RESTORED_BYTES, Mark, RecordReader, has_magic};
-use crate::slab::{MOST_SAMPLES, Storage, sum_header_changes};
+use crate::record::{FieldReader, MOST_RESTORED_BYTES, RecordReader, RecordStart, has_magic};
+use crate::slab::{MOST_SAMPLES, TraceEncoding, sum_header_changes};
 use crate::{BYTES, SLAB};
 use anyhow::{Context, Result, bail, ensure};
 use echolith_codec::Stream;
@@ -18,20 +18,20 @@ const SLABS_OF_HEADERS: usize = 2;
 pub struct Archive {
     reader: RecordReader<File>,
     file_header: Vec<u8>,
-    slabs: Vec<Place>,
+    slabs: Vec<SlabEntry>,
     /// Some slabs' headers, a byte position at a time.
     headers: Vec<(usize, Vec<u8>)>,
 }
 
 #[derive(Clone, Copy)]
-struct Place {
-    mark: Mark,
-    storage: Storage,
+struct SlabEntry {
+    record_start: RecordStart,
+    encoding: TraceEncoding,
     shape: [usize; 3],
     first_trace: u64,
 }
 
-impl Place {
+impl SlabEntry {
     fn traces(&self) -> usize {
         self.shape[0] * self.shape[1]
     }
@@ -48,15 +48,15 @@ impl Archive {
     pub fn open(path: &Path) -> Result<Self> {
         let file = File::open(path).context("cannot be opened")?;
         let (mut reader, length) = RecordReader::new(file.try_clone()?)?;
-        let (mut file_header, mut slabs) = (Vec::new(), Vec::<Place>::new());
+        let (mut file_header, mut slabs) = (Vec::new(), Vec::<SlabEntry>::new());
         let (mut restored, mut first_trace) = (0, 0);
         while restored < length {
-            let mark = reader.mark();
-            let damaged = || format!("is cut short or damaged at byte {}", mark.position);
-            match bytes_at(&file, mark.body()).with_context(damaged)? {
+            let record_start = reader.record_start();
+            let damaged = || format!("is cut short or damaged at byte {}", record_start.position);
+            match bytes_at(&file, record_start.body()).with_context(damaged)? {
                 [BYTES] if slabs.is_empty() => {
-                    let bytes =
-                        Fields(reader.read()?.get(1..).unwrap_or_default()).inflated(MOST_BYTES)?;
+                    let bytes = FieldReader(reader.read()?.get(1..).unwrap_or_default())
+                        .inflated(MOST_BYTES)?;
                     restored += bytes.len() as u64;
                     if file_header.is_empty() {
                         file_header = bytes;
@@ -64,18 +64,18 @@ impl Archive {
                 }
                 [BYTES] => break,
                 [SLAB] => {
-                    let place = peek(&file, mark, first_trace).with_context(damaged)?;
+                    let entry = peek(&file, record_start, first_trace).with_context(damaged)?;
                     reader.skip()?;
-                    restored += place.storage.bytes_of(place.shape) as u64;
-                    first_trace += place.traces() as u64;
-                    slabs.push(place);
+                    restored += entry.encoding.bytes_of(entry.shape) as u64;
+                    first_trace += entry.traces() as u64;
+                    slabs.push(entry);
                 }
                 [kind] => bail!("{}: the kind of its record, {kind}, is unknown", damaged()),
             }
         }
         let first = slabs.first().context("holds no samples")?;
         let is_like_first =
-            |slab: &Place| (slab.shape[2], slab.storage) == (first.shape[2], first.storage);
+            |slab: &SlabEntry| (slab.shape[2], slab.encoding) == (first.shape[2], first.encoding);
         ensure!(slabs.iter().all(is_like_first), "is not made of traces of one length");
         Ok(Self { reader, file_header, slabs, headers: Vec::new() })
     }
@@ -85,9 +85,9 @@ impl Archive {
         &self.file_header
     }
 
-    /// That of the original.
+    /// The kind of the original file.
     pub fn kind(&self) -> FileKind {
-        match self.slabs[0].storage.header_bytes {
+        match self.slabs[0].encoding.header_bytes {
             0 => FileKind::Npy,
             _ if self.file_header.is_empty() => FileKind::Su,
             _ => FileKind::Segy,
@@ -102,9 +102,9 @@ impl Archive {
         self.slabs.last().map_or(0, |slab| slab.first_trace + slab.traces() as u64)
     }
 
-    /// That of the original; none if it was an array.
+    /// The layout of the original file; none if it was an array.
     pub fn layout(&mut self) -> Result<Option<Layout>> {
-        let Storage { format, order, header_bytes } = self.slabs[0].storage;
+        let TraceEncoding { format, order, header_bytes } = self.slabs[0].encoding;
         if header_bytes == 0 {
             return Ok(None);
         }
@@ -114,45 +114,45 @@ impl Archive {
 
     pub fn header(&mut self, trace: u64) -> Result<Vec<u8>> {
         let slab = slab_of(&self.slabs, trace);
-        let (place, held) = (self.slabs[slab], self.headers.iter().position(|held| held.0 == slab));
-        let entry = match held {
+        let (entry, held) = (self.slabs[slab], self.headers.iter().position(|held| held.0 == slab));
+        let headers = match held {
             Some(position) => self.headers.remove(position),
-            None => (slab, self.headers_of(place)?),
+            None => (slab, self.headers_of(entry)?),
         };
-        let header = entry.1.iter().skip((trace - place.first_trace) as usize);
-        let header = header.step_by(place.traces()).copied().collect();
-        self.headers.insert(0, entry);
+        let header = headers.1.iter().skip((trace - entry.first_trace) as usize);
+        let header = header.step_by(entry.traces()).copied().collect();
+        self.headers.insert(0, headers);
         self.headers.truncate(SLABS_OF_HEADERS);
         Ok(header)
     }
 
-    fn headers_of(&mut self, place: Place) -> Result<Vec<u8>> {
-        let record = self.reader.read_at(place.mark)?;
-        let mut fields = Fields(record.get(1..).unwrap_or_default());
-        Storage::read(&mut fields)?;
+    fn headers_of(&mut self, entry: SlabEntry) -> Result<Vec<u8>> {
+        let record = self.reader.read_at(entry.record_start)?;
+        let mut fields = FieldReader(record.get(1..).unwrap_or_default());
+        TraceEncoding::read(&mut fields)?;
         let bytes = fields.inflated(MOST_BYTES)?;
-        ensure!(bytes.len() == place.traces() * place.storage.header_bytes, "is damaged");
-        Ok(sum_header_changes(bytes, place.traces()))
+        ensure!(bytes.len() == entry.traces() * entry.encoding.header_bytes, "is damaged");
+        Ok(sum_header_changes(bytes, entry.traces()))
     }
 
     /// Fills each of `wanted`, which are in order of their traces, from `first_sample` on.
     pub fn read(&mut self, wanted: &mut [(u64, &mut [f32])], first_sample: usize) -> Result<()> {
         let slabs = &self.slabs;
         for wanted in wanted.chunk_by_mut(|a, b| slab_of(slabs, a.0) == slab_of(slabs, b.0)) {
-            let place = slabs[slab_of(slabs, wanted[0].0)];
+            let entry = slabs[slab_of(slabs, wanted[0].0)];
             let start =
-                |trace| (trace - place.first_trace) as usize * place.shape[2] + first_sample;
+                |trace| (trace - entry.first_trace) as usize * entry.shape[2] + first_sample;
             let mut runs: Vec<_> =
                 wanted.iter_mut().map(|(trace, values)| (start(*trace), &mut **values)).collect();
-            decode_runs(&self.reader.read_at(place.mark)?, place, &mut runs).with_context(
-                || format!("is damaged in the record at byte {}", place.mark.position),
+            decode_runs(&self.reader.read_at(entry.record_start)?, entry, &mut runs).with_context(
+                || format!("is damaged in the record at byte {}", entry.record_start.position),
             )?;
         }
         Ok(())
     }
 }
 
-fn slab_of(slabs: &[Place], trace: u64) -> usize {
+fn slab_of(slabs: &[SlabEntry], trace: u64) -> usize {
     slabs.partition_point(|slab| slab.first_trace <= trace) - 1
 }
 
@@ -162,9 +162,10 @@ fn bytes_at<const COUNT: usize>(file: &File, offset: u64) -> Result<[u8; COUNT]>
 }
 
 /// What a slab says of itself. Its checksum is tested only when it is read.
-fn peek(file: &File, mark: Mark, first_trace: u64) -> Result<Place> {
-    let storage = Storage::read(&mut Fields(&bytes_at::<6>(file, mark.body() + 1)?))?;
-    let mut offset = mark.body() + 7;
+fn peek(file: &File, record_start: RecordStart, first_trace: u64) -> Result<SlabEntry> {
+    let encoding =
+        TraceEncoding::read(&mut FieldReader(&bytes_at::<6>(file, record_start.body() + 1)?))?;
+    let mut offset = record_start.body() + 7;
     // The headers, and which samples are kept, and those.
     for _ in 0..3 {
         offset += 4 + u64::from(u32::from_le_bytes(bytes_at(file, offset)?));
@@ -173,29 +174,29 @@ fn peek(file: &File, mark: Mark, first_trace: u64) -> Result<Place> {
     let count = shape.iter().try_fold(1_usize, |count, &extent| count.checked_mul(extent));
     ensure!(
         count.is_some_and(|count| (1..=MOST_SAMPLES).contains(&count))
-            && storage.bytes_of(shape) <= MOST_BYTES,
+            && encoding.bytes_of(shape) <= MOST_BYTES,
         "its shape, {shape:?}, is impossible"
     );
-    Ok(Place { mark, storage, shape, first_trace })
+    Ok(SlabEntry { record_start, encoding, shape, first_trace })
 }
 
 /// Gives the values that decompressing would.
-fn decode_runs(record: &[u8], place: Place, runs: &mut [(usize, &mut [f32])]) -> Result<()> {
-    let mut fields = Fields(record.get(1..).unwrap_or_default());
-    let storage = Storage::read(&mut fields)?;
+fn decode_runs(record: &[u8], entry: SlabEntry, runs: &mut [(usize, &mut [f32])]) -> Result<()> {
+    let mut fields = FieldReader(record.get(1..).unwrap_or_default());
+    let encoding = TraceEncoding::read(&mut fields)?;
     fields.deflated()?;
     let (bitmap, planes) = (fields.inflated(MOST_SAMPLES / 8)?, fields.inflated(MOST_BYTES)?);
     let stream = Stream::parse(fields.0)?;
     let ones = |bytes: &[u8]| bytes.iter().map(|bits| bits.count_ones() as usize).sum::<usize>();
-    let (kept, width) = (ones(&bitmap), storage.format.bytes());
-    ensure!(stream.shape() == place.shape && planes.len() == kept * width, "its parts differ");
+    let (kept, width) = (ones(&bitmap), encoding.format.bytes());
+    ensure!(stream.shape() == entry.shape && planes.len() == kept * width, "its parts differ");
     stream.decode_runs(runs)?;
 
     // `rank` samples are kept in the first `counted` bytes of the bitmap.
     let (mut bytes, mut counted, mut rank) = (Vec::new(), 0, 0);
     for (start, values) in runs {
         bytes.resize(values.len() * width, 0);
-        storage.write(values, &mut bytes);
+        encoding.write(values, &mut bytes);
         for (index, sample) in (*start..bitmap.len() * 8).zip(bytes.chunks_mut(width)) {
             let (bits, bit) = (bitmap[index / 8], index % 8);
             if bits >> bit & 1 == 1 {
@@ -207,7 +208,7 @@ fn decode_runs(record: &[u8], place: Place, runs: &mut [(usize, &mut [f32])]) ->
                 sample.iter_mut().zip(own.step_by(kept)).for_each(|(to, &from)| *to = from);
             }
         }
-        storage.format.decode(storage.order, &bytes, values);
+        encoding.format.decode(encoding.order, &bytes, values);
     }
     Ok(())
 }

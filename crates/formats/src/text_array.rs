@@ -11,7 +11,7 @@ const MAX_BYTES: u64 = 2 << 30;
 #[derive(Default)]
 struct Table {
     values: Vec<f64>,
-    /// Of the first row.
+    /// The number of values in the first row.
     columns: usize,
     /// The first line with another number of values, and that number.
     uneven: Option<(usize, usize)>,

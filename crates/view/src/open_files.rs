@@ -2,10 +2,10 @@
 
 use crate::dataset::Dataset;
 use crate::folder::{Entry, Folder};
-use crate::marks;
+use crate::gather_markers;
 use crate::overlay::Overlay;
 use crate::scaling::Scaling;
-use crate::slice::{Picture, Plane, Request};
+use crate::slice::{CachedSlice, Picture, Request};
 use anyhow::{Result, ensure};
 use echolith_picture::ColourMap;
 use serde::Deserialize;
@@ -15,12 +15,12 @@ const MOST_OPEN: usize = 3;
 const COLOUR_BAR_STOPS: u8 = 32;
 
 #[derive(Default)]
-pub struct Library {
+pub struct OpenFiles {
     /// The latest used first, each with its id and revision.
     open: Vec<([String; 2], Dataset)>,
-    /// Of the first.
-    plane: Option<Plane>,
-    /// With its revision. A velocity that cannot be read is simply not offered.
+    /// The last slice that was read from the latest used file.
+    plane: Option<CachedSlice>,
+    /// The velocity's revision and its overlay. A velocity that cannot be read is not offered.
     overlay: Option<(String, Option<Overlay>)>,
 }
 
@@ -32,7 +32,7 @@ pub struct Position {
     sample: usize,
 }
 
-impl Library {
+impl OpenFiles {
     pub fn open(&mut self, file: &Entry) -> Result<()> {
         let key = [file.id.clone(), file.revision.clone()];
         let held = self.open.iter().position(|open| open.0 == key);
@@ -48,11 +48,11 @@ impl Library {
     }
 
     /// The file, its latest plane, and the velocity if that can be laid over it.
-    fn take_up(
+    fn open_with_overlay(
         &mut self,
         folder: &Folder,
         file: &Entry,
-    ) -> Result<(&mut Dataset, &mut Option<Plane>, Option<&Overlay>)> {
+    ) -> Result<(&mut Dataset, &mut Option<CachedSlice>, Option<&Overlay>)> {
         self.open(file)?;
         let dataset = &mut self.open[0].1;
         let velocity = folder.velocity_of(file).filter(|_| dataset.is_amplitude);
@@ -69,8 +69,9 @@ impl Library {
     pub fn describe(&mut self, folder: &Folder, file: &Entry) -> Result<Value> {
         // Gathers that cannot be read say so when they are chosen.
         let gathers = folder.gathers_of(file).and_then(|it| Dataset::open(&it.path).ok());
-        let (dataset, _, overlay) = self.take_up(folder, file)?;
-        let marks = gathers.as_ref().map(|it| marks::find(&it.geometry, &dataset.geometry));
+        let (dataset, _, overlay) = self.open_with_overlay(folder, file)?;
+        let marks =
+            gathers.as_ref().map(|it| gather_markers::find(&it.geometry, &dataset.geometry));
         let bars = ColourMap::NAMED.map(|(name, colours)| {
             let stop = |stop| colours.colour(f64::from(stop) / f64::from(COLOUR_BAR_STOPS));
             (name, (0..=COLOUR_BAR_STOPS).map(stop).collect::<Vec<_>>())
@@ -90,7 +91,7 @@ impl Library {
         request: Request,
         scaling: Scaling,
     ) -> Result<Picture> {
-        let (dataset, plane, overlay) = self.take_up(folder, file)?;
+        let (dataset, plane, overlay) = self.open_with_overlay(folder, file)?;
         request.draw(dataset, scaling, plane, overlay)
     }
 
@@ -100,7 +101,7 @@ impl Library {
         file: &Entry,
         Position { a, b, sample }: Position,
     ) -> Result<Value> {
-        let (dataset, _, overlay) = self.take_up(folder, file)?;
+        let (dataset, _, overlay) = self.open_with_overlay(folder, file)?;
         let is_inside =
             [a, b, sample].iter().zip(&dataset.geometry.axes).all(|(&at, axis)| at < axis.count);
         ensure!(is_inside, "the point is outside the volume");

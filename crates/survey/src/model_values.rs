@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
-/// They are serialised as nothing, since they travel apart from the rest of a model.
+/// A model's values. They are serialised as nothing, since they travel apart from the rest of it.
 #[derive(Clone)]
 pub enum Samples {
     Own(Vec<f32>),
