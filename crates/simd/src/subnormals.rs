@@ -2,15 +2,22 @@
 
 /// While it lives, this thread treats subnormal floats as zero. They fill the cells ahead of every
 /// wavefront, and each costs a hundred cycles otherwise.
+///
+/// ```compile_fail,E0277
+/// let flush = echolith_simd::FlushSubnormals::begin();
+/// std::thread::spawn(move || drop(flush));
+/// ```
 pub struct FlushSubnormals {
     saved: u64,
+    /// Keeps it from being `Send`, since it must restore the thread that it changed.
+    _on_this_thread: std::marker::PhantomData<*const ()>,
 }
 
 impl FlushSubnormals {
     pub fn begin() -> Self {
         let saved = float_control::get();
         float_control::set(saved | float_control::FLUSH);
-        Self { saved }
+        Self { saved, _on_this_thread: std::marker::PhantomData }
     }
 }
 
