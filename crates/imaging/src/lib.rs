@@ -5,19 +5,20 @@
 
 mod acoustics;
 mod band;
+mod born;
 mod conditioning;
 mod fade;
 mod fold;
 mod modelling;
 mod plan;
 mod rtm;
-mod scattering;
 mod stack;
 mod time_map;
 mod wavelet;
 
 pub use acoustics::Acoustics;
 pub use band::{Band, LOW_PASS_END, band_pass, holds_band, low_pass, ramp};
+pub use born::{BornOperator, SlownessChange};
 pub use conditioning::{
     Conditioning, Mute, filter_each, filter_traces, mean_spectrum, smooth_slowness,
 };
@@ -25,7 +26,6 @@ pub use fold::{Fold, Incidence, Midpoints, Vertical};
 pub use modelling::model_shot;
 pub use plan::{Plan, Spread};
 pub use rtm::{Patch, migrate_shot};
-pub use scattering::{Change, Scattering};
 pub use stack::{apply_gain, compensate, even_gain};
 pub use wavelet::Wavelet;
 

@@ -1,6 +1,6 @@
 //! Each shot's own computing grid and time step, from the band and the velocities under it.
 
-use crate::time_map::Steps;
+use crate::time_map::TimeAxis;
 use crate::{Acoustics, Error};
 use echolith_grid::{Gather, Grid, Interpolation, Point, Regrid, Traces, Volume, Window};
 use echolith_wave::{Absorber, Footprint, Medium, Reach, Shot, Size, scheme};
@@ -50,7 +50,7 @@ impl Spread {
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub size: Size,
-    pub(crate) steps: Steps,
+    pub(crate) steps: TimeAxis,
     /// The shot's aperture, in the velocity's cells.
     pub(crate) aperture: Window,
     fastest_m_s: f64,
@@ -117,21 +117,21 @@ impl Plan {
         if spread.end_s <= onset_s {
             return Err(Error::RecordTooEarly { end_s: spread.end_s, onset_s });
         }
-        let duration_s = spread.end_s + Steps::fade_s(band) - onset_s;
+        let duration_s = spread.end_s + TimeAxis::fade_s(band) - onset_s;
         let step_s = scheme::step_s(cell_m, fastest_m_s, grid.axes().len());
         within_limit("time steps", duration_s / step_s, MOST_STEPS)?;
-        let steps = Steps { start_s: onset_s, step_s, levels: 0, band };
+        let steps = TimeAxis { start_s: onset_s, step_s, levels: 0, band };
         let size =
             Size { grid, free_surface, receivers: spread.receivers, levels: 0, snapshot_every: 0 };
-        Ok(Self { size, steps, aperture, fastest_m_s, duration_s }.stepping_for(fastest_m_s))
+        Ok(Self { size, steps, aperture, fastest_m_s, duration_s }.with_step_for(fastest_m_s))
     }
 
     /// The same grid, with the longest step that is stable up to `fastest_m_s`.
-    pub(crate) fn stepping_for(mut self, fastest_m_s: f64) -> Self {
+    pub(crate) fn with_step_for(mut self, fastest_m_s: f64) -> Self {
         let (size, steps) = (&mut self.size, &mut self.steps);
         steps.step_s = scheme::step_s(size.grid.spacing_m[0], fastest_m_s, size.grid.axes().len());
         // A sum of products is exact as long as no two frequencies add up to the sampling rate.
-        size.snapshot_every = (TAU / (2.0 * steps.turn(steps.band.top_hz()))) as usize;
+        size.snapshot_every = (TAU / (2.0 * steps.phase_per_step(steps.band.top_hz()))) as usize;
         let least_steps = (self.duration_s / steps.step_s) as usize + 1;
         steps.levels = least_steps.next_multiple_of(size.snapshot_every) + 1;
         size.levels = steps.levels;
@@ -159,7 +159,7 @@ impl Plan {
     }
 
     /// The samples of `output` that the shot's image covers.
-    pub fn lit_window(&self, acoustics: &Acoustics, output: &Grid) -> Window {
+    pub fn image_window(&self, acoustics: &Acoustics, output: &Grid) -> Window {
         let lit = acoustics.velocity.grid.part(&self.aperture);
         [0, 1, 2].map(|axis| {
             let index =

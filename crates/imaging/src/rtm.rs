@@ -63,7 +63,7 @@ pub fn migrate_shot(
     drop(propagator);
     drop((shot, recorded));
 
-    let window = plan.lit_window(acoustics, output);
+    let window = plan.image_window(acoustics, output);
     let (part, snapshot_s) =
         (output.part(&window), (plan.size.snapshot_every as f64 * plan.step_s()) as f32);
     if part.cells() == 0 {

@@ -2,7 +2,8 @@
 //!
 //! A second-order step of Δt treats a wave of angular frequency ω′ exactly as the true equation
 //! treats ω = (2/Δt) sin(ω′Δt/2), in any medium. So the wavelet's spectrum is moved from ω to ω′
-//! going in, and the traces' from ω′ to ω coming out, and no error of time stepping remains.
+//! going in, and the traces' from ω′ to ω coming out, and no error of time stepping remains
+//! (Koene, Robertsson, Broggini and Andersson, Geophysical Journal International 213, 2018).
 //! The same transform resamples, filters and shifts each trace.
 
 use crate::Wavelet;
@@ -16,7 +17,7 @@ use std::f64::consts::{PI, TAU};
 
 /// The propagator's time axis.
 #[derive(Clone, Copy, Debug)]
-pub struct Steps {
+pub struct TimeAxis {
     /// Record time of level 0.
     pub start_s: f64,
     pub step_s: f64,
@@ -24,14 +25,14 @@ pub struct Steps {
     pub band: Band,
 }
 
-impl Steps {
+impl TimeAxis {
     /// How long the steps go on after the record, fading out, so that their end does not ring.
     pub fn fade_s(band: Band) -> f64 {
         3.0 / band.max_hz
     }
 
     /// The phase by which a wave that is truly of `hz` turns in one step.
-    pub fn turn(&self, hz: f64) -> f64 {
+    pub fn phase_per_step(&self, hz: f64) -> f64 {
         2.0 * (PI * hz * self.step_s).asin()
     }
 
@@ -65,7 +66,7 @@ struct Frequency {
 
 /// The linear map from traces at the steps to a gather's traces, and its adjoint.
 pub struct TimeMap<'a> {
-    steps: Steps,
+    steps: TimeAxis,
     gather: &'a Gather,
     step_fft: usize,
     record_fft: usize,
@@ -82,10 +83,10 @@ fn fft_size(least: usize) -> usize {
 
 impl<'a> TimeMap<'a> {
     /// Takes the sampling from `gather`.
-    pub fn new(steps: Steps, gather: &'a Gather) -> Self {
-        let Steps { start_s, step_s, levels, band } = steps;
+    pub fn new(steps: TimeAxis, gather: &'a Gather) -> Self {
+        let TimeAxis { start_s, step_s, levels, band } = steps;
         // The highest frequencies run fastest through the steps, so they land latest in the record.
-        let reach_s = levels as f64 * step_s / (steps.turn(band.top_hz()) / 2.0).cos();
+        let reach_s = levels as f64 * step_s / (steps.phase_per_step(band.top_hz()) / 2.0).cos();
         let length_s = gather.traces.samples as f64 * gather.interval_s;
         let first_s = gather.starts_s.iter().fold(start_s, |first, &start| first.min(start));
         let last_s = gather
@@ -97,7 +98,7 @@ impl<'a> TimeMap<'a> {
         let (step_fft, period_s) = (fft_size(2 * levels), record_fft as f64 * gather.interval_s);
 
         let middle = (levels / 2) as f64;
-        let fade_levels = Steps::fade_s(band) / step_s;
+        let fade_levels = TimeAxis::fade_s(band) / step_s;
         let edge = kaiser(1.0, KERNEL_SHAPE);
         let window = (0..levels).map(|level| {
             let phase = PI * TAPS as f64 * (level as f64 - middle) / step_fft as f64;
@@ -109,7 +110,7 @@ impl<'a> TimeMap<'a> {
             .map(|bin| bin as f64 / period_s)
             .take_while(|&hz| hz < band.top_hz());
         let frequencies = in_band.map(|hz| {
-            let position = steps.turn(hz) / TAU * step_fft as f64;
+            let position = steps.phase_per_step(hz) / TAU * step_fft as f64;
             let first_bin = position as isize + 1 - TAPS as isize / 2;
             let weight = |tap| {
                 kaiser(
@@ -117,7 +118,8 @@ impl<'a> TimeMap<'a> {
                     KERNEL_SHAPE,
                 ) as f32
             };
-            let factor = Complex64::from_polar(band.gain(hz) / period_s, -steps.turn(hz) * middle);
+            let factor =
+                Complex64::from_polar(band.gain(hz) / period_s, -steps.phase_per_step(hz) * middle);
             Frequency { hz, first_bin, weights: std::array::from_fn(weight), factor }
         });
         Self {
@@ -240,8 +242,8 @@ mod tests {
     use echolith_grid::{dot, relative_error};
     use echolith_wave::conformance::Noise;
 
-    const STEPS: Steps =
-        Steps { start_s: -0.13, step_s: 0.0047, levels: 301, band: Band { max_hz: 28.0 } };
+    const AXIS: TimeAxis =
+        TimeAxis { start_s: -0.13, step_s: 0.0047, levels: 301, band: Band { max_hz: 28.0 } };
 
     fn gather() -> Gather {
         let (source_m, receivers_m, traces) = ([0.0; 3], vec![[0.0; 3]; 2], Traces::zeros(2, 350));
@@ -251,8 +253,8 @@ mod tests {
     #[test]
     fn a_wavelet_comes_back_as_it_went_in() {
         let gather = gather();
-        let source = STEPS.source(&Wavelet::Ricker { peak_hz: 9.0, delay_s: 0.7 }, 1.0);
-        let record = TimeMap::new(STEPS, &gather)
+        let source = AXIS.source(&Wavelet::Ricker { peak_hz: 9.0, delay_s: 0.7 }, 1.0);
+        let record = TimeMap::new(AXIS, &gather)
             .to_record(&Traces { values: source.values.repeat(2), ..source }, |_| 1.0);
         for (trace, start_s) in record.iter().zip(&gather.starts_s) {
             let ricker = |sample: usize| {
@@ -267,14 +269,14 @@ mod tests {
     #[test]
     fn the_two_directions_are_adjoint() {
         let (mut gather, mut stepped, mut noise) =
-            (gather(), Traces::zeros(2, STEPS.levels), Noise::new(7));
+            (gather(), Traces::zeros(2, AXIS.levels), Noise::new(7));
         stepped.values.fill_with(|| noise.between(-1.0, 2.0) as f32);
         gather.traces.values.fill_with(|| noise.between(-1.0, 2.0) as f32);
-        let map = TimeMap::new(STEPS, &gather);
+        let map = TimeMap::new(AXIS, &gather);
         let record = map.to_record(&stepped, |hz| hz);
         let back = map.to_steps(&gather.traces, 1.0, Complex64::from);
         let in_record = dot(&record.values, &gather.traces.values) * gather.interval_s;
-        let in_steps = dot(&stepped.values, &back.values) * STEPS.step_s;
+        let in_steps = dot(&stepped.values, &back.values) * AXIS.step_s;
         assert!((in_record / in_steps - 1.0).abs() < 1e-5, "{in_record} and {in_steps}");
     }
 }

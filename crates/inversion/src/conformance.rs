@@ -1,9 +1,10 @@
 //! The checks of the derivatives that every back end must pass, on a shot that uses every step between
 //! the velocity and the misfit: an aperture, a coarser computing grid, delays, filters and a mute.
 
-use crate::{Criterion, Fitting, Misfit, Physics, Stage, add_scaled};
+use crate::vectors::add_scaled;
+use crate::{FwiObjective, Misfit, MisfitConfig, Physics, Stage};
 use echolith_grid::{Gather, Grid, Point, Traces, Volume, Window, cells_of, dot};
-use echolith_imaging::{Conditioning, Error, Mute, Scattering, Wavelet, model_shot};
+use echolith_imaging::{BornOperator, Conditioning, Error, Mute, Wavelet, model_shot};
 use echolith_wave::Device;
 use echolith_wave::conformance::Noise;
 use echolith_wave::cpu::Cpu;
@@ -95,27 +96,27 @@ impl Case {
         // Rough, and reaching every edge and station.
         let rough = |at| (2e-9 * (blob(at, [450.0, 180.0]) + noise.between(-0.3, 0.5))) as f32;
         let direction = Volume::from_fn(grid, rough).values;
-        let criterion = Criterion {
+        let misfit_config = MisfitConfig {
             misfit,
             estimates_source,
             fastest_m_s: 4000.0,
             fixed_top: vec![14; grid.shape[0] * grid.shape[1]],
             direct_wave_weight: 0.3,
         };
-        let fitting = |length: f64| {
+        let objective = |length: f64| {
             // Away from the stage's first velocity, as most evaluations are.
             let mut values: Vec<_> = self.velocity.values.iter().map(|v| v.powi(-2)).collect();
             add_scaled(&mut values, length - 1.5, &direction);
             values.iter_mut().for_each(|value| *value = value.powf(-0.5));
-            Fitting::new(&stage, &self.velocity, &values, &criterion)
+            FwiObjective::new(&stage, &self.velocity, &values, &misfit_config)
         };
         let (score, patch) =
-            fitting(0.0)?.gradient(device, self.gather.clone(), false)?.expect("it has traces");
+            objective(0.0)?.gradient(device, self.gather.clone(), false)?.expect("it has traces");
         let slope = dot(&patch.image, &self.within(&patch.window, &direction));
         let mut remainders = Vec::new();
         for length in LENGTHS {
             let (moved, ..) =
-                fitting(length)?.inspect(device, self.gather.clone())?.expect("it has traces");
+                objective(length)?.inspect(device, self.gather.clone())?.expect("it has traces");
             let change = moved.misfit - score.misfit;
             remainders.push([change, change - length * slope]);
         }
@@ -136,8 +137,8 @@ impl Case {
         let change = Volume::from_fn(grid, |_| noise.between(-1e-8, 1e-8) as f32).values;
         let (acoustics, band_hz) =
             (self.physics.acoustics(&self.velocity)?, self.physics.conditioning.band_hz);
-        let scattering =
-            Scattering::on(&grid, &acoustics, &self.gather, band_hz)?.expect("it lights the grid");
+        let scattering = BornOperator::on(&grid, &acoustics, &self.gather, band_hz)?
+            .expect("it lights the grid");
         let traces = scattering.born(device, &change)?;
         let in_traces = dot(&traces.values, &traces.values);
         let patch = scattering.adjoint(device, false, false, |_| traces)?;

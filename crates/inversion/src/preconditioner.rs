@@ -1,13 +1,13 @@
 //! Guesses at the inverse Hessian: a weight for each sample from the illumination, around a filter.
 
-use crate::{add_scaled, multiply};
+use crate::vectors::{add_scaled, divided, multiply, scale};
 use echolith_grid::{Regrid, Volume};
 
 /// The share of the mean illumination that is added everywhere, so that the dark is not magnified
 /// without bound.
 const FLOOR: f64 = 0.02;
 
-/// Spreads each shot's focus at its source, and keeps the ripples of regridding from going below zero.
+/// The illumination with each source's focus spread out, and no ripple below zero.
 pub fn smoothed(illumination: Volume, radius_m: f64) -> Vec<f32> {
     let smoothing = Regrid::smoothing(illumination.grid, radius_m);
     illumination.regridded(&smoothing, |value| value).values.iter().map(|it| it.max(0.0)).collect()
@@ -18,11 +18,11 @@ pub fn smoothed(illumination: Volume, radius_m: f64) -> Vec<f32> {
 pub fn weights(illumination: &[f32], velocity: &[f32], exponent: f64) -> Vec<f32> {
     let mean = |values: &[f32]| {
         let lit = values.iter().filter(|&&value| value > 0.0);
-        crate::divided(lit.clone().map(|&value| f64::from(value)).sum(), lit.count() as f64)
+        divided(lit.clone().map(|&value| f64::from(value)).sum(), lit.count() as f64)
     };
     let (mean_light, mean_velocity) = (mean(illumination), mean(velocity));
     let weight = |(&light, &velocity): (&f32, &f32)| {
-        let light = crate::divided(light.into(), mean_light) + FLOOR;
+        let light = divided(light.into(), mean_light) + FLOOR;
         ((f64::from(velocity) / mean_velocity).powf(exponent) / light).sqrt() as f32
     };
     illumination.iter().zip(velocity).map(weight).collect()
@@ -46,7 +46,7 @@ impl Preconditioner {
         multiply(&mut values, &self.weights);
         for smoothing in &self.smoothings {
             let smoothed = smoothing.apply(&values, |value| value).values;
-            crate::scale(&mut values, self.shares[0]);
+            scale(&mut values, self.shares[0]);
             add_scaled(&mut values, self.shares[1], &smoothed);
             let dropped =
                 values.iter_mut().zip(&self.weights).filter(|(_, weight)| **weight == 0.0);

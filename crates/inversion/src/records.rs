@@ -3,7 +3,7 @@
 //! Filters are applied to the records and to the computed wave. Weights, which do not commute with
 //! them, come afterwards on both.
 
-use crate::{multiply, scale};
+use crate::vectors::{multiply, scale};
 use echolith_grid::{AnyVolume, Gather, Point, Traces, distance_m};
 use echolith_imaging::{
     Acoustics, Band, Conditioning, Error, Wavelet, band_pass, filter_traces, peak_of, ramp,
@@ -12,11 +12,11 @@ use echolith_imaging::{
 /// Samples are left out while this many remain to a period of the highest frequency.
 const SAMPLES_A_PERIOD: f64 = 4.0;
 
-/// In computing cells from the source, where traces begin to count and where they count fully.
+/// The computing cells from the source at which traces begin to count, and count fully.
 /// Nearer than that, the footprints of source and receiver overlap, and the wave is not resolved.
 const NEAR_FIELD: [f64; 2] = [2.0, 4.0];
 
-/// In periods from where a record is cut, where its weight begins to rise and where it is whole. A
+/// The periods from a cut in a record at which its weight begins to rise, and is whole. A
 /// filter rings at the cut in a recorded trace, and not in a computed one.
 const TAPER: [f64; 2] = [0.25, 1.25];
 
@@ -61,7 +61,7 @@ impl Physics {
         self.conditioning.fired_s - 0.75 / self.dominant_hz()
     }
 
-    /// One in how many samples of a trace the band needs.
+    /// The band needs one in this many samples of a trace.
     fn stride(&self, samples: usize, interval_s: f64) -> usize {
         let top_hz = Band { max_hz: self.max_hz }.top_hz();
         ((1.0 / (SAMPLES_A_PERIOD * top_hz * interval_s)) as usize).min(samples / 16).max(1)
@@ -107,8 +107,8 @@ impl Physics {
     }
 }
 
-/// How far each trace can be trusted: not at all if it is dead, or in the source's near field.
-pub fn trust(gather: &Gather, cell_m: f64) -> Vec<f64> {
+/// The weight of each trace: zero if it is dead, or in the source's near field.
+pub fn trace_weights(gather: &Gather, cell_m: f64) -> Vec<f64> {
     let of_trace = |(trace, &receiver_m): (&[f32], &Point)| {
         let cells = distance_m(gather.source_m, receiver_m) / cell_m;
         let is_live = trace.iter().any(|&value| value != 0.0);
@@ -117,8 +117,8 @@ pub fn trust(gather: &Gather, cell_m: f64) -> Vec<f64> {
     gather.traces.iter().zip(&gather.receivers_m).map(of_trace).collect()
 }
 
-/// For each trace, how long a mute that was made before has left it zero.
-pub fn silences_s(gather: &Gather) -> Vec<f64> {
+/// How long an earlier mute has left each trace zero.
+pub fn mute_ends_s(gather: &Gather) -> Vec<f64> {
     let of_trace = |trace: &[f32]| {
         let first = trace.iter().position(|&value| value != 0.0).unwrap_or(0);
         // A taper that begins on a sample leaves a rounding error there, so the next counts too.
@@ -131,16 +131,16 @@ pub fn silences_s(gather: &Gather) -> Vec<f64> {
 
 /// Fades each trace out at its end, over about a `period_s`. One whose samples or whose silence end
 /// after `onset_s` may have missed some of the wave, and is faded in too.
-pub fn tapers(gather: &Gather, silences_s: &[f64], period_s: f64, onset_s: f64) -> Traces {
+pub fn tapers(gather: &Gather, mute_ends_s: &[f64], period_s: f64, onset_s: f64) -> Traces {
     let Gather { interval_s, traces: Traces { samples, .. }, .. } = *gather;
     let period = (period_s / interval_s).min(samples as f64 / 5.0);
     let rising: Vec<_> =
         (0..samples).map(|i| ramp(i as f64 / period, TAPER[0], TAPER[1]) as f32).collect();
     let mut tapers = Traces::zeros(gather.traces.count(), samples);
-    for ((taper, start_s), silence_s) in tapers.iter_mut().zip(&gather.starts_s).zip(silences_s) {
+    for ((taper, start_s), mute_end_s) in tapers.iter_mut().zip(&gather.starts_s).zip(mute_ends_s) {
         taper.iter_mut().rev().zip(&rising).for_each(|(weight, rising)| *weight = *rising);
-        if start_s + silence_s > onset_s {
-            let (silent, rest) = taper.split_at_mut((silence_s / interval_s) as usize);
+        if start_s + mute_end_s > onset_s {
+            let (silent, rest) = taper.split_at_mut((mute_end_s / interval_s) as usize);
             silent.fill(0.0);
             multiply(rest, &rising);
         }
@@ -165,6 +165,6 @@ mod tests {
             interval_s: 0.5,
             traces: Traces { samples: 5, values },
         };
-        assert_eq!(silences_s(&gather), [1.5, 1.0, 0.0]);
+        assert_eq!(mute_ends_s(&gather), [1.5, 1.0, 0.0]);
     }
 }

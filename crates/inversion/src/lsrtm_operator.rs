@@ -1,23 +1,24 @@
 //! One shot's terms in least-squares migration, which fits the records d by B x: the Born traces of
-//! a change x of the squared slowness, weighted as the records are.
+//! a change x of the squared slowness, weighted as the records are
+//! (Nemeth, Wu and Schuster, Geophysics 64, 1999).
 
-use crate::records::{Physics, silences_s, tapers, trust};
-use crate::{add_scaled, divided, multiply, scale};
+use crate::records::{Physics, mute_ends_s, tapers, trace_weights};
+use crate::vectors::{add_scaled, divided, multiply, norm, scale};
 use echolith_grid::{AnyVolume, Gather, Grid, Traces, dot};
-use echolith_imaging::{Acoustics, Conditioning, Error, Patch, Scattering};
+use echolith_imaging::{Acoustics, BornOperator, Conditioning, Error, Patch};
 use echolith_wave::Device;
 
-pub struct Demigration<'a> {
+pub struct LsrtmOperator<'a> {
     physics: &'a Physics,
     velocity: &'a AnyVolume,
     acoustics: Acoustics<'a>,
-    /// Of x.
+    /// The grid of x.
     grid: Grid,
     period_s: f64,
     onset_s: f64,
 }
 
-impl<'a> Demigration<'a> {
+impl<'a> LsrtmOperator<'a> {
     pub fn new(physics: &'a Physics, velocity: &'a AnyVolume, grid: Grid) -> Result<Self, Error> {
         let (acoustics, period_s) = (physics.acoustics(velocity)?, physics.dominant_hz().recip());
         Ok(Self { physics, velocity, acoustics, grid, period_s, onset_s: physics.onset_s() })
@@ -55,7 +56,7 @@ impl<'a> Demigration<'a> {
     }
 
     /// ‖B x‖² and Bᵀ B x.
-    pub fn remigrate(
+    pub fn normal_operator(
         &self,
         device: &mut dyn Device,
         mut gather: Gather,
@@ -75,27 +76,28 @@ impl<'a> Demigration<'a> {
         &self,
         gather: &'g mut Gather,
         unit: f64,
-    ) -> Result<Option<(Scattering<'g>, Vec<f32>, Traces)>, Error> {
+    ) -> Result<Option<(BornOperator<'g>, Vec<f32>, Traces)>, Error> {
         let Self { physics, velocity, period_s, onset_s, .. } = *self;
         let Conditioning { band_hz, balance, .. } = physics.conditioning;
         if gather.traces.values.iter().all(|&value| value == 0.0) {
             return Ok(None);
         }
-        let silences_s = silences_s(gather);
+        let mute_ends_s = mute_ends_s(gather);
         physics.prepare(gather, unit, |_| 1.0, velocity);
-        let Some(scattering) = Scattering::on(&self.grid, &self.acoustics, gather, band_hz)? else {
+        let Some(scattering) = BornOperator::on(&self.grid, &self.acoustics, gather, band_hz)?
+        else {
             return Ok(None);
         };
 
         let mut weights = physics.weights(gather, velocity);
-        multiply(&mut weights.values, &tapers(gather, &silences_s, period_s, onset_s).values);
-        let traces = weights.iter_mut().zip(trust(gather, scattering.cell_m()));
-        traces.for_each(|(weights, trust)| scale(weights, trust));
+        multiply(&mut weights.values, &tapers(gather, &mute_ends_s, period_s, onset_s).values);
+        let traces = weights.iter_mut().zip(trace_weights(gather, scattering.cell_m()));
+        traces.for_each(|(weights, trace_weights)| scale(weights, trace_weights));
         let mut records = gather.traces.clone();
         multiply(&mut records.values, &weights.values);
         if balance {
             let length = (records.samples as f64).sqrt();
-            records.iter_mut().for_each(|trace| scale(trace, divided(length, crate::norm(trace))));
+            records.iter_mut().for_each(|trace| scale(trace, divided(length, norm(trace))));
         }
         Ok(Some((scattering, weights.values, records)))
     }

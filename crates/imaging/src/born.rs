@@ -12,11 +12,11 @@ use std::f64::consts::TAU;
 
 /// The time step suits the fastest velocity rounded up to a whole power of this. So a small change
 /// seldom alters it, and a wide bound on the velocity costs nothing until it is reached.
-const RUNG: f64 = 1.04;
+const VELOCITY_RUNG: f64 = 1.04;
 
 /// What an inversion has added to the squared slowness.
 #[derive(Clone, Copy)]
-pub struct Change<'a> {
+pub struct SlownessChange<'a> {
     /// On the velocity's grid.
     pub values: &'a [f32],
     /// No velocity exceeds this, before the change or after it.
@@ -27,7 +27,7 @@ pub struct Change<'a> {
 ///
 /// Changes never enter the absorbing layers, where a correlation is not their derivative. The
 /// computing grid and the layers follow the unchanged velocity, so the traces are a smooth function of the change.
-pub struct Scattering<'a> {
+pub struct BornOperator<'a> {
     gather: &'a Gather,
     band_hz: Option<[f64; 4]>,
     plan: Plan,
@@ -41,7 +41,7 @@ pub struct Scattering<'a> {
     held: Vec<usize>,
 }
 
-impl<'a> Scattering<'a> {
+impl<'a> BornOperator<'a> {
     /// For changes on `grid`; none if the shot's aperture misses it. Traces have the stations and
     /// sampling of `gather`, and pass the band-pass `band_hz`.
     pub fn on(
@@ -51,7 +51,7 @@ impl<'a> Scattering<'a> {
         band_hz: Option<[f64; 4]>,
     ) -> Result<Option<Self>, Error> {
         let plan = Plan::new(acoustics, &Spread::of(gather))?;
-        let window = plan.lit_window(acoustics, grid);
+        let window = plan.image_window(acoustics, grid);
         let Some(cells) = cells_under(&plan, grid, &window, false) else { return Ok(None) };
         let to = plan.size.grid.part(&cells);
         let regrid = Regrid::within(*grid, &window, to, Interpolation::AntiAliased);
@@ -62,7 +62,7 @@ impl<'a> Scattering<'a> {
     /// As [`Self::on`] the velocity's grid, in the velocity that `change` makes. Past the model's
     /// edges the change goes on as the velocity does, or stations at the surface would hear a step.
     pub fn after(
-        change: Change,
+        change: SlownessChange,
         acoustics: &Acoustics,
         gather: &'a Gather,
         band_hz: Option<[f64; 4]>,
@@ -84,7 +84,7 @@ impl<'a> Scattering<'a> {
         changed.iter_mut().for_each(|value| *value = value.max(least));
 
         let fastest_m_s = f64::from(changed.iter().copied().fold(f32::MAX, f32::min)).powf(-0.5);
-        let plan = plan.stepping_for(RUNG.powf(fastest_m_s.log(RUNG).ceil()));
+        let plan = plan.with_step_for(VELOCITY_RUNG.powf(fastest_m_s.log(VELOCITY_RUNG).ceil()));
         let mut medium = plan.medium(unchanged);
         let per_velocity_squared = (plan.step_s() / grid.spacing_m[0]).powi(2) as f32;
         for (courant_squared, value) in medium.courant_squared.iter_mut().zip(changed) {

@@ -2,7 +2,8 @@
 //! volumes, so no traces outlive a round.
 
 use crate::preconditioner::{Preconditioner, smoothed, weights};
-use crate::{Physics, add_scaled, divided, scale};
+use crate::records::Physics;
+use crate::vectors::{add_scaled, divided, scale};
 use echolith_grid::{AnyVolume, Interpolation, Regrid, Volume, cells_of, dot};
 use echolith_imaging::peak_of;
 use serde::{Deserialize, Serialize};
@@ -10,19 +11,19 @@ use serde::{Deserialize, Serialize};
 /// The peak to which each direction is scaled, in s²/m², so that its traces stay in range.
 const DIRECTION_PEAK: f64 = 1e-7;
 
-/// Fast rock scatters more for the same change of squared slowness.
+/// The preconditioner's power of the velocity. Fast rock scatters more for the same change.
 const VELOCITY_EXPONENT: f64 = -2.0;
 
 /// The share of the waves longer than a wavelength that is taken out, twice. They are backscatter,
 /// whose far larger eigenvalues would take up the first iterations.
 const SMOOTH_PART_REMOVED: f64 = 0.9;
 
-/// Its serialised form is a stored format.
+/// The state of least-squares migration. Its serialised form is a stored format.
 #[derive(Serialize, Deserialize)]
 pub struct ConjugateGradients {
     /// ‖d − B x‖² at the start and after each iteration.
     energies: Vec<f64>,
-    /// Of x, on its grid.
+    /// The preconditioner's weights, on the grid of x.
     weights: Volume,
     /// Half a mean wavelength, over which the preconditioner smooths.
     radius_m: f64,
@@ -33,10 +34,10 @@ pub struct ConjugateGradients {
 }
 
 impl ConjugateGradients {
-    /// Volumes that it holds at once: its state, a copy to save, and those of a step.
+    /// The number of volumes that it holds at once: its state, a copy to save, and those of a step.
     pub const VOLUMES: usize = 2 * 4 + 4;
 
-    /// From x = 0, given ‖d‖², Bᵀ d and the illumination.
+    /// Starts from x = 0, given ‖d‖², Bᵀ d and the illumination.
     pub fn new(
         physics: &Physics,
         velocity: &AnyVolume,
@@ -64,7 +65,7 @@ impl ConjugateGradients {
             migrated,
             direction: Vec::new(),
         };
-        new.aim(new.steepest());
+        new.set_direction(new.preconditioned_gradient());
         new
     }
 
@@ -78,17 +79,18 @@ impl ConjugateGradients {
         &self.direction
     }
 
-    pub fn tell(&mut self, energy: f64, remigrated: &[f32]) {
+    /// Takes a step, given ‖B p‖² and Bᵀ B p.
+    pub fn update(&mut self, energy: f64, normal: &[f32]) {
         let slope = dot(&self.migrated, &self.direction);
         let length = divided(slope, energy);
         add_scaled(&mut self.solution, length, &self.direction);
-        add_scaled(&mut self.migrated, -length, remigrated);
+        add_scaled(&mut self.migrated, -length, normal);
         let before = self.energies[self.energies.len() - 1];
         self.energies.push((before - length * slope).max(0.0));
-        let mut direction = self.steepest();
-        let along_last = divided(dot(&direction, remigrated), energy);
+        let mut direction = self.preconditioned_gradient();
+        let along_last = divided(dot(&direction, normal), energy);
         add_scaled(&mut direction, -along_last, &self.direction);
-        self.aim(direction);
+        self.set_direction(direction);
     }
 
     /// x as δv / v, for records that were divided by `unit`.
@@ -118,13 +120,13 @@ impl ConjugateGradients {
         volume
     }
 
-    fn steepest(&self) -> Vec<f32> {
+    fn preconditioned_gradient(&self) -> Vec<f32> {
         let shares = [1.0, -SMOOTH_PART_REMOVED];
         Preconditioner::new(self.weights.clone(), self.radius_m, shares)
             .apply(self.migrated.clone())
     }
 
-    fn aim(&mut self, mut direction: Vec<f32>) {
+    fn set_direction(&mut self, mut direction: Vec<f32>) {
         let peak = f64::from(peak_of(&direction));
         scale(&mut direction, DIRECTION_PEAK / peak);
         self.direction = direction;

@@ -3,19 +3,19 @@
 //! Both are first scaled to an energy of 1 a trace over the whole shot, before any mute. So neither
 //! the unit of the records nor the strength of a shot matters.
 
-use crate::matching::Matching;
-use crate::skipping::is_skipped;
-use crate::{add_scaled, divided, multiply, norm, product, scale};
+use crate::cycle_skipping::is_cycle_skipped;
+use crate::source_estimation::SourceEstimation;
+use crate::vectors::{add_scaled, divided, multiply, norm, product, scale};
 use echolith_grid::{Gather, Traces, distance_m, dot};
 use echolith_imaging::ramp;
 use serde::{Deserialize, Serialize};
 
 /// A trace begins to count as having an arrival, and then fully does, at these shares of the
 /// strength that a tenth of its shot's traces exceed, once spreading is undone.
-const ARRIVAL: [f64; 2] = [0.01, 0.03];
+const ARRIVAL_SHARES: [f64; 2] = [0.01, 0.03];
 
 /// Keeps a modelled trace that is this much weaker than expected from being divided by nothing.
-const FAINT: f64 = 0.01;
+const FAINT_SHARE: f64 = 0.01;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -35,65 +35,65 @@ pub struct Score {
     pub unfitted: f64,
     /// Traces with an arrival, and those of them that are more than half a period out.
     pub traces: f64,
-    pub skipped: f64,
+    pub cycle_skipped: f64,
 }
 
 impl Score {
     pub fn to_vec(self) -> Vec<f64> {
-        vec![self.misfit, self.unfitted, self.traces, self.skipped]
+        vec![self.misfit, self.unfitted, self.traces, self.cycle_skipped]
     }
 
     pub fn from_slice(values: &[f64]) -> Self {
-        let [misfit, unfitted, traces, skipped] = values.try_into().unwrap_or_default();
-        Self { misfit, unfitted, traces, skipped }
+        let [misfit, unfitted, traces, cycle_skipped] = values.try_into().unwrap_or_default();
+        Self { misfit, unfitted, traces, cycle_skipped }
     }
 }
 
-pub struct Method {
+pub struct ComparisonSettings {
     pub misfit: Misfit,
     pub estimates_source: bool,
     /// Whether least squares weighs each trace by the inverse of its recorded strength.
     pub balances: bool,
     pub is_3d: bool,
-    /// Of the band's strongest waves.
+    /// The period of the band's strongest waves.
     pub period_s: f64,
 }
 
 /// One shot's records, ready to be compared.
 pub struct Comparison {
-    method: Method,
-    /// Samples in a trace, and in that period.
+    settings: ComparisonSettings,
+    /// The number of samples in a trace, and in the dominant period.
     samples: usize,
     period: f64,
-    /// Of each sample in scaling the shot and estimating its source, and the records times that.
+    /// Each sample's weight in scaling and in source estimation, and the records times that.
     window: Vec<f32>,
     windowed: Vec<f32>,
-    /// Of each sample in the misfit, and the records times that.
+    /// Each sample's weight in the misfit, and the records times that.
     weights: Vec<f32>,
     pub observed: Vec<f32>,
-    /// From 0 to 1: whether each trace has an arrival that can be modelled.
+    /// How surely each trace has an arrival that can be modelled, from 0 to 1.
     relevance: Vec<f64>,
 }
 
-pub struct Compared {
+pub struct MisfitTerms {
     pub score: Score,
-    /// What was set against [`Comparison::observed`].
+    /// The modelled samples that were set against [`Comparison::observed`].
     pub fitted: Vec<f32>,
-    /// Of the misfit, by each modelled sample.
+    /// The adjoint source: the misfit's derivative by each modelled sample.
     pub derivative: Traces,
 }
 
 impl Comparison {
     pub fn new(
-        method: Method,
+        settings: ComparisonSettings,
         gather: &Gather,
-        trust: &[f64],
+        trace_weights: &[f64],
         tapers: Traces,
         mut weights: Traces,
     ) -> Self {
         let (samples, mut window) = (tapers.samples, tapers.values);
         let mut windowed = product(&gather.traces.values, &window);
-        let exponent = if method.is_3d { 1.0 } else { 0.5 };
+        let exponent = if settings.is_3d { 1.0 } else { 0.5 };
         let spreading =
             gather.receivers_m.iter().map(|&at| distance_m(gather.source_m, at).powf(exponent));
         let strengths: Vec<_> =
@@ -101,27 +101,28 @@ impl Comparison {
         let mut sorted = strengths.clone();
         sorted.sort_by(f64::total_cmp);
         let strong = sorted[sorted.len() * 9 / 10];
-        let arrival = |strength| ramp(divided(strength, strong), ARRIVAL[0], ARRIVAL[1]);
+        let arrival =
+            |strength| ramp(divided(strength, strong), ARRIVAL_SHARES[0], ARRIVAL_SHARES[1]);
         let relevance: Vec<_> = strengths
             .iter()
-            .zip(trust)
-            .map(|(&strength, trust)| trust * arrival(strength))
+            .zip(trace_weights)
+            .map(|(&strength, trace_weights)| trace_weights * arrival(strength))
             .collect();
 
         let traces = window.chunks_mut(samples).zip(windowed.chunks_mut(samples));
         for (index, (window, windowed)) in traces.enumerate() {
-            let (weight, evened) = match method.misfit {
-                Misfit::LeastSquares => (trust[index], 1.0),
+            let (weight, evened) = match settings.misfit {
+                Misfit::LeastSquares => (trace_weights[index], 1.0),
                 // Nothing is left of a trace's own gain; the nearest, which are best modelled, lead.
                 Misfit::Correlation => (relevance[index], divided(strong, strengths[index])),
             };
             scale(window, weight);
             scale(windowed, weight * evened);
         }
-        let factor = divided((trust.len() as f64).sqrt(), norm(&windowed));
+        let factor = divided((trace_weights.len() as f64).sqrt(), norm(&windowed));
         scale(&mut windowed, factor);
 
-        if method.balances {
+        if settings.balances {
             let traces = weights.iter_mut().zip(windowed.chunks(samples)).zip(&relevance);
             for ((weights, windowed), &relevance) in traces {
                 scale(weights, divided(relevance, norm(&product(windowed, weights))));
@@ -129,41 +130,48 @@ impl Comparison {
         }
         let observed = product(&windowed, &weights.values);
         multiply(&mut weights.values, &window);
-        let (period, weights) = (method.period_s / gather.interval_s, weights.values);
-        Self { method, samples, period, window, windowed, weights, observed, relevance }
+        let (period, weights) = (settings.period_s / gather.interval_s, weights.values);
+        Self { settings, samples, period, window, windowed, weights, observed, relevance }
     }
 
-    pub fn compare(&self, modelled: Traces, counts_skips: bool) -> Compared {
+    pub fn compare(&self, modelled: Traces, counts_cycle_skips: bool) -> MisfitTerms {
         let (count, mut scaled) = (modelled.count() as f64, modelled.values);
         let factor = divided(count.sqrt(), norm(&product(&scaled, &self.window)));
         scale(&mut scaled, factor);
-        let matching = (self.method.estimates_source)
-            .then(|| Matching::new(self.samples, &scaled, &self.window, &self.windowed));
-        let mut fitted = matching.as_ref().map_or_else(|| scaled.clone(), Matching::filtered);
+        let source_estimation = (self.settings.estimates_source)
+            .then(|| SourceEstimation::new(self.samples, &scaled, &self.window, &self.windowed));
+        let mut fitted =
+            source_estimation.as_ref().map_or_else(|| scaled.clone(), SourceEstimation::filtered);
         multiply(&mut fitted, &self.weights);
 
-        let (mut score, mut derivative) = match self.method.misfit {
+        let (mut score, mut derivative) = match self.settings.misfit {
             Misfit::LeastSquares => self.least_squares(&fitted),
             Misfit::Correlation => self.correlation(&fitted),
         };
         let pairs = fitted.chunks(self.samples).zip(self.observed.chunks(self.samples));
-        for ((fitted, observed), relevance) in pairs.zip(&self.relevance).filter(|_| counts_skips) {
-            if let Some(skipped) = is_skipped(fitted, observed, self.period) {
+        for ((fitted, observed), relevance) in
+            pairs.zip(&self.relevance).filter(|_| counts_cycle_skips)
+        {
+            if let Some(cycle_skipped) = is_cycle_skipped(fitted, observed, self.period) {
                 score.traces += relevance;
-                score.skipped += relevance * f64::from(skipped);
+                score.cycle_skipped += relevance * f64::from(cycle_skipped);
             }
         }
 
         // Back through each step in turn. The filter and the factor depend on the traces too.
         multiply(&mut derivative, &self.weights);
-        if let Some(matching) = matching {
-            derivative = matching.pull_back(&derivative, &self.window);
+        if let Some(source_estimation) = source_estimation {
+            derivative = source_estimation.adjoint(&derivative, &self.window);
         }
         let along = dot(&derivative, &scaled) / count;
         multiply(&mut scaled, &self.window);
         add_scaled(&mut derivative, -along, &product(&scaled, &self.window));
         scale(&mut derivative, factor);
-        Compared { score, fitted, derivative: Traces { samples: self.samples, values: derivative } }
+        MisfitTerms {
+            score,
+            fitted,
+            derivative: Traces { samples: self.samples, values: derivative },
+        }
     }
 
     fn least_squares(&self, fitted: &[f32]) -> (Score, Vec<f32>) {
@@ -180,7 +188,7 @@ impl Comparison {
         for (((fitted, observed), derivative), &relevance) in traces {
             let recorded = norm(observed);
             if recorded > 0.0 {
-                let modelled = norm(fitted).hypot(FAINT * recorded);
+                let modelled = norm(fitted).hypot(FAINT_SHARE * recorded);
                 let cosine = dot(fitted, observed) / (modelled * recorded);
                 score.misfit += relevance * (1.0 - cosine);
                 score.unfitted += relevance;

@@ -1,9 +1,10 @@
 //! Source estimation: the one filter that best turns a shot's modelled traces into its records.
 //!
 //! With X and D the spectra of the windowed modelled and recorded traces, and sums over traces,
-//! the filter is A = Σ X̄ D / (Σ |X|² + ε). The wavelet times A is the estimated source.
+//! the filter is A = Σ X̄ D / (Σ |X|² + ε). The wavelet times A is the estimated source
+//! (Pratt, Geophysics 64, 1999).
 
-use crate::{add_scaled, divided, multiply, product};
+use crate::vectors::{add_scaled, divided, multiply, product};
 use realfft::num_complex::Complex64;
 use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
 use std::sync::Arc;
@@ -13,9 +14,9 @@ const DAMPING: f64 = 1e-3;
 
 type Spectrum = Vec<Complex64>;
 
-pub struct Matching {
+pub struct SourceEstimation {
     transform: Transform,
-    /// Of each modelled trace, whole and windowed, and of each windowed record.
+    /// The spectra of the modelled traces, whole and windowed, and of the windowed records.
     whole: Vec<Spectrum>,
     windowed: Vec<Spectrum>,
     recorded: Vec<Spectrum>,
@@ -24,7 +25,7 @@ pub struct Matching {
     filter: Spectrum,
 }
 
-impl Matching {
+impl SourceEstimation {
     /// Traces have `samples` each. `recorded` is already windowed.
     pub fn new(samples: usize, modelled: &[f32], window: &[f32], recorded: &[f32]) -> Self {
         let transform = Transform::new(samples);
@@ -46,7 +47,7 @@ impl Matching {
 
     /// Turns a derivative by the filtered samples into one by the modelled samples, which also act
     /// through A.
-    pub fn pull_back(&self, derivative: &[f32], window: &[f32]) -> Vec<f32> {
+    pub fn adjoint(&self, derivative: &[f32], window: &[f32]) -> Vec<f32> {
         let (spectra, count) = (self.transform.analyse(derivative), self.whole.len());
         let by_filter = correlate(&spectra, &self.whole);
         let by_cross: Vec<_> =
@@ -74,7 +75,7 @@ fn correlate(a: &[Spectrum], b: &[Spectrum]) -> Spectrum {
     sums
 }
 
-/// Each frequency but the first and the last also stands for its negative.
+/// The mean over all frequencies. Each but the first and the last also stands for its negative.
 fn mean_of_both_sides(values: &[f64]) -> f64 {
     let last = values.len() - 1;
     (values.iter().sum::<f64>() - values[0].midpoint(values[last])) / last as f64
@@ -87,7 +88,7 @@ struct Transform {
 }
 
 impl Transform {
-    /// With room for a filter half as long as the traces.
+    /// A transform with room for a filter half as long as the traces.
     fn new(samples: usize) -> Self {
         let (length, mut planner) =
             ((samples * 3 / 2 + 1).next_power_of_two(), RealFftPlanner::new());

@@ -1,16 +1,17 @@
 //! One shot's misfit in one stage of an inversion, and its gradient.
 
-use crate::comparison::{Comparison, Method, Misfit, Score};
-use crate::records::{Physics, silences_s, tapers, trust};
+use crate::misfit::{Comparison, ComparisonSettings, Misfit, Score};
+use crate::records::{Physics, mute_ends_s, tapers, trace_weights};
+use crate::vectors::divided;
 use echolith_grid::{AnyVolume, Gather, Point, Traces, distance_m};
 use echolith_imaging::{
-    Acoustics, Band, Change, Error, LOW_PASS_END, Patch, Scattering, Wavelet, low_pass, peak_of,
-    ramp,
+    Acoustics, Band, BornOperator, Error, LOW_PASS_END, Patch, SlownessChange, Wavelet, low_pass,
+    peak_of, ramp,
 };
 use echolith_wave::Device;
 use serde::{Deserialize, Serialize};
 
-/// In periods from the direct wave's peak, where its weight begins to rise and where it is whole.
+/// The periods from the direct wave's peak at which its weight begins to rise, and is whole.
 const DIRECT_WAVE: [f64; 2] = [0.5, 1.5];
 
 /// With fewer of the wavelet's wavelengths of fixed layer below a station, its first arrival is that
@@ -21,25 +22,25 @@ const LEAST_CLEARANCE: f64 = 0.5;
 /// bring it up to the records without bringing up its errors too.
 const LEAST_COVERAGE: f64 = 0.1;
 
-/// How every shot of an inversion is judged.
+/// How every shot's misfit is measured.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Criterion {
+pub struct MisfitConfig {
     pub misfit: Misfit,
     pub estimates_source: bool,
     /// No velocity that is tried exceeds this.
     pub fastest_m_s: f64,
     /// For each column of the velocity, how many samples from the top are fixed.
     pub fixed_top: Vec<u32>,
-    /// Of the wave that goes straight from station to station in that layer.
+    /// The weight of the wave that goes straight from station to station in that layer.
     pub direct_wave_weight: f64,
 }
 
 /// The band of one stage.
 pub struct Stage {
     pub corner_hz: f64,
-    /// The job's, with the wavelet low-passed and no more of the band than that leaves.
+    /// The job's physics, with the wavelet low-passed and the band cut to suit.
     pub physics: Physics,
-    /// Of the wavelet's energy, the share that the low-pass leaves.
+    /// The share of the wavelet's energy that the low-pass leaves.
     pub energy_share: f64,
     /// About when the wavelet begins, before the low-pass spreads it.
     onset_s: f64,
@@ -60,7 +61,7 @@ impl Stage {
         Self {
             corner_hz,
             physics: Physics { wavelet, max_hz, ..job.clone() },
-            energy_share: crate::divided(passed.clone().sum(), whole.sum()),
+            energy_share: divided(passed.clone().sum(), whole.sum()),
             onset_s: job.onset_s(),
             whole_period_s: job.dominant_hz().recip(),
             whole: job.wavelet.clone(),
@@ -68,31 +69,31 @@ impl Stage {
         }
     }
 
-    /// From 0 to 1: how far the wavelet has a frequency.
+    /// How well the wavelet covers a frequency, from 0 to 1.
     fn coverage(&self, hz: f64) -> f64 {
         let energy = self.whole.spectrum(hz).norm_sqr();
-        crate::divided(energy, energy + LEAST_COVERAGE.powi(2) * self.peak_energy)
+        divided(energy, energy + LEAST_COVERAGE.powi(2) * self.peak_energy)
     }
 }
 
-/// What all the shots of one evaluation share.
-pub struct Fitting<'a> {
+/// The misfit and the gradient of any shot, at one trial velocity.
+pub struct FwiObjective<'a> {
     stage: &'a Stage,
     first: &'a AnyVolume,
     acoustics: Acoustics<'a>,
     change: Vec<f32>,
-    criterion: &'a Criterion,
+    misfit_config: &'a MisfitConfig,
     fastest_m_s: f64,
     period_s: f64,
 }
 
-impl<'a> Fitting<'a> {
-    /// For `velocity`, in a stage that began at `first`.
+impl<'a> FwiObjective<'a> {
+    /// The objective at `velocity`, in a stage that began at `first`.
     pub fn new(
         stage: &'a Stage,
         first: &'a AnyVolume,
         velocity: &[f32],
-        criterion: &'a Criterion,
+        misfit_config: &'a MisfitConfig,
     ) -> Result<Self, Error> {
         let squared_slowness = |&velocity: &f32| f64::from(velocity).powi(-2);
         let difference = |(now, first)| (squared_slowness(now) - squared_slowness(first)) as f32;
@@ -101,24 +102,24 @@ impl<'a> Fitting<'a> {
             first,
             acoustics: stage.physics.acoustics(first)?,
             change: velocity.iter().zip(first.values.iter()).map(difference).collect(),
-            criterion,
-            fastest_m_s: criterion.fastest_m_s.max(peak_of(&first.values).into()),
+            misfit_config,
+            fastest_m_s: misfit_config.fastest_m_s.max(peak_of(&first.values).into()),
             period_s: stage.physics.dominant_hz().recip(),
         })
     }
 
-    /// The patch's image is the misfit's derivative by the squared slowness of each sample. Only if
-    /// it `surveys` is there an illumination, and a count of the traces that skip a cycle.
+    /// The score, and the misfit's derivative by the squared slowness as the patch's image. The
+    /// diagnostics are the illumination, and a count of the traces that skip a cycle.
     pub fn gradient(
         &self,
         device: &mut dyn Device,
         mut gather: Gather,
-        surveys: bool,
+        with_diagnostics: bool,
     ) -> Result<Option<(Score, Patch)>, Error> {
         let Some((scattering, comparison)) = self.open(&mut gather)? else { return Ok(None) };
         let mut score = Score::default();
-        let patch = scattering.adjoint(device, true, surveys, |modelled| {
-            let compared = comparison.compare(modelled.expect("it listens"), surveys);
+        let patch = scattering.adjoint(device, true, with_diagnostics, |modelled| {
+            let compared = comparison.compare(modelled.expect("it listens"), with_diagnostics);
             score = compared.score;
             compared.derivative
         })?;
@@ -138,43 +139,43 @@ impl<'a> Fitting<'a> {
         Ok(Some((compared.score, gather, fitted)))
     }
 
-    /// None if the shot has nothing to compare.
+    /// The shot's operator and its prepared records; None if it has nothing to compare.
     fn open<'g>(
         &self,
         gather: &'g mut Gather,
-    ) -> Result<Option<(Scattering<'g>, Comparison)>, Error> {
+    ) -> Result<Option<(BornOperator<'g>, Comparison)>, Error> {
         if gather.traces.values.iter().all(|&value| value == 0.0) {
             return Ok(None);
         }
         let Stage { corner_hz, ref physics, onset_s, .. } = *self.stage;
-        let (unit, silences_s) = (peak_of(&gather.traces.values).into(), silences_s(gather));
+        let (unit, mute_ends_s) = (peak_of(&gather.traces.values).into(), mute_ends_s(gather));
         // The estimated source takes this filter in, as it would any other.
         let covered =
-            |hz| if self.criterion.estimates_source { self.stage.coverage(hz) } else { 1.0 };
+            |hz| if self.misfit_config.estimates_source { self.stage.coverage(hz) } else { 1.0 };
         physics.prepare(gather, unit, |hz| low_pass(hz, corner_hz) * covered(hz), self.first);
-        let change = Change { values: &self.change, fastest_m_s: self.fastest_m_s };
+        let change = SlownessChange { values: &self.change, fastest_m_s: self.fastest_m_s };
         let scattering =
-            Scattering::after(change, &self.acoustics, gather, physics.conditioning.band_hz)?;
+            BornOperator::after(change, &self.acoustics, gather, physics.conditioning.band_hz)?;
         Ok(scattering.map(|scattering| {
-            let method = Method {
-                misfit: self.criterion.misfit,
-                estimates_source: self.criterion.estimates_source,
+            let settings = ComparisonSettings {
+                misfit: self.misfit_config.misfit,
+                estimates_source: self.misfit_config.estimates_source,
                 balances: physics.conditioning.balance,
                 is_3d: self.first.grid.is_3d(),
                 period_s: self.period_s,
             };
-            let trust = trust(gather, scattering.cell_m());
+            let trace_weights = trace_weights(gather, scattering.cell_m());
             let mut weights = physics.weights(gather, self.first);
             self.soften_direct_wave(gather, &mut weights);
-            let tapers = tapers(gather, &silences_s, self.period_s, onset_s);
-            (scattering, Comparison::new(method, gather, &trust, tapers, weights))
+            let tapers = tapers(gather, &mute_ends_s, self.period_s, onset_s);
+            (scattering, Comparison::new(settings, gather, &trace_weights, tapers, weights))
         }))
     }
 
-    /// A wave that stays in the fixed layer says nothing of the rest. But it is the strongest, and
-    /// the most sensitive to the surface and the stations, so its errors would be fitted first.
+    /// Weighs down the wave that stays in the fixed layer, which says nothing of the rest. It is the
+    /// strongest, and the most sensitive to the stations, so its errors would be fitted first.
     fn soften_direct_wave(&self, gather: &Gather, weights: &mut Traces) {
-        let Criterion { fixed_top, direct_wave_weight, .. } = self.criterion;
+        let MisfitConfig { fixed_top, direct_wave_weight, .. } = self.misfit_config;
         let grid = &self.first.grid;
         let fixed_slowness = |at: Point| {
             let ([x, y, _], velocity_m_s) = (grid.nearest(at), self.first.at(at));

@@ -1,0 +1,192 @@
+//! The state of a full-waveform inversion: its stages, their iterations, and the shots of each.
+
+use crate::fwi_objective::MisfitConfig;
+use crate::lbfgs::{HISTORY, Lbfgs, SearchOutcome, SearchSpace};
+use crate::misfit::Score;
+use crate::preconditioner::{Preconditioner, smoothed, weights};
+use crate::vectors::{add_scaled, divided, multiply};
+use echolith_grid::Volume;
+use serde::{Deserialize, Serialize};
+
+/// The preconditioner's power of the velocity. A change alters the traces less in fast rock.
+const VELOCITY_EXPONENT: f64 = 2.0;
+
+/// The radii over which the illumination, and by default each step, are smoothed, in the stage's
+/// shortest wavelengths. The second is about a computing cell, so it costs no detail; and it moves
+/// the samples at the model's edge, which stand for all beyond it, together with their neighbours.
+const ILLUMINATION_SMOOTHING: f64 = 0.5;
+const SMOOTHING: f64 = 0.125;
+
+/// The settings of an inversion.
+pub struct FwiConfig {
+    /// The low-pass corner of each stage.
+    pub bands_hz: Vec<f64>,
+    pub iterations: usize,
+    pub misfit_config: MisfitConfig,
+    pub bounds_m_s: [f32; 2],
+    /// The weight of each sample's update, from 0 where it is fixed to 1.
+    pub update_mask: Vec<f32>,
+    /// How far each step is smoothed to either side.
+    pub smooth_m: Option<f64>,
+    /// The number of shots in an iteration; None is all of them.
+    pub batch_shots: Option<usize>,
+    pub seed: u64,
+}
+
+/// All that an inversion has found. Its serialised form is a stored format.
+#[derive(Serialize, Deserialize)]
+pub struct FwiState {
+    /// For each stage so far, the misfit at its start and after each iteration, as a share of what
+    /// traces of zeros would have.
+    pub misfits: Vec<Vec<f64>>,
+    pub stage: usize,
+    pub evaluations: usize,
+    /// The velocity at the start of this stage.
+    pub stage_start: Volume,
+    lbfgs: Lbfgs,
+    /// The illumination, smoothed, and summed over the stage's batches.
+    illumination: Vec<f32>,
+}
+
+/// A sum over shots.
+pub struct Evaluation {
+    pub score: Score,
+    /// The misfit's derivative by the squared slowness.
+    pub gradient: Vec<f32>,
+    pub illumination: Option<Vec<f32>>,
+}
+
+/// What an evaluation led to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum StepOutcome {
+    /// A stage has its first misfit.
+    StageBegan,
+    Searching,
+    Iterated,
+    /// The stage has had all its iterations, or can lower its misfit no more.
+    StageEnded,
+}
+
+impl FwiState {
+    /// The number of volumes that it holds at once: its state, a copy to save, those of a step, and the gaps that
+    /// they leave in the heap.
+    pub const VOLUMES: usize = 2 * (2 * HISTORY + 5) + 6 + 14;
+
+    /// Starts from `velocity`, with its free samples brought within the bounds.
+    pub fn new(mut velocity: Volume, config: &FwiConfig) -> Self {
+        let [low, high] = config.bounds_m_s;
+        let free =
+            velocity.values.iter_mut().zip(&config.update_mask).filter(|(_, free)| **free > 0.0);
+        free.for_each(|(value, _)| *value = value.clamp(low, high));
+        Self {
+            misfits: Vec::new(),
+            stage: 0,
+            evaluations: 0,
+            lbfgs: Lbfgs::from(velocity.values.clone()),
+            stage_start: velocity,
+            illumination: Vec::new(),
+        }
+    }
+
+    pub fn is_over(&self, config: &FwiConfig) -> bool {
+        self.stage == config.bands_hz.len()
+    }
+
+    /// The number of iterations that this stage has finished.
+    pub fn iterations(&self) -> usize {
+        self.misfits.get(self.stage).map_or(0, |misfits| misfits.len() - 1)
+    }
+
+    /// The best velocity so far.
+    pub fn velocity(&self) -> Volume {
+        Volume { grid: self.stage_start.grid, values: self.lbfgs.point.clone() }
+    }
+
+    /// This iteration's shots, of those that are `usable`: one at random from each of so many equal
+    /// runs, so that a batch covers the survey.
+    pub fn shots(&self, config: &FwiConfig, usable: &[usize]) -> Vec<usize> {
+        let count = config.batch_shots.unwrap_or(usize::MAX).min(usable.len());
+        let draw = (self.stage as u64) << 32 | self.iterations() as u64;
+        let mut random =
+            fastrand::Rng::with_seed(fastrand::Rng::with_seed(config.seed).u64(..) ^ draw);
+        let run = |index: usize| (index * usable.len() / count) as u64;
+        (0..count).map(|index| usable[random.u64(run(index)..run(index + 1)) as usize]).collect()
+    }
+
+    /// The velocity at which the next evaluation is wanted.
+    pub fn next_velocity(&self, config: &FwiConfig) -> Vec<f32> {
+        self.lbfgs.next_point(config.bounds_m_s)
+    }
+
+    pub fn wants_illumination(&self) -> bool {
+        !self.lbfgs.is_searching()
+    }
+
+    /// Evaluates the best velocity again, since misfits before and after a lost shot differ.
+    pub fn restart_line_search(&mut self) {
+        self.lbfgs.forget_value();
+    }
+
+    /// Takes the sum over [`Self::shots`] at [`Self::next_velocity`].
+    pub fn update(&mut self, config: &FwiConfig, evaluation: Evaluation) -> StepOutcome {
+        let Evaluation { score, mut gradient, illumination } = evaluation;
+        let (grid, bounds) = (self.stage_start.grid, config.bounds_m_s);
+        let slowest_m_s = self.stage_start.values.iter().copied().fold(f32::MAX, f32::min);
+        let wavelength_m = f64::from(slowest_m_s) / config.bands_hz[self.stage];
+        if let Some(values) = illumination {
+            self.illumination.resize(values.len(), 0.0);
+            let added = smoothed(Volume { grid, values }, ILLUMINATION_SMOOTHING * wavelength_m);
+            add_scaled(&mut self.illumination, 1.0, &added);
+        }
+        let (misfit, per_unfitted) =
+            (divided(score.misfit, score.unfitted), divided(1.0, score.unfitted));
+        for (slope, velocity) in gradient.iter_mut().zip(self.lbfgs.next_point(bounds)) {
+            *slope = (f64::from(*slope) * per_unfitted * -2.0 / f64::from(velocity).powi(3)) as f32;
+        }
+        let mut values = weights(&self.illumination, &self.stage_start.values, VELOCITY_EXPONENT);
+        multiply(&mut values, &config.update_mask);
+        let radius_m = config.smooth_m.unwrap_or(SMOOTHING * wavelength_m);
+        let preconditioner = Preconditioner::new(Volume { grid, values }, radius_m, [0.0, 1.0]);
+        let space = SearchSpace { bounds, precondition: &|values| preconditioner.apply(values) };
+
+        self.evaluations += 1;
+        let is_batched = config.batch_shots.is_some();
+        match self.lbfgs.update(misfit, gradient, &space) {
+            SearchOutcome::Measured if self.misfits.len() == self.stage => {
+                self.misfits.push(vec![misfit]);
+                return StepOutcome::StageBegan;
+            }
+            SearchOutcome::Measured | SearchOutcome::Searching => return StepOutcome::Searching,
+            SearchOutcome::Stuck if !is_batched => return self.end_stage(),
+            SearchOutcome::Stepped | SearchOutcome::Stuck => self.misfits[self.stage].push(misfit),
+        }
+        if is_batched {
+            self.lbfgs.forget_value();
+        }
+        if self.iterations() < config.iterations {
+            StepOutcome::Iterated
+        } else if self.stage + 1 < config.bands_hz.len() {
+            self.end_stage()
+        } else {
+            // The search stays as it is, for [`Self::resume`].
+            self.stage += 1;
+            StepOutcome::StageEnded
+        }
+    }
+
+    /// Takes up the last stage of a finished inversion, if the config now has more iterations than any
+    /// stage had. Returns whether it does.
+    pub fn resume(&mut self, config: &FwiConfig) -> bool {
+        let has_more = self.misfits.iter().all(|misfits| misfits.len() <= config.iterations);
+        let resumes = self.is_over(config) && has_more;
+        self.stage -= usize::from(resumes);
+        resumes
+    }
+
+    fn end_stage(&mut self) -> StepOutcome {
+        (self.stage, self.stage_start) = (self.stage + 1, self.velocity());
+        (self.lbfgs, self.illumination) =
+            (Lbfgs::from(self.stage_start.values.clone()), Vec::new());
+        StepOutcome::StageEnded
+    }
+}
