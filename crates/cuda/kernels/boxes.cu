@@ -1,4 +1,4 @@
-// Work on boxes of cells: copies, snapshots, the imaging condition and the effective boundary.
+// Work on boxes of cells: copies, snapshots, their products, and the saved boundary.
 
 // A box in some array, from its corner.
 struct View {
@@ -47,62 +47,35 @@ KERNEL(blend_boxes, BlendBoxes, 4) {
     *a.to.at(i, j, k) = sum;
 }
 
-struct FindSpans {
-    // The first and last level at which each block of cells matters.
-    const int2* lives;
-    int2* spans;
-    int columns, blocks_in_z, snapshots, snapshot_every;
-    // A span counts this many earlier levels too, and is widened to multiples of some depths.
-    int earlier_levels, multiple;
-    // The depths that it is then cut to, in whole quads.
-    int top, bottom;
-};
-
-// The spans of every frame. A block has one column at many levels, and so shares what it reads.
-KERNEL(find_spans, FindSpans, 4) {
-    int column, unused, snapshot;
-    if (!locate(1, a.snapshots, column, unused, snapshot)) return;
-    const int level = (snapshot + 1) * a.snapshot_every;
-    int first = a.blocks_in_z, end = 0;
-    for (int block = 0; block < a.blocks_in_z; block++) {
-        const int2 life = __ldg(a.lives + (Offset)column * a.blocks_in_z + block);
-        if (life.x <= level && level - a.earlier_levels <= life.y) {
-            first = min(first, block), end = block + 1;
-        }
-    }
-    const int top = first * SPAN_STEP / a.multiple * a.multiple;
-    const int bottom = (end * SPAN_STEP + a.multiple - 1) / a.multiple * a.multiple;
-    a.spans[(Offset)snapshot * a.columns + column] = make_int2(max(top, a.top), min(bottom, a.bottom));
-}
-
-struct Take {
-    Frame frame;
+struct Store {
+    Snapshot snapshot;
     const float* field;
-    View snapshot;
+    View to;
 };
 
-KERNEL(take, Take, 4) {
+KERNEL(store, Store, 4) {
     int i, j, quad;
-    if (!locate(a.frame.rows, a.frame.depths / 4, i, j, quad)) return;
-    if (!a.frame.matters(i, j, 4 * quad)) return;
-    at4(a.snapshot.at(i, j, 4 * quad)) = read4(a.field + a.frame.offset(i, j, 4 * quad));
+    if (!locate(a.snapshot.rows, a.snapshot.depths / 4, i, j, quad)) return;
+    if (!a.snapshot.is_active(i, j, 4 * quad)) return;
+    at4(a.to.at(i, j, 4 * quad)) = read4(a.field + a.snapshot.offset(i, j, 4 * quad));
 }
 
-struct Correlate {
-    Frame frame;
-    Sums sums;
-    View snapshot;
+struct Accumulate {
+    Snapshot snapshot;
+    Product products[2];
+    View from;
 };
 
-KERNEL(correlate, Correlate, 4) {
+KERNEL(accumulate, Accumulate, 4) {
     int i, j, quad;
-    if (!locate(a.frame.rows, a.frame.depths / 4, i, j, quad)) return;
-    if (!a.frame.matters(i, j, 4 * quad)) return;
-    const Offset cell = a.frame.offset(i, j, 4 * quad);
-    const float4 source = read4(a.snapshot.at(i, j, 4 * quad));
-    const float4 image = at4(a.sums.image + cell) + source * read4(a.sums.field + cell);
-    if (a.sums.illumination) {
-        at4(a.sums.illumination + cell) = at4(a.sums.illumination + cell) + source * source;
+    if (!locate(a.snapshot.rows, a.snapshot.depths / 4, i, j, quad)) return;
+    if (!a.snapshot.is_active(i, j, 4 * quad)) return;
+    const Offset cell = a.snapshot.offset(i, j, 4 * quad);
+    const float4 values = read4(a.from.at(i, j, 4 * quad));
+#pragma unroll
+    for (const Product& product : a.products) {
+        if (!product.sum) return;
+        const float4 factor = product.factor ? read4(product.factor + cell) : values;
+        at4(product.sum + cell) = at4(product.sum + cell) + values * factor;
     }
-    at4(a.sums.image + cell) = image;
 }

@@ -28,25 +28,25 @@ INLINE int code_of(int bits) {
     return bits <= 13 ? max(bits - 2, 0) : bits <= 15 ? 12 : bits <= 18 ? 13 : bits <= 23 ? 14 : 15;
 }
 
-// A thread's cells: EACH in a line along x, from `i`, `j`, `k` in the frame.
+// A thread's cells: EACH in a line along x, from `i`, `j`, `k` in the snapshot.
 struct Cells {
     int i, j, k, in_tile;
 
-    INLINE Cells(const Frame& frame) {
-        const unsigned in_z = (frame.depths + SIDE - 1) / SIDE, in_y = (frame.rows + SIDE - 1) / SIDE;
+    INLINE Cells(const Snapshot& snapshot) {
+        const unsigned in_z = (snapshot.depths + SIDE - 1) / SIDE, in_y = (snapshot.rows + SIDE - 1) / SIDE;
         const int slow = threadIdx.x / SIDE, fast = threadIdx.x % SIDE;
-        i = blockIdx.x / in_z / in_y * SIDE + (SOLID ? 0 : slow * EACH);
-        j = SOLID ? blockIdx.x / in_z % in_y * SIDE + slow : 0;
+        i = blockIdx.x / in_z / in_y * SIDE + (IS_3D ? 0 : slow * EACH);
+        j = IS_3D ? blockIdx.x / in_z % in_y * SIDE + slow : 0;
         k = blockIdx.x % in_z * SIDE + fast;
-        in_tile = (SOLID ? slow : slow * EACH) * TILE_ROW + fast;
+        in_tile = (IS_3D ? slow : slow * EACH) * TILE_ROW + fast;
     }
 
-    // Zero for those that do not matter.
-    INLINE void read(const Frame& frame, const float* field, float* values) const {
-        const float* first = field + frame.offset(i, j, k);
+    // Zero for those that are not active.
+    INLINE void read(const Snapshot& snapshot, const float* field, float* values) const {
+        const float* first = field + snapshot.offset(i, j, k);
 #pragma unroll
         for (int n = 0; n < EACH; n++) {
-            values[n] = frame.matters(i + n, j, k) ? __ldg(first + n * frame.cells.plane()) : 0.0f;
+            values[n] = snapshot.is_active(i + n, j, k) ? __ldg(first + n * snapshot.cells.plane()) : 0.0f;
         }
     }
 };
@@ -79,10 +79,10 @@ INLINE double block_sum(double value) {
 }
 
 struct Encode {
-    Frame frame;
+    Snapshot snapshot;
     const float* field;
     double* energies;
-    Header* snapshot;
+    Header* encoded;
     // The share of the energy that the error may have.
     double error_share;
     unsigned blocks, most_words;
@@ -90,7 +90,7 @@ struct Encode {
 
 KERNEL(measure, Encode, 4) {
     float values[EACH];
-    Cells(a.frame).read(a.frame, a.field, values);
+    Cells(a.snapshot).read(a.snapshot, a.field, values);
     double energy = 0.0;
 #pragma unroll
     for (int n = 0; n < EACH; n++) energy += (double)values[n] * values[n];
@@ -122,7 +122,7 @@ KERNEL(choose_step, Encode, 1) {
         const float step = fmaxf((float)sqrt(12.0 * error_a_block / (THREADS * EACH)), 1e-35f);
         const bool is_finite = budget < 1e300 && step < 1e37f;
         const unsigned words = (sizeof(Header) + a.blocks * sizeof(Entry)) / 4;
-        *a.snapshot = Header{words, is_finite ? 0 : NOT_FINITE, step, 0};
+        *a.encoded = Header{words, is_finite ? 0 : NOT_FINITE, step, 0};
     }
 }
 
@@ -160,21 +160,21 @@ INLINE void unpack_group(const unsigned short* in, int width, int* values) {
 // The tile also holds the block's bytes, on their way to or from device memory.
 static_assert(2 * TILE_FLOATS >= CODES_AT + THREADS / 4 + 32 * THREADS, "the longest block");
 
-KERNEL(encode, Encode, SOLID ? 4 : 2) {
+KERNEL(encode, Encode, IS_3D ? 4 : 2) {
     __shared__ float tile[TILE_FLOATS];
     __shared__ unsigned char codes[THREADS];
     __shared__ unsigned start;
-    Entry* const entry = (Entry*)(a.snapshot + 1) + blockIdx.x;
-    const float step = a.snapshot->step;
+    Entry* const entry = (Entry*)(a.encoded + 1) + blockIdx.x;
+    const float step = a.encoded->step;
     if (!(a.energies[blockIdx.x] >= (double)step * step)) {
         if (threadIdx.x == 0) *entry = Entry{0, 0};
         return;
     }
 
-    const Cells cells(a.frame);
+    const Cells cells(a.snapshot);
     const float per_step = 1.0f / step;
     float samples[EACH];
-    cells.read(a.frame, a.field, samples);
+    cells.read(a.snapshot, a.field, samples);
 #pragma unroll
     for (int n = 0; n < EACH; n++) tile[cells.in_tile + n * TILE_PLANE] = per_step * samples[n];
     transform<true>(tile);
@@ -200,7 +200,7 @@ KERNEL(encode, Encode, SOLID ? 4 : 2) {
     pack_group(values, width, out + bits_at + (before & 0xffff));
     if (threadIdx.x == 0) {
         tile[0] = step;
-        start = atomicAdd(&a.snapshot->words, words);
+        start = atomicAdd(&a.encoded->words, words);
     }
     __syncthreads();
     if (4 * (int)threadIdx.x < live) {
@@ -210,41 +210,43 @@ KERNEL(encode, Encode, SOLID ? 4 : 2) {
     }
     __syncthreads();
     if (start > a.most_words || words > a.most_words - start) {
-        if (threadIdx.x == 0) atomicOr(&a.snapshot->fault, TOO_LONG);
+        if (threadIdx.x == 0) atomicOr(&a.encoded->fault, TOO_LONG);
         return;
     }
     if (threadIdx.x == 0) *entry = Entry{start, 2u * length};
     for (unsigned word = threadIdx.x; word < words; word += THREADS) {
-        ((unsigned*)a.snapshot)[(Offset)start + word] = ((unsigned*)tile)[word];
+        ((unsigned*)a.encoded)[(Offset)start + word] = ((unsigned*)tile)[word];
     }
 }
 
 struct Decode {
-    Frame frame;
-    Sums sums;
-    const Header* snapshot;
+    Snapshot snapshot;
+    Product products[2];
+    const Header* encoded;
 };
 
-// Adds `source` times `other` to the cells of `sums` that matter.
-INLINE void accumulate(const Frame& frame, const Cells& cells, float* sums, const float* source,
-                       const float* other) {
+// Adds a product of the thread's cells of a snapshot. Those that are zero may lie off the grid.
+INLINE void accumulate(const Product& product, Offset first, Offset plane, const float* source) {
     // Every load comes before the first store, so that all are in flight together.
-    float* const first = sums + frame.offset(cells.i, cells.j, cells.k);
-    float earlier[EACH];
-#pragma unroll
-    for (int n = 0; n < EACH; n++) earlier[n] = source[n] != 0.0f ? first[n * frame.cells.plane()] : 0.0f;
+    float sums[EACH];
 #pragma unroll
     for (int n = 0; n < EACH; n++) {
-        if (source[n] != 0.0f) first[n * frame.cells.plane()] = earlier[n] + source[n] * other[n];
+        if (source[n] == 0.0f) continue;
+        const float factor = product.factor ? __ldg(product.factor + first + n * plane) : source[n];
+        sums[n] = product.sum[first + n * plane] + source[n] * factor;
+    }
+#pragma unroll
+    for (int n = 0; n < EACH; n++) {
+        if (source[n] != 0.0f) product.sum[first + n * plane] = sums[n];
     }
 }
 
-KERNEL(decode, Decode, SOLID ? 3 : 2) {
+KERNEL(decode, Decode, IS_3D ? 3 : 2) {
     __shared__ float tile[TILE_FLOATS];
-    const Entry entry = ((const Entry*)(a.snapshot + 1))[blockIdx.x];
+    const Entry entry = ((const Entry*)(a.encoded + 1))[blockIdx.x];
     if (entry.bytes == 0) return;
     for (unsigned word = threadIdx.x; 4 * word < entry.bytes; word += THREADS) {
-        ((unsigned*)tile)[word] = __ldg((const unsigned*)a.snapshot + entry.start + word);
+        ((unsigned*)tile)[word] = __ldg((const unsigned*)a.encoded + entry.start + word);
     }
     __syncthreads();
 
@@ -267,14 +269,16 @@ KERNEL(decode, Decode, SOLID ? 3 : 2) {
     for (int n = 0; n < EACH; n++) tile[in_group(n)] = (float)values[n];
     transform<false>(tile);
 
-    const Cells cells(a.frame);
-    float source[EACH], receiver[EACH];
-    cells.read(a.frame, a.sums.field, receiver);
+    const Cells cells(a.snapshot);
+    float source[EACH];
 #pragma unroll
     for (int n = 0; n < EACH; n++) {
-        const bool matters = a.frame.matters(cells.i + n, cells.j, cells.k);
-        source[n] = matters ? step * tile[cells.in_tile + n * TILE_PLANE] : 0.0f;
+        const bool is_active = a.snapshot.is_active(cells.i + n, cells.j, cells.k);
+        source[n] = is_active ? step * tile[cells.in_tile + n * TILE_PLANE] : 0.0f;
     }
-    accumulate(a.frame, cells, a.sums.image, source, receiver);
-    if (a.sums.illumination) accumulate(a.frame, cells, a.sums.illumination, source, source);
+    const Offset first = a.snapshot.offset(cells.i, cells.j, cells.k);
+#pragma unroll 1
+    for (const Product& product : a.products) {
+        if (product.sum) accumulate(product, first, a.snapshot.cells.plane(), source);
+    }
 }

@@ -7,9 +7,9 @@ struct Layout {
     INLINE Offset offset(int x, int y, int z) const { return x * plane() + (y * pitch + z); }
 };
 
-// `spans` has a range of depths for each column of REACH_BLOCK × REACH_BLOCK cells.
+// `spans` has a range of depths for each column of BLOCK × BLOCK cells.
 INLINE bool is_in_span(const Layout& cells, const int2* spans, unsigned x, unsigned y, int z) {
-    const unsigned columns_in_y = (unsigned)(cells.rows + REACH_BLOCK - 1) / REACH_BLOCK;
-    const int2 span = __ldg(spans + (x / REACH_BLOCK * columns_in_y + y / REACH_BLOCK));
+    const unsigned columns_in_y = (unsigned)(cells.rows + BLOCK - 1) / BLOCK;
+    const int2 span = __ldg(spans + (x / BLOCK * columns_in_y + y / BLOCK));
     return z >= span.x && z < span.y;
 }

@@ -1,41 +1,28 @@
-// One time step: p[n+1] = 2 p[n] − p[n−1] + c (L p[n] + f[n]), written over p[n−1].
-//
-// A block has a tile of cells, and a thread has a quad of each of its planes. n is *clock + tick,
-// so that one recorded graph of launches serves every run of steps.
+// One time step: p[n+1] = 2 p[n] − p[n−1] + c (S p[n] + f[n]), written over p[n−1]. S is the
+// equation's spatial term. A block has a tile of cells, and a thread a quad of each of its planes.
 
 struct Step {
-    Layout cells;
-    Layer layers[3];
-    Firing firing;
+    Level next;
+    Cpml layers[3];
+    Injection injection;
     const float* now;
-    float* next;
-    const float* courant_squared;
-    // For each tile, in C order, the first and last level at which it is computed.
-    const int2* lives;
-    const int* clock;
-    // Unless null, the only depths that are computed: by run of `span_steps`, and column of blocks.
+    // The depths and the tiles to compute, from find_spans.
     const int2* spans;
-    int tick, tile_planes, span_steps, span_columns;
+    const int* stamps;
+    int tile_planes, unused;
 };
 
 constexpr int TILE_QUADS = TILE_DEPTHS / 4;
 
-INLINE bool is_idle(const Step& a) {
-    const int2 life = __ldg(a.lives + blockIdx.x);
-    const int level = __ldg(a.clock) + a.tick;
-    return level < life.x || level > life.y;
+INLINE bool is_idle(const Step& a) { return __ldg(a.stamps + blockIdx.x) != __ldg(a.next.clock); }
+
+// The equation's coefficients follow c, each in an array of the same layout.
+INLINE float4 term_at(const Level& next, Offset cell, float4 laplacian, float4 centre) {
+    const Offset stride = next.cells.planes * next.cells.plane();
+    return spatial_term(laplacian, centre, next.courant_squared + stride + cell, stride);
 }
 
-// The spans of this run of steps, or null.
-INLINE const int2* spans_of(const Step& a) {
-    return a.spans ? a.spans + (Offset)(__ldg(a.clock) / a.span_steps) * a.span_columns : nullptr;
-}
-
-INLINE bool is_computed(const Layout& cells, const int2* spans, int x, int y, int z) {
-    return !spans || is_in_span(cells, spans, x, y, z);
-}
-
-#if SOLID
+#if IS_3D
 
 // The block marches along x. Planes of p[n], with their halos in y and z, pass through a ring in
 // shared memory, from AHEAD planes before the stencil first needs them until they are its centre;
@@ -67,7 +54,7 @@ struct Fetch {
 
 KERNEL(step, Step, 2) {
     if (is_idle(a)) return;
-    const Layout& cells = a.cells;
+    const Layout& cells = a.next.cells;
     const unsigned tiles_in_z = (cells.depths + TILE_DEPTHS - 1) / TILE_DEPTHS;
     const unsigned tiles_in_y = (cells.rows + TILE_ROWS - 1) / TILE_ROWS;
     const int first_z = blockIdx.x % tiles_in_z * TILE_DEPTHS;
@@ -99,8 +86,8 @@ KERNEL(step, Step, 2) {
     const auto fetch_others = [&](int x, int slot) {
         if (x >= end_x || !own.exists) return;
         const Offset cell = x * cells.plane() + own.in_plane;
-        copy_async(queue + 2 * slot * THREADS, a.next + cell, true);
-        copy_async(queue + (2 * slot + 1) * THREADS, a.courant_squared + cell, true);
+        copy_async(queue + 2 * slot * THREADS, a.next.values + cell, true);
+        copy_async(queue + (2 * slot + 1) * THREADS, a.next.courant_squared + cell, true);
     };
 
 #pragma unroll
@@ -118,11 +105,10 @@ KERNEL(step, Step, 2) {
         in_x[i] = own.exists && x >= 0 ? read4(a.now + x * cells.plane() + own.in_plane) : splat(0.0f);
     }
 
-    const int2* const spans = spans_of(a);
     int slot = 0, queue_slot = 0;
 #pragma unroll 1
     for (int x = first_x; x < end_x; x++) {
-        const bool computes = own.exists && is_computed(cells, spans, x, y, z);
+        const bool computes = own.exists && is_in_span(cells, a.spans, x, y, z);
         await_copies<AHEAD - 1>();
         // Everyone's copies for this plane are in, and everyone is done with the plane before it.
         __syncthreads();
@@ -146,8 +132,9 @@ KERNEL(step, Step, 2) {
             laplacian = laplacian + term_in_z(cells, a.layers[2], x, y, z, here[-1], centre, here[1]);
 
             const float4* others = queue + 2 * queue_slot * THREADS;
-            at4(a.next + x * cells.plane() + own.in_plane) =
-                centre + centre - others[0] + others[THREADS] * laplacian;
+            const Offset cell = x * cells.plane() + own.in_plane;
+            at4(a.next.values + cell) =
+                centre + centre - others[0] + others[THREADS] * term_at(a.next, cell, laplacian, centre);
         }
 #pragma unroll
         for (int i = 0; i < RADIUS; i++) in_x[i] = in_x[i + 1];
@@ -158,14 +145,14 @@ KERNEL(step, Step, 2) {
 #else
 
 // A 2-D field fits in the GPU's cache, and a step takes microseconds, so latency is what counts:
-// each thread has one quad, and the stations fire in the same launch.
+// each thread has one quad, and the stations inject in the same launch.
 KERNEL(step, Step, 3) {
     if (is_idle(a)) return;
-    const Layout& cells = a.cells;
+    const Layout& cells = a.next.cells;
     const unsigned tiles_in_z = (cells.depths + TILE_DEPTHS - 1) / TILE_DEPTHS;
     const int x = blockIdx.x / tiles_in_z * a.tile_planes + threadIdx.x / TILE_QUADS;
     const int z = blockIdx.x % tiles_in_z * TILE_DEPTHS + threadIdx.x % TILE_QUADS * 4;
-    if (x >= cells.planes || z >= cells.depths || !is_computed(cells, spans_of(a), x, 0, z)) return;
+    if (x >= cells.planes || z >= cells.depths || !is_in_span(cells, a.spans, x, 0, z)) return;
 
     const Offset cell = cells.offset(x, 0, z);
     const float* here = a.now + cell;
@@ -177,15 +164,16 @@ KERNEL(step, Step, 3) {
     }
     const float4 centre = in_x[RADIUS], above = z > 0 ? read4(here - 4) : splat(0.0f);
     const float4 below = z + 4 < cells.depths ? read4(here + 4) : splat(0.0f);
-    const float4 before = at4(a.next + cell), courant_squared = read4(a.courant_squared + cell);
+    const float4 before = at4(a.next.values + cell), courant_squared = read4(a.next.courant_squared + cell);
 
     float4 sum = term_in_x(cells, a.layers[0], x, 0, z, in_x);
     sum = sum + term_in_z(cells, a.layers[2], x, 0, z, above, centre, below);
-    const Firing& firing = a.firing;
-    if ((unsigned)(x - firing.x) < firing.planes && (unsigned)(z - firing.z) < firing.depths) {
-        sum = sum + force_on(firing, x - firing.x, z, __ldg(a.clock) + a.tick);
+    sum = term_at(a.next, cell, sum, centre);
+    const Injection& injection = a.injection;
+    if ((unsigned)(x - injection.x) < injection.planes && (unsigned)(z - injection.z) < injection.depths) {
+        sum = sum + force_on(injection, x - injection.x, z, a.next.sample());
     }
-    at4(a.next + cell) = centre + centre - before + courant_squared * sum;
+    at4(a.next.values + cell) = centre + centre - before + courant_squared * sum;
 }
 
 #endif

@@ -1,13 +1,13 @@
 // The codec's transform of one block in shared memory: the CDF 9/7 wavelet by lifting, with each
 // line in one thread's registers. A block is 16³ cells, or 64² in 2-D.
 
-constexpr int SIDE = SOLID ? 16 : 64, LEVELS = SOLID ? 2 : 3;
+constexpr int SIDE = IS_3D ? 16 : 64, LEVELS = IS_3D ? 2 : 3;
 // Cells for each thread, and coefficients in a group.
 constexpr int EACH = 16;
 static_assert(THREADS * EACH == 4096, "a thread for each group");
 
 // Odd rows keep the threads of a warp in different banks, along whichever axis they work.
-constexpr int TILE_ROW = SIDE + 1, TILE_PLANE = SOLID ? SIDE * TILE_ROW : TILE_ROW;
+constexpr int TILE_ROW = SIDE + 1, TILE_PLANE = IS_3D ? SIDE * TILE_ROW : TILE_ROW;
 constexpr int TILE_FLOATS = SIDE * TILE_PLANE;
 
 // Adds to every other sample of a level its two neighbours, which are mirrored at the ends.
@@ -74,11 +74,11 @@ template <bool FORWARD, int STRIDE> INLINE void transform_line(float* first) {
 // In place, with a barrier before and after.
 template <bool FORWARD> INLINE void transform(float* tile) {
     const int slow = threadIdx.x / SIDE, fast = threadIdx.x % SIDE;
-    const bool has_line = SOLID || slow == 0;
+    const bool has_line = IS_3D || slow == 0;
     __syncthreads();
     if (has_line) transform_line<FORWARD, TILE_PLANE>(tile + slow * TILE_ROW + fast);
     __syncthreads();
-    if (SOLID) {
+    if (IS_3D) {
         transform_line<FORWARD, TILE_ROW>(tile + slow * TILE_PLANE + fast);
         __syncthreads();
     }
@@ -89,7 +89,7 @@ template <bool FORWARD> INLINE void transform(float* tile) {
 // Where coefficient `n` of this thread's group lies in the tile.
 INLINE int in_group(int n) {
     const int group = threadIdx.x;
-    if (!SOLID) return (group % 16 * 4 + n % 4) * TILE_ROW + group / 16 * 4 + n / 4;
+    if (!IS_3D) return (group % 16 * 4 + n % 4) * TILE_ROW + group / 16 * 4 + n / 4;
     const int x = group / 32 * 2 + n / 8, z = group / 4 % 8 * 2 + n / 4 % 2;
     return x * TILE_PLANE + (group % 4 * 4 + n % 4) * TILE_ROW + z;
 }

@@ -54,6 +54,7 @@ impl From<Error> for echolith_wave::Error {
     fn from(error: Error) -> Self {
         match error {
             Error::Wave(error) => error,
+            other if other.is_lack_of_memory() => Self::DeviceMemory(other.to_string()),
             other => Self::Device(other.to_string()),
         }
     }

@@ -1,18 +1,23 @@
 //! What all the shots of a job share.
 
 use crate::band::Band;
+use crate::model::{Model, Property};
 use crate::{Error, Fold, Vertical, Wavelet};
 use echolith_grid::{AnyVolume, Grid, Window, cells_of};
+use echolith_wave::Equation;
 use rayon::prelude::*;
 
 /// The most bins of columns for which the range of velocity is kept. Planning a shot looks at
 /// each bin under it, so this bounds the time to plan.
 const MOST_BINS: f64 = 1024.0;
 
-/// A velocity, a wavelet, and how waves are to be propagated with them.
+/// A model, a wavelet, and how waves are to be propagated with them.
 #[derive(Clone)]
 pub struct Acoustics<'a> {
     pub(crate) velocity: &'a AnyVolume,
+    /// The model's equation, and its other parameters in that equation's order.
+    pub(crate) equation: &'static Equation,
+    pub(crate) properties: Vec<Property<'a>>,
     pub(crate) wavelet: Wavelet,
     /// When the wavelet starts and ends, in record time.
     pub(crate) wavelet_extent_s: [f64; 2],
@@ -31,14 +36,15 @@ fn widen([low, high]: [f32; 2], other: [f32; 2]) -> [f32; 2] {
 const NO_RANGE: [f32; 2] = [f32::MAX, 0.0];
 
 impl<'a> Acoustics<'a> {
-    /// `velocity` is positive and finite, in m/s. A free surface lies at its first depth.
+    /// A free surface lies at the velocity's first depth.
     pub fn new(
-        velocity: &'a AnyVolume,
+        model: &Model<'a>,
         wavelet: Wavelet,
         max_hz: f64,
         aperture_m: f64,
         free_surface: bool,
     ) -> Result<Self, Error> {
+        let (velocity, (equation, properties)) = (model.velocity, model.equation()?);
         let (band, shape) = (Band { max_hz }, velocity.grid.shape);
         let wavelet_extent_s = wavelet.extent_s(band).ok_or(Error::WaveletOutOfBand { max_hz })?;
         let bins_along = if velocity.grid.is_3d() { MOST_BINS.sqrt() } else { MOST_BINS } as usize;
@@ -55,6 +61,8 @@ impl<'a> Acoustics<'a> {
             .collect();
         Ok(Self {
             velocity,
+            equation,
+            properties,
             wavelet,
             wavelet_extent_s,
             band,
@@ -69,7 +77,7 @@ impl<'a> Acoustics<'a> {
         self.band.max_hz
     }
 
-    /// The shortest dominant one.
+    /// The shortest dominant wavelength.
     pub(crate) fn wavelength_m(&self) -> f64 {
         let [slowest_m_s, _] = self.range_m_s(&self.velocity.grid.shape.map(|cells| 0..cells));
         slowest_m_s * self.band.period_s()

@@ -3,12 +3,14 @@
 //! A change δm scatters the source's wave p as the source −δm ∂²p/∂t² would. The second derivative
 //! commutes with propagation, so it is taken on the traces, where it is exactly −ω².
 
+use crate::error::{Error, ensure_finite};
 use crate::plan::OVERSHOOT;
 use crate::time_map::TimeMap;
-use crate::{Acoustics, Error, Patch, Plan, Spread, band_pass, ensure_finite, peak_of};
+use crate::{Acoustics, Patch, Plan, Spread, band_pass, peak_of};
 use echolith_grid::{Gather, Grid, Interpolation, Regrid, Traces, Volume, Window, cells_of};
-use echolith_wave::{Correlation, Device, Medium, Shot};
+use echolith_wave::{Correlation, ForwardState, Medium, Propagator, Shot};
 use std::f64::consts::TAU;
+use std::sync::Arc;
 
 /// The time step suits the fastest velocity rounded up to a whole power of this. So a small change
 /// seldom alters it, and a wide bound on the velocity costs nothing until it is reached.
@@ -17,37 +19,37 @@ const VELOCITY_RUNG: f64 = 1.04;
 /// What an inversion has added to the squared slowness.
 #[derive(Clone, Copy)]
 pub struct SlownessChange<'a> {
-    /// On the velocity's grid.
+    /// The change at each of the velocity's samples.
     pub values: &'a [f32],
     /// No velocity exceeds this, before the change or after it.
     pub fastest_m_s: f64,
 }
 
-/// A shot, and the map from the changes on some grid to its computing cells.
+/// A shot's modelling, linearised for changes on some grid.
 ///
 /// Changes never enter the absorbing layers, where a correlation is not their derivative. The
-/// computing grid and the layers follow the unchanged velocity, so the traces are a smooth function of the change.
-pub struct BornOperator<'a> {
-    gather: &'a Gather,
+/// computing grid and the layers follow the unchanged velocity, so the traces change smoothly.
+pub struct BornOperator {
+    time_map: TimeMap,
     band_hz: Option<[f64; 4]>,
     plan: Plan,
-    shot: Shot,
+    shot: Arc<Shot>,
     source: Traces,
     /// The samples of the changes' grid that matter, and the computing cells that they reach.
     window: Window,
     cells: Window,
     regrid: Regrid,
-    /// Indices among `cells` where the band-limited velocity overshot its bound and is held there.
-    held: Vec<usize>,
+    /// Indices among `cells` where the band-limited velocity overshot its bound and is clipped.
+    clipped: Vec<usize>,
 }
 
-impl<'a> BornOperator<'a> {
-    /// For changes on `grid`; none if the shot's aperture misses it. Traces have the stations and
+impl BornOperator {
+    /// The operator for changes on `grid`; none if the shot's aperture misses it. Traces have the stations and
     /// sampling of `gather`, and pass the band-pass `band_hz`.
-    pub fn on(
+    pub fn new(
         grid: &Grid,
         acoustics: &Acoustics,
-        gather: &'a Gather,
+        gather: &Gather,
         band_hz: Option<[f64; 4]>,
     ) -> Result<Option<Self>, Error> {
         let plan = Plan::new(acoustics, &Spread::of(gather))?;
@@ -55,16 +57,17 @@ impl<'a> BornOperator<'a> {
         let Some(cells) = cells_under(&plan, grid, &window, false) else { return Ok(None) };
         let to = plan.size.grid.part(&cells);
         let regrid = Regrid::within(*grid, &window, to, Interpolation::AntiAliased);
-        let ((shot, source), held) = (plan.build(acoustics, gather), Vec::new());
-        Ok(Some(Self { gather, band_hz, plan, shot, source, window, cells, regrid, held }))
+        let ((shot, source), clipped) = (plan.build(acoustics, gather)?, Vec::new());
+        let time_map = TimeMap::new(plan.steps, gather);
+        Ok(Some(Self { time_map, band_hz, plan, shot, source, window, cells, regrid, clipped }))
     }
 
-    /// As [`Self::on`] the velocity's grid, in the velocity that `change` makes. Past the model's
+    /// As [`Self::new`] on the velocity's grid, in the velocity that `change` makes. Past the model's
     /// edges the change goes on as the velocity does, or stations at the surface would hear a step.
-    pub fn after(
+    pub fn after_change(
         change: SlownessChange,
         acoustics: &Acoustics,
-        gather: &'a Gather,
+        gather: &Gather,
         band_hz: Option<[f64; 4]>,
     ) -> Result<Option<Self>, Error> {
         let plan = Plan::new(acoustics, &Spread::of(gather))?;
@@ -74,24 +77,23 @@ impl<'a> BornOperator<'a> {
         let regrid = Regrid::within(*model, &window, grid.part(&cells), Interpolation::Material);
         let unchanged = plan.squared_slowness(acoustics);
         let mut changed = unchanged.values.clone();
-        let (least, mut held) = ((OVERSHOOT * change.fastest_m_s).powi(-2) as f32, Vec::new());
+        let (least, mut clipped) = ((OVERSHOOT * change.fastest_m_s).powi(-2) as f32, Vec::new());
         let added = regrid.apply(change.values, |value| value).values;
         for (index, (cell, added)) in cells_of(&cells).zip(added).enumerate() {
             let value = &mut changed[grid.index(cell)];
             *value += added;
-            held.extend((*value < least).then_some(index));
+            clipped.extend((*value < least).then_some(index));
         }
         changed.iter_mut().for_each(|value| *value = value.max(least));
 
         let fastest_m_s = f64::from(changed.iter().copied().fold(f32::MAX, f32::min)).powf(-0.5);
         let plan = plan.with_step_for(VELOCITY_RUNG.powf(fastest_m_s.log(VELOCITY_RUNG).ceil()));
-        let mut medium = plan.medium(unchanged);
-        let per_velocity_squared = (plan.step_s() / grid.spacing_m[0]).powi(2) as f32;
-        for (courant_squared, value) in medium.courant_squared.iter_mut().zip(changed) {
-            *courant_squared = per_velocity_squared / value;
-        }
-        let (shot, source) = plan.build_in(medium, acoustics, gather);
-        Ok(Some(Self { gather, band_hz, plan, shot, source, window, cells, regrid, held }))
+        let mut medium = plan.medium(acoustics, unchanged)?;
+        medium.set_squared_slowness(&changed);
+        drop(changed);
+        let (shot, source) = plan.build_in(medium, acoustics, gather)?;
+        let time_map = TimeMap::new(plan.steps, gather);
+        Ok(Some(Self { time_map, band_hz, plan, shot, source, window, cells, regrid, clipped }))
     }
 
     /// The side of a computing cell.
@@ -100,58 +102,63 @@ impl<'a> BornOperator<'a> {
     }
 
     /// The traces of the whole wave.
-    pub fn record(&self, device: &mut dyn Device) -> Result<Traces, Error> {
-        self.in_record_time(&device.open(&self.shot)?.record(&self.source)?, |_| 1.0)
+    pub fn forward(&self, propagator: &mut Propagator) -> Result<Traces, Error> {
+        self.in_record_time(&propagator.forward(&self.shot, &self.source)?, |_| 1.0)
     }
 
     /// The derivative of those traces along `change`, which covers the changes' whole grid.
-    pub fn born(&self, device: &mut dyn Device, change: &[f32]) -> Result<Traces, Error> {
+    pub fn jacobian(&self, propagator: &mut Propagator, change: &[f32]) -> Result<Traces, Error> {
         let mut in_cells = self.regrid.apply(change, |value| value).values;
-        self.held.iter().for_each(|&index| in_cells[index] = 0.0);
+        self.clipped.iter().for_each(|&index| in_cells[index] = 0.0);
         let peak = peak_of(&in_cells);
-        let mut strength = Volume::zeros(self.plan.size.grid.part(&self.shot.imaged()));
-        for (index, value) in self.among_imaged().zip(in_cells) {
-            strength.values[index] = value / peak;
-        }
-        let stepped = device.open(&self.shot)?.scatter(&self.source, &strength)?;
+        let mut strength = vec![0.0; self.plan.size.imaged_grid().cells()];
+        self.among_imaged().zip(in_cells).for_each(|(index, value)| strength[index] = value / peak);
+        let stepped = propagator.born(&self.shot, &self.source, strength)?;
         let scale = f64::from(peak) * self.cell_weight();
         self.in_record_time(&stepped, |hz| scale * (TAU * hz).powi(2))
     }
 
-    /// The adjoint of [`Self::born`], under plain sums over samples, of what `respond` returns. If
-    /// `listens`, that is given the traces of [`Self::record`], which cost no further propagation.
-    pub fn adjoint(
+    /// Stores the source wavefield for [`Self::jacobian_adjoint`].
+    pub fn store(&self, propagator: &mut Propagator) -> Result<ForwardState, Error> {
+        Ok(propagator.forward_store(&self.shot, &self.source, false)?.0)
+    }
+
+    /// [`Self::forward`] and [`Self::store`], for the cost of one propagation.
+    pub fn forward_store(
         &self,
-        device: &mut dyn Device,
-        listens: bool,
+        propagator: &mut Propagator,
+    ) -> Result<(Traces, ForwardState), Error> {
+        let (state, stepped) = propagator.forward_store(&self.shot, &self.source, true)?;
+        Ok((self.in_record_time(&stepped.expect("it was asked for"), |_| 1.0)?, state))
+    }
+
+    /// The adjoint of [`Self::jacobian`] under plain sums over samples, from this shot's `state`.
+    pub fn jacobian_adjoint(
+        &self,
+        state: ForwardState,
+        traces: Traces,
         with_illumination: bool,
-        respond: impl FnOnce(Option<Traces>) -> Traces,
     ) -> Result<Patch, Error> {
-        let (shot, steps) = (&self.shot, self.plan.steps);
-        let mut propagator = device.open(shot)?;
-        let mut stepped = listens.then(|| Traces::zeros(shot.receivers.len(), shot.levels));
-        let storage = propagator.keep(&self.source, stepped.as_mut())?;
-        let response = respond(stepped.map(|it| self.in_record_time(&it, |_| 1.0)).transpose()?);
-        let (peak, max_hz) = (peak_of(&response.values), steps.band.max_hz);
+        let (steps, storage) = (self.plan.steps, state.storage());
+        let (peak, max_hz) = (peak_of(&traces.values), steps.band.max_hz);
         let gain = |hz: f64| (self.passed(hz) * (hz / max_hz).powi(2)).into();
-        let fired = TimeMap::new(steps, self.gather).to_steps(&response, 1.0 / peak, gain);
-        drop(response);
+        let injected = self.time_map.to_steps(&traces, 1.0 / peak, gain);
+        drop(traces);
         let Correlation { image, illumination } =
-            propagator.correlate(&fired, with_illumination)?;
-        drop((propagator, fired));
+            state.adjoint_image(injected, with_illumination)?;
 
         let back = self.regrid.transposed();
-        let returned = |sums: Volume, held: &[usize], scale: f64| {
+        let returned = |sums: Volume, clipped: &[usize], scale: f64| {
             let mut values: Vec<_> = self.among_imaged().map(|index| sums.values[index]).collect();
-            held.iter().for_each(|&index| values[index] = 0.0);
+            clipped.iter().for_each(|&index| values[index] = 0.0);
             let values = back.apply(&values, |value| (f64::from(value) * scale) as f32).values;
             ensure_finite(&values).map(|()| values)
         };
         let weight = self.cell_weight() * steps.step_s;
-        let scale = weight / self.gather.interval_s * f64::from(peak) * (TAU * max_hz).powi(2);
+        let scale = weight / self.time_map.interval_s * f64::from(peak) * (TAU * max_hz).powi(2);
         Ok(Patch {
             window: self.window.clone(),
-            image: returned(image, &self.held, scale)?,
+            image: returned(image, &self.clipped, scale)?,
             illumination: illumination.map(|sums| returned(sums, &[], weight)).transpose()?,
             storage,
         })
@@ -162,12 +169,11 @@ impl<'a> BornOperator<'a> {
     }
 
     fn in_record_time(&self, stepped: &Traces, gain: impl Fn(f64) -> f64) -> Result<Traces, Error> {
-        let map = TimeMap::new(self.plan.steps, self.gather);
-        let traces = map.to_record(stepped, |hz| self.passed(hz) * gain(hz));
+        let traces = self.time_map.to_record(stepped, |hz| self.passed(hz) * gain(hz));
         ensure_finite(&traces.values).map(|()| traces)
     }
 
-    /// A cell at a snapshot stands for its whole volume, during all the steps to the next.
+    /// The volume and the steps that a cell stands for at a snapshot.
     fn cell_weight(&self) -> f64 {
         let size = &self.plan.size;
         self.cell_m().powi(size.grid.axes().len() as i32) * size.snapshot_every as f64
@@ -175,24 +181,23 @@ impl<'a> BornOperator<'a> {
 
     /// Where each of `cells` lies among the imaged ones.
     fn among_imaged(&self) -> impl Iterator<Item = usize> {
-        let imaged = self.shot.imaged();
-        let grid = self.plan.size.grid.part(&imaged);
+        let (imaged, grid) = (self.plan.size.imaged(), self.plan.size.imaged_grid());
         cells_of(&self.cells)
             .map(move |cell| grid.index([0, 1, 2].map(|a| cell[a] - imaged[a].start)))
     }
 }
 
-/// The undamped cells within half a cell of `window`, if there are any. If it `goes_on`, also those
+/// The undamped cells within half a cell of `window`, if there are any. If it `extends`, also those
 /// beyond each edge of `grid` that it touches.
-fn cells_under(plan: &Plan, grid: &Grid, window: &Window, goes_on: bool) -> Option<Window> {
+fn cells_under(plan: &Plan, grid: &Grid, window: &Window, extends: bool) -> Option<Window> {
     let (part, computing) = (Some(grid.part(window)).filter(|it| it.cells() > 0)?, plan.size.grid);
     let mut cells = Medium::undamped(&computing, plan.size.free_surface);
     let [first, last] = [part.origin_m, part.end_m()].map(|at_m| computing.nearest(at_m));
     for &axis in computing.axes() {
-        if !goes_on || window[axis].start > 0 {
+        if !extends || window[axis].start > 0 {
             cells[axis].start = cells[axis].start.max(first[axis]);
         }
-        if !goes_on || window[axis].end < grid.shape[axis] {
+        if !extends || window[axis].end < grid.shape[axis] {
             cells[axis].end = cells[axis].end.min(last[axis] + 1);
         }
     }

@@ -27,7 +27,7 @@ pub fn at_aperture(image: &mut Volume, spread: &Spread, acoustics: &Acoustics) {
 /// The weights are kept on a grid with this many nodes to a dominant wavelength.
 const NODES_PER_WAVELENGTH: f64 = 5.0;
 
-/// In nodes, where the image begins and where it is whole. The direct wave, fired back from the
+/// The nodes from a station at which the image begins, and is whole. The direct wave, fired back from the
 /// receivers, comes to a long focus under the source, so that needs more room.
 const AROUND_RECEIVERS: [usize; 2] = [2, 5];
 const AROUND_SOURCE: [usize; 2] = [3, 10];

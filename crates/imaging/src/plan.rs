@@ -1,11 +1,13 @@
 //! Each shot's own computing grid and time step, from the band and the velocities under it.
 
+use crate::model::{Property, Values};
 use crate::time_map::TimeAxis;
 use crate::{Acoustics, Error};
 use echolith_grid::{Gather, Grid, Interpolation, Point, Regrid, Traces, Volume, Window};
-use echolith_wave::{Absorber, Footprint, Medium, Reach, Shot, Size, scheme};
+use echolith_wave::{ActiveRegion, Medium, Shot, Size, Station, cpml, scheme};
 use rayon::prelude::*;
 use std::f64::consts::TAU;
+use std::sync::Arc;
 
 /// Limits for one shot, each far above what a machine can finish.
 const MOST_CELLS: f64 = 5e10;
@@ -24,6 +26,8 @@ pub struct Spread {
     pub low_m: Point,
     pub high_m: Point,
     pub receivers: usize,
+    /// Whether the receivers are known to share a depth, which takes less memory.
+    pub receivers_at_one_depth: bool,
     /// Record time of its last sample.
     pub end_s: f64,
 }
@@ -41,18 +45,23 @@ impl Spread {
             low_m: corner(f64::min),
             high_m: corner(f64::max),
             receivers: gather.receivers_m.len(),
+            receivers_at_one_depth: gather.receivers_m.windows(2).all(|two| two[0][2] == two[1][2]),
             end_s,
         }
     }
 }
 
-/// How one shot is computed. Making it is quick, and allocates nothing.
+/// How one shot is computed. Making it is quick, and allocates no array.
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub size: Size,
     pub(crate) steps: TimeAxis,
     /// The shot's aperture, in the velocity's cells.
     pub(crate) aperture: Window,
+    /// The most planes of the model that regridding holds at once.
+    regridded_planes: usize,
+    /// The longest stable v Δt / h.
+    courant: f64,
     fastest_m_s: f64,
     duration_s: f64,
 }
@@ -71,6 +80,8 @@ impl Plan {
     pub fn new(acoustics: &Acoustics, spread: &Spread) -> Result<Self, Error> {
         let Acoustics {
             velocity,
+            equation,
+            ref properties,
             band,
             aperture_m,
             free_surface,
@@ -99,13 +110,13 @@ impl Plan {
         let (mut origin_m, mut cells) = (lit.origin_m, [1.0; 3]);
         for &axis in velocity.grid.axes() {
             let (clearance_m, layer_m) =
-                (Footprint::CLEARANCE as f64 * cell_m, Absorber::LAYER as f64 * cell_m);
+                (Station::CLEARANCE as f64 * cell_m, cpml::LAYER as f64 * cell_m);
             if axis != 2 || !free_surface {
                 origin_m[axis] = origin_m[axis].min(spread.low_m[axis] - clearance_m) - layer_m;
             }
             let end_m = lit.end_m()[axis].max(spread.high_m[axis] + clearance_m) + layer_m;
             // Whole tiles and whole vectors cost no more than parts of them.
-            let multiple = if axis == 2 { Absorber::LAYER } else { Reach::BLOCK } as f64;
+            let multiple = if axis == 2 { cpml::LAYER } else { ActiveRegion::BLOCK } as f64;
             let least =
                 ((end_m - origin_m[axis]) / cell_m + 1.0 - SLACK).max(Medium::MIN_CELLS as f64);
             cells[axis] = (least / multiple).ceil() * multiple;
@@ -118,18 +129,36 @@ impl Plan {
             return Err(Error::RecordTooEarly { end_s: spread.end_s, onset_s });
         }
         let duration_s = spread.end_s + TimeAxis::fade_s(band) - onset_s;
-        let step_s = scheme::step_s(cell_m, fastest_m_s, grid.axes().len());
+        let ranges: Vec<_> = properties.iter().map(Property::range).collect();
+        let courant = (equation.stable_courant)(grid.axes().len(), &ranges);
+        let step_s = courant * cell_m / fastest_m_s;
         within_limit("time steps", duration_s / step_s, MOST_STEPS)?;
         let steps = TimeAxis { start_s: onset_s, step_s, levels: 0, band };
-        let size =
-            Size { grid, free_surface, receivers: spread.receivers, levels: 0, snapshot_every: 0 };
-        Ok(Self { size, steps, aperture, fastest_m_s, duration_s }.with_step_for(fastest_m_s))
+        let Spread { receivers, receivers_at_one_depth, .. } = *spread;
+        let size = Size {
+            equation,
+            grid,
+            free_surface,
+            sources: 1,
+            receivers,
+            receivers_at_one_depth,
+            levels: 0,
+            snapshot_every: 0,
+        };
+        let planes_of = |property: &Property| match property.values {
+            Values::Volume(own) => covering(&own.grid, lit.origin_m, lit.end_m())[0].len(),
+            Values::Uniform(_) => 0,
+        };
+        let regridded_planes = properties.iter().map(planes_of).fold(aperture[0].len(), usize::max);
+        let plan =
+            Self { size, steps, aperture, regridded_planes, courant, fastest_m_s, duration_s };
+        Ok(plan.with_step_for(fastest_m_s))
     }
 
     /// The same grid, with the longest step that is stable up to `fastest_m_s`.
     pub(crate) fn with_step_for(mut self, fastest_m_s: f64) -> Self {
         let (size, steps) = (&mut self.size, &mut self.steps);
-        steps.step_s = scheme::step_s(size.grid.spacing_m[0], fastest_m_s, size.grid.axes().len());
+        steps.step_s = self.courant * size.grid.spacing_m[0] / fastest_m_s;
         // A sum of products is exact as long as no two frequencies add up to the sampling rate.
         size.snapshot_every = (TAU / (2.0 * steps.phase_per_step(steps.band.top_hz()))) as usize;
         let least_steps = (self.duration_s / steps.step_s) as usize + 1;
@@ -147,15 +176,15 @@ impl Plan {
         self.size.grid.cells() as f64 * self.size.levels as f64
     }
 
-    /// What a shot holds while it propagates, besides its gather and the device's own arrays.
+    /// The most that a shot holds besides its gather and the back end's own arrays.
     pub fn host_bytes(&self) -> u64 {
-        let Size { grid, receivers, levels, .. } = self.size;
-        let reach = 4 * grid.cells() / Reach::BLOCK.pow(grid.axes().len() as u32);
-        // Regridding a finer velocity holds more planes than the image, for which there is room.
-        let regridding =
-            self.aperture[0].len().saturating_sub(grid.shape[0]) * grid.shape[1] * grid.shape[2];
-        (size_of::<f32>() * (grid.cells() + regridding + reach + receivers * levels)
-            + size_of::<Footprint>() * receivers) as u64
+        let Size { equation, grid, receivers, levels, .. } = self.size;
+        // Each parameter may leave a copy of itself beside the coefficients that are made of it.
+        let arrays = 1 + 2 * equation.parameters.len() + equation.coefficient_fields.len();
+        let region = 4 * grid.cells() / ActiveRegion::BLOCK.pow(grid.axes().len() as u32);
+        let regridding = self.regridded_planes * grid.shape[1] * grid.shape[2];
+        (size_of::<f32>() * (arrays * grid.cells() + regridding + region + receivers * levels)
+            + 2 * size_of::<Station>() * receivers) as u64
     }
 
     /// The samples of `output` that the shot's image covers.
@@ -170,35 +199,46 @@ impl Plan {
     }
 
     /// The discrete problem, and its source trace.
-    pub(crate) fn build(&self, acoustics: &Acoustics, gather: &Gather) -> (Shot, Traces) {
-        self.build_in(self.medium(self.squared_slowness(acoustics)), acoustics, gather)
+    pub(crate) fn build(
+        &self,
+        acoustics: &Acoustics,
+        gather: &Gather,
+    ) -> Result<(Arc<Shot>, Traces), Error> {
+        self.build_in(self.medium(acoustics, self.squared_slowness(acoustics))?, acoustics, gather)
     }
 
-    /// On the computing grid. The equation is linear in 1/v², so that is what a coarser cell must
-    /// average.
+    /// 1/v² on the computing grid. The equation is linear in it, so a coarser cell must average it.
     pub(crate) fn squared_slowness(&self, Acoustics { velocity, .. }: &Acoustics) -> Volume {
         Regrid::within(velocity.grid, &self.aperture, self.size.grid, Interpolation::Material)
             .apply(&velocity.values, |v| 1.0 / (v * v))
     }
 
-    pub(crate) fn medium(&self, squared_slowness: Volume) -> Medium {
+    pub(crate) fn medium(
+        &self,
+        acoustics: &Acoustics,
+        squared_slowness: Volume,
+    ) -> Result<Medium, Error> {
         let (mut velocity, least) = (squared_slowness, self.fastest_m_s.powi(-2) as f32);
         velocity.values.par_iter_mut().for_each(|value| *value = 1.0 / value.max(least).sqrt());
-        Medium::new(velocity, self.steps.step_s, self.size.free_surface)
+        let Size { equation, grid, free_surface, .. } = self.size;
+        let lit = acoustics.velocity.grid.part(&self.aperture);
+        let under_aperture = |own: &Grid| covering(own, lit.origin_m, lit.end_m());
+        let parameters = acoustics.properties.iter().map(|it| it.resampled(under_aperture, grid));
+        Ok(Medium::new(equation, velocity, parameters.collect(), self.steps.step_s, free_surface)?)
     }
 
+    /// As [`Self::build`], in a medium that is already made.
     pub(crate) fn build_in(
         &self,
         medium: Medium,
         acoustics: &Acoustics,
         gather: &Gather,
-    ) -> (Shot, Traces) {
+    ) -> Result<(Arc<Shot>, Traces), Error> {
         let Size { levels, snapshot_every, .. } = self.size;
-        let sources = vec![Footprint::new(&medium, gather.source_m)];
-        let receivers: Vec<_> =
-            gather.receivers_m.par_iter().map(|&at| Footprint::new(&medium, at)).collect();
-        let reach = Reach::between(&medium, &sources, &receivers, levels, acoustics.band.max_hz);
+        let intervals = (levels - 1) / snapshot_every;
+        let shot =
+            Shot::new(medium, &[gather.source_m], &gather.receivers_m, intervals, snapshot_every)?;
         let source = self.steps.source(&acoustics.wavelet, acoustics.wavelet_extent_s[1]);
-        (Shot { medium, sources, receivers, levels, snapshot_every, reach }, source)
+        Ok((Arc::new(shot.skipping(acoustics.band.max_hz)), source))
     }
 }

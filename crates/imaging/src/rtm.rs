@@ -1,20 +1,19 @@
 //! Reverse-time migration of one shot.
 
+use crate::error::{Error, ensure_finite};
 use crate::time_map::TimeMap;
-use crate::{
-    Acoustics, Error, Incidence, Midpoints, Plan, Spread, apply_gain, ensure_finite, fade, peak_of,
-};
+use crate::{Acoustics, Incidence, Midpoints, Plan, Spread, apply_gain, fade, peak_of};
 use echolith_grid::{Gather, Grid, Interpolation, Regrid, Volume, Window};
-use echolith_wave::{Correlation, Device, Storage, scheme};
+use echolith_wave::{Correlation, Propagator, Storage, scheme};
 use rayon::prelude::*;
 use realfft::num_complex::Complex64;
 
 /// One shot's part of a stack.
 pub struct Patch {
-    /// In the output grid.
+    /// The samples of the output grid that it covers.
     pub window: Window,
     pub image: Vec<f32>,
-    /// Unless the image is raw. Its sum over shots is for [`crate::compensate`].
+    /// The source's illumination, unless the image is raw. Its sum over shots is for [`crate::compensate`].
     pub illumination: Option<Vec<f32>>,
     /// How the source wavefield was held.
     pub storage: Storage,
@@ -40,7 +39,7 @@ impl Patch {
 /// Images `gather`, which has a receiver, on `output`. A `raw` image is the plain correlation;
 /// any other is zero phase and free of backscatter.
 pub fn migrate_shot(
-    device: &mut dyn Device,
+    propagator: &mut Propagator,
     acoustics: &Acoustics,
     gather: Gather,
     output: &Grid,
@@ -48,20 +47,19 @@ pub fn migrate_shot(
 ) -> Result<Patch, Error> {
     let spread = Spread::of(&gather);
     let plan = Plan::new(acoustics, &spread)?;
-    let (shot, source) = plan.build(acoustics, &gather);
+    let (shot, source) = plan.build(acoustics, &gather)?;
     let peak = peak_of(&gather.traces.values);
-    let is_3d = shot.medium.grid.is_3d();
+    let is_3d = plan.size.grid.is_3d();
     let sharpening = sharpening(acoustics);
     let shaping = |hz| zero_phase_response(hz / acoustics.band.max_hz, is_3d) * sharpening(hz);
     let response = |hz| if raw { Complex64::ONE } else { shaping(hz) };
     let recorded = TimeMap::new(plan.steps, &gather).to_steps(&gather.traces, 1.0 / peak, response);
     drop(gather.traces);
 
-    let mut propagator = device.open(&shot)?;
-    let storage = propagator.keep(&source, None)?;
-    let Correlation { mut image, illumination } = propagator.correlate(&recorded, !raw)?;
-    drop(propagator);
-    drop((shot, recorded));
+    let (forward, _) = propagator.forward_store(&shot, &source, false)?;
+    let storage = forward.storage();
+    let Correlation { mut image, illumination } = forward.adjoint_image(recorded, !raw)?;
+    drop(shot);
 
     let window = plan.image_window(acoustics, output);
     let (part, snapshot_s) =

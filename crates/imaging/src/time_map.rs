@@ -65,9 +65,12 @@ struct Frequency {
 }
 
 /// The linear map from traces at the steps to a gather's traces, and its adjoint.
-pub struct TimeMap<'a> {
+pub struct TimeMap {
     steps: TimeAxis,
-    gather: &'a Gather,
+    /// The gather's sampling.
+    starts_s: Vec<f64>,
+    pub interval_s: f64,
+    samples: usize,
     step_fft: usize,
     record_fft: usize,
     /// For each level: the fade, divided by the transform of the kernel.
@@ -81,9 +84,9 @@ fn fft_size(least: usize) -> usize {
     if power / 4 * 3 >= least { power / 4 * 3 } else { power }
 }
 
-impl<'a> TimeMap<'a> {
+impl TimeMap {
     /// Takes the sampling from `gather`.
-    pub fn new(steps: TimeAxis, gather: &'a Gather) -> Self {
+    pub fn new(steps: TimeAxis, gather: &Gather) -> Self {
         let TimeAxis { start_s, step_s, levels, band } = steps;
         // The highest frequencies run fastest through the steps, so they land latest in the record.
         let reach_s = levels as f64 * step_s / (steps.phase_per_step(band.top_hz()) / 2.0).cos();
@@ -124,7 +127,9 @@ impl<'a> TimeMap<'a> {
         });
         Self {
             steps,
-            gather,
+            starts_s: gather.starts_s.clone(),
+            interval_s: gather.interval_s,
+            samples: gather.traces.samples,
             step_fft,
             record_fft,
             window: window.collect(),
@@ -134,7 +139,7 @@ impl<'a> TimeMap<'a> {
 
     /// The factor of each frequency for a trace that starts at `start_s`.
     fn factors(&self, start_s: f64) -> impl Iterator<Item = Complex64> {
-        let period_s = self.record_fft as f64 * self.gather.interval_s;
+        let period_s = self.record_fft as f64 * self.interval_s;
         let per_bin = Complex64::cis(TAU * (start_s - self.steps.start_s) / period_s);
         let shifts =
             std::iter::successors(Some(Complex64::ONE), move |shift| Some(shift * per_bin));
@@ -154,7 +159,7 @@ impl<'a> TimeMap<'a> {
         let mut planner = RealFftPlanner::<f32>::new();
         let (analysis, synthesis) =
             (planner.plan_fft_forward(self.step_fft), planner.plan_fft_inverse(self.record_fft));
-        let mut record = Traces::zeros(stepped.count(), self.gather.traces.samples);
+        let mut record = Traces::zeros(stepped.count(), self.samples);
         let traces = record.values.par_chunks_mut(record.samples).enumerate();
         traces.for_each(|(index, trace)| {
             let (mut padded, mut bins) = (analysis.make_input_vec(), analysis.make_output_vec());
@@ -166,7 +171,7 @@ impl<'a> TimeMap<'a> {
             analysis.process(&mut padded, &mut bins).expect("the sizes are the plan's");
             let (mut spectrum, mut samples) =
                 (synthesis.make_input_vec(), synthesis.make_output_vec());
-            let factors = self.frequencies.iter().zip(self.factors(self.gather.starts_s[index]));
+            let factors = self.frequencies.iter().zip(self.factors(self.starts_s[index]));
             for ((value, gain), (frequency, factor)) in spectrum.iter_mut().zip(&gains).zip(factors)
             {
                 let taps = (frequency.first_bin..).zip(frequency.weights);
@@ -194,7 +199,7 @@ impl<'a> TimeMap<'a> {
         let (analysis, synthesis) =
             (planner.plan_fft_forward(self.record_fft), planner.plan_fft_inverse(self.step_fft));
         let mut responses: Vec<_> =
-            self.frequencies.iter().map(|f| response(f.hz) * self.gather.interval_s).collect();
+            self.frequencies.iter().map(|f| response(f.hz) * self.interval_s).collect();
         // Every frequency but zero also stands for its negative.
         responses[0] *= 0.5;
         let mut stepped = Traces::zeros(record.count(), self.steps.levels);
@@ -208,7 +213,7 @@ impl<'a> TimeMap<'a> {
                 .for_each(|(scaled, value)| *scaled = scale * value);
             analysis.process(&mut samples, &mut spectrum).expect("the sizes are the plan's");
             let (mut bins, mut padded) = (synthesis.make_input_vec(), synthesis.make_output_vec());
-            let factors = self.factors(self.gather.starts_s[index]).zip(&responses);
+            let factors = self.factors(self.starts_s[index]).zip(&responses);
             for ((value, frequency), (factor, response)) in
                 spectrum.iter().zip(&self.frequencies).zip(factors)
             {

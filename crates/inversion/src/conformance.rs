@@ -4,15 +4,19 @@
 use crate::vectors::add_scaled;
 use crate::{FwiObjective, Misfit, MisfitConfig, Physics, Stage};
 use echolith_grid::{Gather, Grid, Point, Traces, Volume, Window, cells_of, dot};
-use echolith_imaging::{BornOperator, Conditioning, Error, Mute, Wavelet, model_shot};
-use echolith_wave::Device;
+use echolith_imaging::{
+    BornOperator, Conditioning, Error, Model, Mute, Values, Wavelet, model_shot,
+};
 use echolith_wave::conformance::Noise;
 use echolith_wave::cpu::Cpu;
+use echolith_wave::{Equation, Options, Propagator};
 
 pub struct Case {
     physics: Physics,
     velocity: Volume,
-    /// Recorded in another velocity.
+    /// The equation's other parameters, each of which has a dipping step.
+    parameters: Vec<(&'static str, Volume)>,
+    /// The records of another velocity.
     gather: Gather,
 }
 
@@ -21,7 +25,7 @@ fn blob([x, y, z]: Point, [x_m, z_m]: [f64; 2]) -> f64 {
 }
 
 impl Case {
-    pub fn new(is_3d: bool, free_surface: bool) -> Result<Self, Error> {
+    pub fn new(equation: &Equation, is_3d: bool, free_surface: bool) -> Result<Self, Error> {
         let shape = if is_3d { [50, 9, 22] } else { [90, 1, 41] };
         let grid = Grid { origin_m: [0.0; 3], spacing_m: [15.0; 3], shape };
         let background = |at: Point| 1800.0 + 0.9 * at[2];
@@ -45,35 +49,51 @@ impl Case {
         let (count, y_m) = (if is_3d { 12 } else { 16 }, grid.end_m()[1]);
         let receiver =
             |i: usize| [33.0 + 55.0 * i as f64, y_m * (i % 3) as f64 / 2.0, 41.0 + i as f64];
-        let mut gather = Gather {
+        let gather = Gather {
             source_m: [107.0, y_m / 3.0, 52.0],
             receivers_m: (0..count).map(receiver).collect(),
             starts_s: (0..count).map(|i| -0.0013 * i as f64).collect(),
             interval_s: 0.003,
             traces: Traces::zeros(count, if is_3d { 250 } else { 400 }),
         };
-        gather.traces = model_shot(&mut Cpu::default(), &physics.acoustics(&truth)?, &gather)?;
-        Ok(Self { physics, velocity: Volume::from_fn(grid, |at| background(at) as f32), gather })
+        let step = |usual: [f32; 2]| {
+            Volume::from_fn(grid, |[x, _, z]| usual[usize::from(z > 60.0 + 0.2 * x)])
+        };
+        let parameters = equation.parameters.iter().map(|it| (it.name, step(it.usual))).collect();
+        let velocity = Volume::from_fn(grid, |at| background(at) as f32);
+        let mut case = Self { physics, velocity, parameters, gather };
+        let mut cpu = Propagator::new(Box::new(Cpu::default()), Options::default());
+        let acoustics = case.physics.acoustics(&case.model(&truth))?;
+        case.gather.traces = model_shot(&mut cpu, &acoustics, &case.gather)?;
+        Ok(case)
+    }
+
+    fn model<'a>(&'a self, velocity: &'a Volume) -> Model<'a> {
+        let parameters = self.parameters.iter().map(|(name, it)| (*name, Values::Volume(it)));
+        Model { velocity, parameters: parameters.collect() }
+    }
+
+    /// Two Taylor tests that between them use every option, and Born's dot test.
+    #[track_caller]
+    pub fn assert_exact(&self, propagator: &mut Propagator) {
+        self.assert_taylor_slopes(propagator, Misfit::LeastSquares, false);
+        self.assert_taylor_slopes(propagator, Misfit::Correlation, true);
+        let mismatch = self.born_mismatch(propagator).unwrap();
+        println!("{}: Born's dot test {mismatch:.1e}", propagator.describe());
+        assert!(mismatch < 1e-4);
     }
 
     #[track_caller]
     pub fn assert_taylor_slopes(
         &self,
-        device: &mut dyn Device,
+        propagator: &mut Propagator,
         misfit: Misfit,
         estimates_source: bool,
     ) {
-        let slopes = self.taylor_slopes(device, misfit, estimates_source).unwrap();
-        let name = device.describe();
+        let slopes = self.taylor_slopes(propagator, misfit, estimates_source).unwrap();
+        let name = propagator.describe();
         println!("{name}, {misfit:?}, source estimated {estimates_source}: {slopes:.3?}");
         assert!((slopes[0] - 1.0).abs() < 0.05 && (slopes[1] - 2.0).abs() < 0.05);
-    }
-
-    #[track_caller]
-    pub fn assert_born_is_adjoint(&self, device: &mut dyn Device) {
-        let mismatch = self.born_mismatch(device).unwrap();
-        println!("{}: Born's dot test {mismatch:.1e}", device.describe());
-        assert!(mismatch < 1e-4);
     }
 
     fn within(&self, window: &Window, values: &[f32]) -> Vec<f32> {
@@ -84,7 +104,7 @@ impl Case {
     /// leaves of that does. They are 1 and 2 if the gradient is right.
     fn taylor_slopes(
         &self,
-        device: &mut dyn Device,
+        propagator: &mut Propagator,
         misfit: Misfit,
         estimates_source: bool,
     ) -> Result<[f64; 2], Error> {
@@ -108,15 +128,17 @@ impl Case {
             let mut values: Vec<_> = self.velocity.values.iter().map(|v| v.powi(-2)).collect();
             add_scaled(&mut values, length - 1.5, &direction);
             values.iter_mut().for_each(|value| *value = value.powf(-0.5));
-            FwiObjective::new(&stage, &self.velocity, &values, &misfit_config)
+            FwiObjective::new(&stage, &self.model(&self.velocity), &values, &misfit_config)
         };
-        let (score, patch) =
-            objective(0.0)?.gradient(device, self.gather.clone(), false)?.expect("it has traces");
+        let (score, patch) = objective(0.0)?
+            .gradient(propagator, self.gather.clone(), false)?
+            .expect("it has traces");
         let slope = dot(&patch.image, &self.within(&patch.window, &direction));
         let mut remainders = Vec::new();
         for length in LENGTHS {
-            let (moved, ..) =
-                objective(length)?.inspect(device, self.gather.clone())?.expect("it has traces");
+            let (moved, ..) = objective(length)?
+                .inspect(propagator, self.gather.clone())?
+                .expect("it has traces");
             let change = moved.misfit - score.misfit;
             remainders.push([change, change - length * slope]);
         }
@@ -127,7 +149,7 @@ impl Case {
     }
 
     /// The relative difference between ⟨B x, d⟩ and ⟨x, Bᵀ d⟩, for noise x on a grid of its own.
-    fn born_mismatch(&self, device: &mut dyn Device) -> Result<f64, Error> {
+    fn born_mismatch(&self, propagator: &mut Propagator) -> Result<f64, Error> {
         let (model, mut noise) = (self.velocity.grid, Noise::new(6));
         let grid = Grid {
             spacing_m: [25.0, 15.0, 7.5],
@@ -135,13 +157,15 @@ impl Case {
             ..model
         };
         let change = Volume::from_fn(grid, |_| noise.between(-1e-8, 1e-8) as f32).values;
-        let (acoustics, band_hz) =
-            (self.physics.acoustics(&self.velocity)?, self.physics.conditioning.band_hz);
-        let scattering = BornOperator::on(&grid, &acoustics, &self.gather, band_hz)?
+        let (acoustics, band_hz) = (
+            self.physics.acoustics(&self.model(&self.velocity))?,
+            self.physics.conditioning.band_hz,
+        );
+        let born = BornOperator::new(&grid, &acoustics, &self.gather, band_hz)?
             .expect("it lights the grid");
-        let traces = scattering.born(device, &change)?;
+        let traces = born.jacobian(propagator, &change)?;
         let in_traces = dot(&traces.values, &traces.values);
-        let patch = scattering.adjoint(device, false, false, |_| traces)?;
+        let patch = born.jacobian_adjoint(born.store(propagator)?, traces, false)?;
         let lit: Vec<_> = cells_of(&patch.window).map(|cell| change[grid.index(cell)]).collect();
         Ok((dot(&lit, &patch.image) / in_traces - 1.0).abs())
     }

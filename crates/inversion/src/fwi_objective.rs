@@ -1,14 +1,14 @@
 //! One shot's misfit in one stage of an inversion, and its gradient.
 
-use crate::misfit::{Comparison, ComparisonSettings, Misfit, Score};
+use crate::misfit::{Comparison, ComparisonSettings, Misfit, MisfitTerms, Score};
 use crate::records::{Physics, mute_ends_s, tapers, trace_weights};
 use crate::vectors::divided;
 use echolith_grid::{AnyVolume, Gather, Point, Traces, distance_m};
 use echolith_imaging::{
-    Acoustics, Band, BornOperator, Error, LOW_PASS_END, Patch, SlownessChange, Wavelet, low_pass,
-    peak_of, ramp,
+    Acoustics, Band, BornOperator, Error, LOW_PASS_END, Model, Patch, SlownessChange, Wavelet,
+    low_pass, peak_of, ramp,
 };
-use echolith_wave::Device;
+use echolith_wave::Propagator;
 use serde::{Deserialize, Serialize};
 
 /// The periods from the direct wave's peak at which its weight begins to rise, and is whole.
@@ -79,7 +79,7 @@ impl Stage {
 /// The misfit and the gradient of any shot, at one trial velocity.
 pub struct FwiObjective<'a> {
     stage: &'a Stage,
-    first: &'a AnyVolume,
+    start_velocity: &'a AnyVolume,
     acoustics: Acoustics<'a>,
     change: Vec<f32>,
     misfit_config: &'a MisfitConfig,
@@ -88,19 +88,20 @@ pub struct FwiObjective<'a> {
 }
 
 impl<'a> FwiObjective<'a> {
-    /// The objective at `velocity`, in a stage that began at `first`.
+    /// The objective at `velocity`, in a stage that began at the model `stage_start`.
     pub fn new(
         stage: &'a Stage,
-        first: &'a AnyVolume,
+        stage_start: &Model<'a>,
         velocity: &[f32],
         misfit_config: &'a MisfitConfig,
     ) -> Result<Self, Error> {
+        let first = stage_start.velocity;
         let squared_slowness = |&velocity: &f32| f64::from(velocity).powi(-2);
         let difference = |(now, first)| (squared_slowness(now) - squared_slowness(first)) as f32;
         Ok(Self {
             stage,
-            first,
-            acoustics: stage.physics.acoustics(first)?,
+            start_velocity: first,
+            acoustics: stage.physics.acoustics(stage_start)?,
             change: velocity.iter().zip(first.values.iter()).map(difference).collect(),
             misfit_config,
             fastest_m_s: misfit_config.fastest_m_s.max(peak_of(&first.values).into()),
@@ -112,38 +113,31 @@ impl<'a> FwiObjective<'a> {
     /// diagnostics are the illumination, and a count of the traces that skip a cycle.
     pub fn gradient(
         &self,
-        device: &mut dyn Device,
+        propagator: &mut Propagator,
         mut gather: Gather,
         with_diagnostics: bool,
     ) -> Result<Option<(Score, Patch)>, Error> {
-        let Some((scattering, comparison)) = self.open(&mut gather)? else { return Ok(None) };
-        let mut score = Score::default();
-        let patch = scattering.adjoint(device, true, with_diagnostics, |modelled| {
-            let compared = comparison.compare(modelled.expect("it listens"), with_diagnostics);
-            score = compared.score;
-            compared.derivative
-        })?;
-        Ok(Some((score, patch)))
+        let Some((born, comparison)) = self.open(&mut gather)? else { return Ok(None) };
+        let (modelled, state) = born.forward_store(propagator)?;
+        let MisfitTerms { score, derivative, .. } = comparison.compare(modelled, with_diagnostics);
+        Ok(Some((score, born.jacobian_adjoint(state, derivative, with_diagnostics)?)))
     }
 
     /// The score; the recorded traces as they are compared; and the modelled ones likewise.
     pub fn inspect(
         &self,
-        device: &mut dyn Device,
+        propagator: &mut Propagator,
         mut gather: Gather,
     ) -> Result<Option<(Score, Gather, Traces)>, Error> {
-        let Some((scattering, comparison)) = self.open(&mut gather)? else { return Ok(None) };
-        let compared = comparison.compare(scattering.record(device)?, false);
+        let Some((born, comparison)) = self.open(&mut gather)? else { return Ok(None) };
+        let compared = comparison.compare(born.forward(propagator)?, false);
         gather.traces.values = comparison.observed;
         let fitted = Traces { samples: gather.traces.samples, values: compared.fitted };
         Ok(Some((compared.score, gather, fitted)))
     }
 
     /// The shot's operator and its prepared records; None if it has nothing to compare.
-    fn open<'g>(
-        &self,
-        gather: &'g mut Gather,
-    ) -> Result<Option<(BornOperator<'g>, Comparison)>, Error> {
+    fn open(&self, gather: &mut Gather) -> Result<Option<(BornOperator, Comparison)>, Error> {
         if gather.traces.values.iter().all(|&value| value == 0.0) {
             return Ok(None);
         }
@@ -152,23 +146,32 @@ impl<'a> FwiObjective<'a> {
         // The estimated source takes this filter in, as it would any other.
         let covered =
             |hz| if self.misfit_config.estimates_source { self.stage.coverage(hz) } else { 1.0 };
-        physics.prepare(gather, unit, |hz| low_pass(hz, corner_hz) * covered(hz), self.first);
+        physics.prepare(
+            gather,
+            unit,
+            |hz| low_pass(hz, corner_hz) * covered(hz),
+            self.start_velocity,
+        );
         let change = SlownessChange { values: &self.change, fastest_m_s: self.fastest_m_s };
-        let scattering =
-            BornOperator::after(change, &self.acoustics, gather, physics.conditioning.band_hz)?;
-        Ok(scattering.map(|scattering| {
+        let born = BornOperator::after_change(
+            change,
+            &self.acoustics,
+            gather,
+            physics.conditioning.band_hz,
+        )?;
+        Ok(born.map(|born| {
             let settings = ComparisonSettings {
                 misfit: self.misfit_config.misfit,
                 estimates_source: self.misfit_config.estimates_source,
                 balances: physics.conditioning.balance,
-                is_3d: self.first.grid.is_3d(),
+                is_3d: self.start_velocity.grid.is_3d(),
                 period_s: self.period_s,
             };
-            let trace_weights = trace_weights(gather, scattering.cell_m());
-            let mut weights = physics.weights(gather, self.first);
+            let trace_weights = trace_weights(gather, born.cell_m());
+            let mut weights = physics.weights(gather, self.start_velocity);
             self.soften_direct_wave(gather, &mut weights);
             let tapers = tapers(gather, &mute_ends_s, self.period_s, onset_s);
-            (scattering, Comparison::new(settings, gather, &trace_weights, tapers, weights))
+            (born, Comparison::new(settings, gather, &trace_weights, tapers, weights))
         }))
     }
 
@@ -176,9 +179,9 @@ impl<'a> FwiObjective<'a> {
     /// strongest, and the most sensitive to the stations, so its errors would be fitted first.
     fn soften_direct_wave(&self, gather: &Gather, weights: &mut Traces) {
         let MisfitConfig { fixed_top, direct_wave_weight, .. } = self.misfit_config;
-        let grid = &self.first.grid;
+        let grid = &self.start_velocity.grid;
         let fixed_slowness = |at: Point| {
-            let ([x, y, _], velocity_m_s) = (grid.nearest(at), self.first.at(at));
+            let ([x, y, _], velocity_m_s) = (grid.nearest(at), self.start_velocity.at(at));
             let free_from_m = grid.position_m(2, fixed_top[x * grid.shape[1] + y] as usize);
             let clearance_m = LEAST_CLEARANCE * velocity_m_s * self.stage.whole_period_s;
             (free_from_m - at[2] >= clearance_m).then(|| velocity_m_s.recip())

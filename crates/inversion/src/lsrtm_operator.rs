@@ -5,8 +5,8 @@
 use crate::records::{Physics, mute_ends_s, tapers, trace_weights};
 use crate::vectors::{add_scaled, divided, multiply, norm, scale};
 use echolith_grid::{AnyVolume, Gather, Grid, Traces, dot};
-use echolith_imaging::{Acoustics, BornOperator, Conditioning, Error, Patch};
-use echolith_wave::Device;
+use echolith_imaging::{Acoustics, BornOperator, Conditioning, Error, Model, Patch};
+use echolith_wave::Propagator;
 
 pub struct LsrtmOperator<'a> {
     physics: &'a Physics,
@@ -19,8 +19,9 @@ pub struct LsrtmOperator<'a> {
 }
 
 impl<'a> LsrtmOperator<'a> {
-    pub fn new(physics: &'a Physics, velocity: &'a AnyVolume, grid: Grid) -> Result<Self, Error> {
-        let (acoustics, period_s) = (physics.acoustics(velocity)?, physics.dominant_hz().recip());
+    pub fn new(physics: &'a Physics, model: &Model<'a>, grid: Grid) -> Result<Self, Error> {
+        let (acoustics, period_s) = (physics.acoustics(model)?, physics.dominant_hz().recip());
+        let velocity = model.velocity;
         Ok(Self { physics, velocity, acoustics, grid, period_s, onset_s: physics.onset_s() })
     }
 
@@ -31,52 +32,48 @@ impl<'a> LsrtmOperator<'a> {
     /// rest is then the velocity's own reflections, which belong in the image.
     pub fn migrate(
         &self,
-        device: &mut dyn Device,
+        propagator: &mut Propagator,
         mut gather: Gather,
         unit: f64,
     ) -> Result<Option<(f64, Patch)>, Error> {
-        let Some((scattering, weights, mut records)) = self.open(&mut gather, unit)? else {
+        let Some((born, weights, mut records)) = self.open(&mut gather, unit)? else {
             return Ok(None);
         };
-        let mut energy = 0.0;
-        let patch = scattering.adjoint(device, true, true, |unscattered| {
-            let unscattered = unscattered.expect("it listens");
-            if !is_mostly_muted(&unscattered, &weights) {
-                let mut unscattered = unscattered.values;
-                multiply(&mut unscattered, &weights);
-                let share =
-                    divided(dot(&unscattered, &records.values), dot(&unscattered, &unscattered));
-                add_scaled(&mut records.values, -share, &unscattered);
-            }
-            energy = dot(&records.values, &records.values);
-            multiply(&mut records.values, &weights);
-            records
-        })?;
-        Ok(Some((energy, patch)))
+        let (unscattered, state) = born.forward_store(propagator)?;
+        if !is_mostly_muted(&unscattered, &weights) {
+            let mut unscattered = unscattered.values;
+            multiply(&mut unscattered, &weights);
+            let share =
+                divided(dot(&unscattered, &records.values), dot(&unscattered, &unscattered));
+            add_scaled(&mut records.values, -share, &unscattered);
+        }
+        let energy = dot(&records.values, &records.values);
+        multiply(&mut records.values, &weights);
+        Ok(Some((energy, born.jacobian_adjoint(state, records, true)?)))
     }
 
     /// ‖B x‖² and Bᵀ B x.
     pub fn normal_operator(
         &self,
-        device: &mut dyn Device,
+        propagator: &mut Propagator,
         mut gather: Gather,
         change: &[f32],
     ) -> Result<Option<(f64, Patch)>, Error> {
         let unit = echolith_imaging::peak_of(&gather.traces.values).into();
-        let Some((scattering, weights, _)) = self.open(&mut gather, unit)? else { return Ok(None) };
-        let mut traces = scattering.born(device, change)?;
+        let Some((born, weights, _)) = self.open(&mut gather, unit)? else { return Ok(None) };
+        let mut traces = born.jacobian(propagator, change)?;
         multiply(&mut traces.values, &weights);
         let energy = dot(&traces.values, &traces.values);
         multiply(&mut traces.values, &weights);
-        Ok(Some((energy, scattering.adjoint(device, false, false, |_| traces)?)))
+        Ok(Some((energy, born.jacobian_adjoint(born.store(propagator)?, traces, false)?)))
     }
 
     /// The shot, the weight of each sample, and the records times that; none if it adds nothing.
-    fn open<'g>(
+    fn open(
         &self,
-        gather: &'g mut Gather,
+        gather: &mut Gather,
         unit: f64,
-    ) -> Result<Option<(BornOperator<'g>, Vec<f32>, Traces)>, Error> {
+    ) -> Result<Option<(BornOperator, Vec<f32>, Traces)>, Error> {
         let Self { physics, velocity, period_s, onset_s, .. } = *self;
         let Conditioning { band_hz, balance, .. } = physics.conditioning;
         if gather.traces.values.iter().all(|&value| value == 0.0) {
@@ -84,14 +81,13 @@ impl<'a> LsrtmOperator<'a> {
         }
         let mute_ends_s = mute_ends_s(gather);
         physics.prepare(gather, unit, |_| 1.0, velocity);
-        let Some(scattering) = BornOperator::on(&self.grid, &self.acoustics, gather, band_hz)?
-        else {
+        let Some(born) = BornOperator::new(&self.grid, &self.acoustics, gather, band_hz)? else {
             return Ok(None);
         };
 
         let mut weights = physics.weights(gather, velocity);
         multiply(&mut weights.values, &tapers(gather, &mute_ends_s, period_s, onset_s).values);
-        let traces = weights.iter_mut().zip(trace_weights(gather, scattering.cell_m()));
+        let traces = weights.iter_mut().zip(trace_weights(gather, born.cell_m()));
         traces.for_each(|(weights, trace_weights)| scale(weights, trace_weights));
         let mut records = gather.traces.clone();
         multiply(&mut records.values, &weights.values);
@@ -99,7 +95,7 @@ impl<'a> LsrtmOperator<'a> {
             let length = (records.samples as f64).sqrt();
             records.iter_mut().for_each(|trace| scale(trace, divided(length, norm(trace))));
         }
-        Ok(Some((scattering, weights.values, records)))
+        Ok(Some((born, weights.values, records)))
     }
 }
 

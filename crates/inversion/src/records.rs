@@ -6,7 +6,7 @@
 use crate::vectors::{multiply, scale};
 use echolith_grid::{AnyVolume, Gather, Point, Traces, distance_m};
 use echolith_imaging::{
-    Acoustics, Band, Conditioning, Error, Wavelet, band_pass, filter_traces, peak_of, ramp,
+    Acoustics, Band, Conditioning, Error, Model, Wavelet, band_pass, filter_traces, peak_of, ramp,
 };
 
 /// Samples are left out while this many remain to a period of the highest frequency.
@@ -34,9 +34,9 @@ pub struct Physics {
 }
 
 impl Physics {
-    pub fn acoustics<'a>(&self, velocity: &'a AnyVolume) -> Result<Acoustics<'a>, Error> {
+    pub fn acoustics<'a>(&self, model: &Model<'a>) -> Result<Acoustics<'a>, Error> {
         let Self { max_hz, aperture_m, free_surface, .. } = *self;
-        Acoustics::new(velocity, self.wavelet.clone(), max_hz, aperture_m, free_surface)
+        Acoustics::new(model, self.wavelet.clone(), max_hz, aperture_m, free_surface)
     }
 
     /// The gain of the conditioning's band-pass.

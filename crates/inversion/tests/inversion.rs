@@ -1,36 +1,38 @@
-//! The derivatives on the CPU and on the reference.
+//! The derivatives on the CPU and on the reference, for every equation.
 
 use echolith_inversion::Misfit;
 use echolith_inversion::conformance::Case;
-use echolith_wave::cpu::{Cpu, Instructions, Options};
+use echolith_wave::cpu::{Cpu, Instructions};
 use echolith_wave::reference::Reference;
-use echolith_wave::{Device, Storage};
+use echolith_wave::{Backend, Options, Propagator, Storage, equation};
+
+fn on(backend: impl Backend + 'static, storage: Option<Storage>) -> Propagator {
+    Propagator::new(Box::new(backend), Options { storage, ..Options::default() })
+}
 
 #[test]
 fn gradients_and_born_are_exact_for_every_misfit_and_shape() {
     for (is_3d, free_surface) in [(false, false), (false, true), (true, false), (true, true)] {
-        let (case, mut cpu) = (Case::new(is_3d, free_surface).unwrap(), Cpu::default());
-        for misfit in [Misfit::LeastSquares, Misfit::Correlation] {
-            case.assert_taylor_slopes(&mut cpu, misfit, false);
-            case.assert_taylor_slopes(&mut cpu, misfit, true);
+        for equation in equation::ALL {
+            let case = Case::new(equation, is_3d, free_surface).unwrap();
+            let mut cpu = on(Cpu::default(), None);
+            case.assert_exact(&mut cpu);
+            case.assert_taylor_slopes(&mut cpu, Misfit::LeastSquares, true);
+            case.assert_taylor_slopes(&mut cpu, Misfit::Correlation, false);
         }
-        case.assert_born_is_adjoint(&mut cpu);
     }
 }
 
 #[test]
-fn they_are_exact_on_every_back_end() {
-    let on_cpu = |options| Box::new(Cpu::new(options)) as Box<dyn Device>;
-    let sets = Instructions::available()
-        .into_iter()
-        .map(|instructions| Options { instructions, ..Options::default() });
-    let compressed = Options { storage: Some(Storage::Compressed), ..Options::default() };
-    let mut devices: Vec<_> = sets.chain([compressed]).map(on_cpu).collect();
-    devices.push(Box::new(Reference::<f64>::default()));
-    let case = Case::new(false, false).unwrap();
-    for mut device in devices {
-        case.assert_taylor_slopes(&mut *device, Misfit::LeastSquares, false);
-        case.assert_taylor_slopes(&mut *device, Misfit::Correlation, true);
-        case.assert_born_is_adjoint(&mut *device);
+fn they_are_exact_on_every_back_end_and_storage() {
+    for equation in equation::ALL {
+        let case = Case::new(equation, false, false).unwrap();
+        for instructions in Instructions::available() {
+            case.assert_exact(&mut on(Cpu::new(instructions), None));
+        }
+        for storage in Storage::ALL.map(Some) {
+            case.assert_exact(&mut on(Cpu::default(), storage));
+            case.assert_exact(&mut on(Reference::default(), storage));
+        }
     }
 }

@@ -1,9 +1,10 @@
 //! The checks that every back end must pass: small, awkward shots against the `f64` reference.
 
-use crate::absorber::LAYER;
+use crate::cpml::{LAYER, interior};
 use crate::reference::Reference;
-use crate::{Device, Error, Footprint, Medium, Propagator, Reach, Shot, scheme};
+use crate::{Equation, Error, Medium, Options, Propagator, Shot, Station, equation};
 use echolith_grid::{Grid, Traces, Volume, cells_of, dot, relative_error};
+use std::sync::{Arc, LazyLock};
 
 /// Seeded random numbers (SplitMix64), the same on every machine.
 pub struct Noise(u64);
@@ -23,63 +24,87 @@ impl Noise {
 
 const CELL_M: f64 = 10.0;
 
-/// Cells of random velocity between 1,500 and 4,500 m/s, at the longest stable step.
-pub fn random_medium(shape: [usize; 3], free_surface: bool) -> Medium {
-    let grid = Grid { origin_m: [0.0; 3], spacing_m: [CELL_M; 3], shape };
-    let mut noise = Noise::new(2);
-    let velocity = Volume::from_fn(grid, |_| noise.between(1500.0, 4500.0) as f32);
-    Medium::new(velocity, scheme::step_s(CELL_M, 4500.0, grid.axes().len()), free_surface)
+/// The settings of a [`Case`].
+#[derive(Clone, Copy)]
+pub struct Setup {
+    pub equation: &'static Equation,
+    pub shape: [usize; 3],
+    pub free_surface: bool,
+    pub snapshots: usize,
+    pub snapshot_every: usize,
+    pub receivers: usize,
+    /// Each cell has a random velocity between this and 4,500 m/s.
+    pub slowest_m_s: f64,
+    /// Whether the velocity at the edge goes on through the layers, as in every real shot.
+    pub extends_edges: bool,
+    pub skips_cells: bool,
 }
 
-/// A shot with random stations and traces.
-pub struct Case {
-    pub shot: Shot,
-    pub source_traces: Traces,
-    pub receiver_traces: Traces,
-}
-
-/// What a back end makes of a [`Case`].
-pub struct Outcome {
-    pub recorded: Traces,
-    /// What the receivers record while the source wavefield is kept.
-    pub recorded_in_keeping: Traces,
-    pub image: Volume,
-    pub illumination: Volume,
-}
-
-impl Case {
-    /// Sizes that are no multiple of anything, with and without a free surface, each run until
-    /// the wave is deep in every layer.
-    pub fn suite() -> [Self; 5] {
-        [
-            Self::new([53, 1, 47], false, 40),
-            Self::new([38, 1, 83], true, 40),
-            Self::new([64, 1, 48], false, 30),
-            Self::new([41, 39, 43], false, 14),
-            Self::new([43, 45, 38], true, 14),
-        ]
+impl Setup {
+    pub fn new(
+        equation: &'static Equation,
+        shape: [usize; 3],
+        free_surface: bool,
+        snapshots: usize,
+    ) -> Self {
+        Self {
+            equation,
+            shape,
+            free_surface,
+            snapshots,
+            snapshot_every: 5,
+            receivers: 5,
+            slowest_m_s: 1500.0,
+            extends_edges: false,
+            skips_cells: false,
+        }
     }
 
-    pub fn new(shape: [usize; 3], free_surface: bool, snapshots: usize) -> Self {
-        const SNAPSHOT_EVERY: usize = 5;
-        let medium = random_medium(shape, free_surface);
-        let (grid, levels) = (medium.grid, snapshots * SNAPSHOT_EVERY + 1);
-        let mut noise = Noise::new(3);
-        let mut stations = |count: usize| {
-            let mut points = vec![[0.0; 3]; count];
-            for (point, &axis) in
-                (0..count).flat_map(|i| grid.axes().iter().map(move |axis| (i, axis)))
-            {
-                let clear = LAYER + Footprint::CLEARANCE;
-                points[point][axis] =
-                    CELL_M * noise.between(clear as f64, (shape[axis] - 1 - clear) as f64);
+    /// A medium whose every cell is random, at the longest stable step.
+    pub fn medium(&self) -> Result<Medium, Error> {
+        let grid = Grid { origin_m: [0.0; 3], spacing_m: [CELL_M; 3], shape: self.shape };
+        let mut noise = Noise::new(2);
+        let mut random = |low, high| Volume::from_fn(grid, |_| noise.between(low, high) as f32);
+        let mut velocity = random(self.slowest_m_s, 4500.0);
+        if self.extends_edges {
+            let inner = interior(&grid, false, LAYER);
+            for cell in cells_of(&self.shape.map(|cells| 0..cells)) {
+                let edge = [0, 1, 2].map(|a| cell[a].clamp(inner[a].start, inner[a].end - 1));
+                velocity.values[grid.index(cell)] = velocity.values[grid.index(edge)];
             }
+        }
+        let ranges: Vec<_> = self.equation.parameters.iter().map(|it| it.usual).collect();
+        let parameters = ranges.iter().map(|it| random(it[0].into(), it[1].into())).collect();
+        let step_s = (self.equation.stable_courant)(grid.axes().len(), &ranges) * CELL_M / 4500.0;
+        Medium::new(self.equation, velocity, parameters, step_s, self.free_surface)
+    }
+
+    fn shot(&self, noise: &mut Noise) -> Shot {
+        let clear = LAYER + Station::CLEARANCE;
+        let mut stations = |count: usize| {
+            let mut inside = |cells: usize| match cells {
+                1 => 0.0,
+                _ => CELL_M * noise.between(clear as f64, (cells - 1 - clear) as f64),
+            };
+            let mut points: Vec<_> = (0..count).map(|_| self.shape.map(&mut inside)).collect();
             // Two share a depth, which is close enough to a free surface to be mirrored in it.
-            let depth_m = if free_surface { 1.3 * CELL_M } else { points[0][2] };
+            let depth_m = if self.free_surface { 1.3 * CELL_M } else { points[0][2] };
             (points[0][2], points[1][2]) = (depth_m, depth_m);
-            points.iter().map(|&point| Footprint::new(&medium, point)).collect()
+            points
         };
-        let (sources, receivers) = (stations(2), stations(5));
+        let (sources, receivers) = (stations(2), stations(self.receivers));
+        let shot =
+            |medium| Shot::new(medium, &sources, &receivers, self.snapshots, self.snapshot_every);
+        let shot = self.medium().and_then(shot).expect("the setup is valid");
+        // The pulses have no period of under ten steps.
+        let max_hz = 0.1 / shot.medium().step_s;
+        if self.skips_cells { shot.skipping(max_hz) } else { shot }
+    }
+
+    pub fn case(self) -> Case {
+        let mut noise = Noise::new(3);
+        let shot = Arc::new(self.shot(&mut noise));
+        let levels = shot.size().levels;
         // Smooth pulses, whose band the snapshots resolve.
         let mut pulses = |count: usize, centre: f64| {
             let mut traces = Traces::zeros(count, levels);
@@ -92,83 +117,145 @@ impl Case {
             }
             traces
         };
-        let (source_traces, receiver_traces) = (pulses(2, 30.0), pulses(5, levels as f64 - 30.0));
-        let reach = Reach::everywhere(&grid);
-        let shot =
-            Shot { medium, sources, receivers, levels, snapshot_every: SNAPSHOT_EVERY, reach };
-        Self { shot, source_traces, receiver_traces }
+        let source_traces = pulses(2, 30.0);
+        let receiver_traces = pulses(self.receivers, levels as f64 - 30.0);
+        Case { setup: self, shot, source_traces, receiver_traces }
+    }
+}
+
+/// A shot with random stations and traces.
+pub struct Case {
+    pub setup: Setup,
+    pub shot: Arc<Shot>,
+    pub source_traces: Traces,
+    pub receiver_traces: Traces,
+}
+
+/// What a back end makes of a [`Case`]: the traces of modelling, those recorded while the wavefield
+/// is stored, the image, and the illumination.
+pub struct Outcome(pub [Vec<f32>; 4]);
+
+impl Outcome {
+    /// The largest relative L2 error of the four; NaN if any is.
+    pub fn error_against(&self, expected: &Self) -> f64 {
+        let errors = self.0.iter().zip(&expected.0).map(|(a, b)| relative_error(a, b).abs());
+        errors.max_by(f64::total_cmp).unwrap_or(f64::NAN)
+    }
+}
+
+pub fn reference() -> Propagator {
+    Propagator::new(Box::new(Reference::default()), Options::default())
+}
+
+/// Five cases for each equation, with the reference's outcomes. Their sizes are no multiple of
+/// anything, and each is run until the wave is deep in every layer.
+pub static SUITE: LazyLock<Vec<[(Case, Outcome); 5]>> = LazyLock::new(|| {
+    let setups = [
+        ([53, 1, 47], false, 40),
+        ([38, 1, 83], true, 40),
+        ([64, 1, 48], false, 30),
+        ([41, 39, 43], false, 14),
+        ([43, 45, 38], true, 14),
+    ];
+    let solved = |equation, (shape, free_surface, snapshots)| {
+        let case = Setup::new(equation, shape, free_surface, snapshots).case();
+        let expected = case.run(&mut reference()).expect("the reference cannot fail");
+        (case, expected)
+    };
+    equation::ALL.iter().map(|&equation| setups.map(|it| solved(equation, it))).collect()
+});
+
+/// Asserts that `error` is under `tolerance` in some `cases` of the suite, for every equation.
+#[track_caller]
+pub fn assert_suite(
+    cases: std::ops::Range<usize>,
+    tolerance: f64,
+    mut error: impl FnMut(&Case, &Outcome) -> Result<f64, Error>,
+) {
+    for (case, expected) in SUITE.iter().flat_map(|all| &all[cases.clone()]) {
+        let (error, Setup { equation, shape, .. }) = (error(case, expected).unwrap(), case.setup);
+        println!("{} on {shape:?}: {error:.1e}", equation.name);
+        assert!(error < tolerance);
+    }
+}
+
+/// Asserts that the cells which a propagator skips change no trace and no image.
+#[track_caller]
+pub fn assert_skipping_is_harmless(
+    propagator: &mut Propagator,
+    shape: [usize; 3],
+    snapshots: usize,
+) {
+    for &equation in equation::ALL {
+        let whole = Setup { slowest_m_s: 4000.0, ..Setup::new(equation, shape, false, snapshots) };
+        let results = |setup: Setup, propagator: &mut Propagator| {
+            let (case, _) = (setup.case(), propagator.take_profile());
+            let Outcome([modelled, recorded, image, _]) = case.run(propagator).unwrap();
+            // Running sums over a snapshot's interval remove the copies of Born's spectrum.
+            let sums =
+                |it: &[f32]| Vec::from_iter(it.windows(5).map(|run| run.iter().sum::<f32>()));
+            let born = case.born(propagator).unwrap().0;
+            let born = born.iter().flat_map(|trace| sums(&sums(&sums(trace)))).collect();
+            (Outcome([modelled, recorded, image, born]), propagator.take_profile().cell_updates)
+        };
+        let (expected, all) = results(whole, &mut reference());
+        let (found, active) = results(Setup { skips_cells: true, ..whole }, propagator);
+        let error = found.error_against(&expected);
+        println!(
+            "{} on {shape:?}: {error:.1e} from {:.2} of the cells",
+            equation.name,
+            active / all
+        );
+        assert!(error < 1e-4 && active < 0.8 * all);
+    }
+}
+
+impl Case {
+    pub fn run(&self, propagator: &mut Propagator) -> Result<Outcome, Error> {
+        let modelled = propagator.forward(&self.shot, &self.source_traces)?;
+        let (forward, recorded) =
+            propagator.forward_store(&self.shot, &self.source_traces, true)?;
+        let sums = forward.adjoint_image(self.receiver_traces.clone(), true)?;
+        let recorded = recorded.expect("it was asked for").values;
+        let illumination = sums.illumination.expect("it was asked for").values;
+        Ok(Outcome([modelled.values, recorded, sums.image.values, illumination]))
     }
 
-    pub fn run(&self, device: &mut dyn Device) -> Result<Outcome, Error> {
-        let recorded = device.open(&self.shot)?.record(&self.source_traces)?;
-        self.migrate(&mut *device.open(&self.shot)?, recorded)
-    }
-
-    /// The part of [`Self::run`] that depends on the storage.
-    pub fn migrate(
-        &self,
-        propagator: &mut dyn Propagator,
-        recorded: Traces,
-    ) -> Result<Outcome, Error> {
-        let mut recorded_in_keeping = Traces::zeros(recorded.count(), recorded.samples);
-        propagator.keep(&self.source_traces, Some(&mut recorded_in_keeping))?;
-        let sums = propagator.correlate(&self.receiver_traces, true)?;
-        let illumination = sums.illumination.ok_or(Error::Device("no illumination".into()))?;
-        Ok(Outcome { recorded, recorded_in_keeping, image: sums.image, illumination })
+    /// How a propagator stores the source wavefield.
+    pub fn storage(&self, propagator: &mut Propagator) -> Result<crate::Storage, Error> {
+        Ok(propagator.forward_store(&self.shot, &self.source_traces, false)?.0.storage())
     }
 
     /// The traces that undamped cells of random strength scatter, and that strength.
-    pub fn scatter(&self, device: &mut dyn Device) -> Result<(Traces, Volume), Error> {
-        let (grid, mut noise) = (self.shot.medium.grid.part(&self.shot.imaged()), Noise::new(4));
-        let Medium { grid: whole, free_surface, .. } = &self.shot.medium;
-        let (imaged, undamped) = (self.shot.imaged(), Medium::undamped(whole, *free_surface));
+    pub fn born(&self, propagator: &mut Propagator) -> Result<(Traces, Vec<f32>), Error> {
+        let (size, mut noise) = (self.shot.size(), Noise::new(4));
+        let undamped = Medium::undamped(&size.grid, size.free_surface);
         let is_undamped = |cell: [usize; 3]| (0..3).all(|a| undamped[a].contains(&cell[a]));
         let draw = |cell| (f64::from(is_undamped(cell)) * noise.between(-1.0, 1.0)) as f32;
-        let strength = Volume { grid, values: cells_of(&imaged).map(draw).collect() };
-        Ok((device.open(&self.shot)?.scatter(&self.source_traces, &strength)?, strength))
+        let strength: Vec<_> = cells_of(&size.imaged()).map(draw).collect();
+        Ok((propagator.born(&self.shot, &self.source_traces, strength.clone())?, strength))
     }
 
-    /// The relative difference between ⟨B m, r⟩ and ⟨m, Bᵀ r⟩, where B scatters and Bᵀ correlates.
-    pub fn scattering_dot_test(&self, device: &mut dyn Device) -> Result<f64, Error> {
-        let (scattered, strength) = self.scatter(device)?;
-        let mut propagator = device.open(&self.shot)?;
-        propagator.keep(&self.source_traces, None)?;
-        let image = propagator.correlate(&scattered, false)?.image;
+    /// The relative difference between ⟨B m, r⟩ and ⟨m, Bᵀ r⟩, where B is Born and Bᵀ the image.
+    pub fn born_dot_test(&self, propagator: &mut Propagator) -> Result<f64, Error> {
+        let (scattered, strength) = self.born(propagator)?;
         let in_traces = dot(&scattered.values, &scattered.values);
-        Ok((dot(&strength.values, &image.values) / in_traces - 1.0).abs())
-    }
-
-    pub fn expected(&self) -> Outcome {
-        self.run(&mut Reference::<f64>::default()).expect("the reference cannot fail")
+        let (forward, _) = propagator.forward_store(&self.shot, &self.source_traces, false)?;
+        let image = forward.adjoint_image(scattered, false)?.image;
+        Ok((dot(&strength, &image.values) / in_traces - 1.0).abs())
     }
 
     /// The relative difference between ⟨F s, r⟩ and ⟨s, Fᵀ r⟩, where Fᵀ is the same propagator
     /// with its stations exchanged and time reversed.
-    pub fn dot_test(&self, device: &mut dyn Device) -> Result<f64, Error> {
+    pub fn dot_test(&self, propagator: &mut Propagator) -> Result<f64, Error> {
         let reversed = |mut traces: Traces| {
             traces.iter_mut().for_each(<[f32]>::reverse);
             traces
         };
-        let mut exchanged = self.shot.clone();
-        std::mem::swap(&mut exchanged.sources, &mut exchanged.receivers);
-        let forward = device.open(&self.shot)?.record(&self.source_traces)?;
-        let adjoint = reversed(device.open(&exchanged)?.record(&reversed(forward.clone()))?);
-        Ok((dot(&self.source_traces.values, &adjoint.values)
-            / dot(&forward.values, &forward.values)
-            - 1.0)
-            .abs())
-    }
-}
-
-impl Outcome {
-    /// The largest relative L2 error of the traces, the image and the illumination; NaN if any is.
-    pub fn error_against(&self, expected: &Self) -> f64 {
-        let errors = [
-            relative_error(&self.recorded.values, &expected.recorded.values),
-            relative_error(&self.recorded_in_keeping.values, &expected.recorded.values),
-            relative_error(&self.image.values, &expected.image.values),
-            relative_error(&self.illumination.values, &expected.illumination.values),
-        ];
-        errors.map(f64::abs).into_iter().max_by(f64::total_cmp).unwrap_or(f64::NAN)
+        let exchanged = Arc::new(self.setup.shot(&mut Noise::new(3)).exchanged());
+        let forward = propagator.forward(&self.shot, &self.source_traces)?;
+        let adjoint = reversed(propagator.forward(&exchanged, &reversed(forward.clone()))?);
+        let in_traces = dot(&forward.values, &forward.values);
+        Ok((dot(&self.source_traces.values, &adjoint.values) / in_traces - 1.0).abs())
     }
 }

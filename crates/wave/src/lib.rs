@@ -1,25 +1,35 @@
-//! Acoustic wave propagation on a regular grid.
+//! Wave propagation on a regular grid.
 //!
-//! Internal to echolith, with no stable interface. A [`Shot`] describes one discrete problem, and
-//! a [`Device`] opens a [`Propagator`] for it. [`reference`] states the arithmetic plainly; every
-//! other back end must pass [`conformance`] against it.
+//! Internal to echolith, with no stable interface. A [`Shot`] is one discrete problem of some
+//! [`Equation`], and a [`Propagator`] solves it. The time loops, storage and imaging conditions are
+//! in `drivers/`; they hand runs of steps to a [`Backend`]. [`reference`] is the plainest back end,
+//! and every other must pass [`conformance`] against it.
 
-mod absorber;
+mod active_region;
+pub mod backend;
 pub mod conformance;
+pub mod cpml;
 pub mod cpu;
+mod drivers;
+pub mod equation;
+mod error;
+mod host_codec;
 mod medium;
-mod propagator;
-mod reach;
+mod memory;
 pub mod reference;
+mod saved_boundary;
 pub mod scheme;
-mod shell;
-mod stations;
+mod shot;
+mod station;
 mod storage;
 
-pub use absorber::{Absorber, Recursion};
+pub use active_region::{ActiveLevels, ActiveRegion};
+pub use backend::Backend;
+pub use drivers::{Correlation, ForwardState, Options, Profile, Propagator, SteppingLimit};
+pub use equation::{Equation, Parameter};
+pub use error::Error;
 pub use medium::Medium;
-pub use propagator::{Correlation, Device, Error, Propagator, Shot, Size};
-pub use reach::{Reach, Spans};
-pub use shell::Shell;
-pub use stations::Footprint;
+pub use memory::{ArrayBytes, Needs};
+pub use shot::{Shot, Size};
+pub use station::Station;
 pub use storage::Storage;

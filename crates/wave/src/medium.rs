@@ -1,56 +1,92 @@
 //! The earth as the scheme sees it.
 
-use crate::absorber::{Absorber, DAMPED, LAYER};
-use crate::shell::{IMAGED_MARGIN, within};
-use echolith_grid::{Grid, Volume, Window};
+use crate::cpml::{Cpml, DAMPED, LAYER, interior};
+use crate::equation::{Coefficients, Equation};
+use crate::error::{Error, require};
+use crate::scheme::RADIUS;
+use echolith_grid::{Grid, Volume, Window, cells_of};
 use rayon::prelude::*;
 
-/// A velocity on cubic cells, absorbing layers included, and the time step that goes with it.
-#[derive(Clone, Debug)]
+/// An equation's coefficients on cubic cells, absorbing layers included, for one time step.
 pub struct Medium {
-    pub grid: Grid,
-    pub step_s: f64,
+    pub(crate) equation: &'static Equation,
+    pub(crate) grid: Grid,
+    pub(crate) step_s: f64,
     /// (v Δt / h)² for each cell.
-    pub courant_squared: Vec<f32>,
+    pub(crate) courant_squared: Vec<f32>,
+    pub(crate) coefficients: Coefficients,
     /// If set, pressure is zero at the first depth, and there is no layer at the top.
-    pub free_surface: bool,
-    pub absorbers: [Absorber; 3],
+    pub(crate) free_surface: bool,
+    pub(crate) cpml: [Cpml; 3],
 }
 
 impl Medium {
     /// The fewest cells on an axis: two layers, and room for a station between them.
     pub const MIN_CELLS: usize = 2 * LAYER + 6;
 
-    pub fn new(velocity: Volume, step_s: f64, free_surface: bool) -> Self {
-        let Volume { grid, mut values } = velocity;
-        assert!(grid.axes().iter().all(|&axis| grid.shape[axis] >= Self::MIN_CELLS));
-        let per_velocity = (step_s / grid.spacing_m[0]) as f32;
+    /// `parameters` are those of the equation, in its order, on the velocity's grid.
+    pub fn new(
+        equation: &'static Equation,
+        velocity: Volume,
+        parameters: Vec<Volume>,
+        step_s: f64,
+        free_surface: bool,
+    ) -> Result<Self, Error> {
+        let grid = velocity.grid;
+        let cells = grid.shape.into_iter().try_fold(1, usize::checked_mul);
+        let fits = |it: &Volume| it.grid.shape == grid.shape && Some(it.values.len()) == cells;
+        require(parameters.len() == equation.parameters.len(), "a parameter is missing")?;
+        require(fits(&velocity) && parameters.iter().all(fits), "values do not fill the grid")?;
+        let is_ample = grid.axes().iter().all(|&axis| grid.shape[axis] >= Self::MIN_CELLS);
+        require(is_ample && grid.shape[1] > 0, "the grid has no room for absorbing layers")?;
+
+        let (mut values, per_velocity) = (velocity.values, (step_s / grid.spacing_m[0]) as f32);
         values.par_iter_mut().for_each(|v| *v = (*v * per_velocity).powi(2));
         let slowest = values.par_iter().copied().reduce(|| f32::MAX, f32::min).sqrt();
-        let absorbers = [0, 1, 2].map(|axis| {
+        let cpml = [0, 1, 2].map(|axis| {
             let mut ends =
                 [0, grid.shape[axis] - 1].map(|i| fastest_on_face(&grid, &values, axis, i));
             if axis == 2 && free_surface {
                 ends[0] = 0.0;
             }
-            Absorber::new(grid.shape[axis], ends, slowest.into())
+            Cpml::new(grid.shape[axis], ends, slowest.into())
         });
-        Self { grid, step_s, courant_squared: values, free_surface, absorbers }
+        let coefficients = (equation.discretise)(parameters, free_surface);
+        let courant_squared = values;
+        Ok(Self { equation, grid, step_s, courant_squared, coefficients, free_surface, cpml })
+    }
+
+    /// Changes the velocity, but not the absorbing layers that were made for the old one.
+    pub fn set_squared_slowness(&mut self, values: &[f32]) {
+        let per_velocity_squared = (self.step_s / self.grid.spacing_m[0]).powi(2) as f32;
+        for (courant_squared, value) in self.courant_squared.iter_mut().zip(values) {
+            *courant_squared = per_velocity_squared / value;
+        }
+    }
+
+    /// The arrays that a step reads: (v Δt / h)², and then the equation's own.
+    pub fn arrays(&self) -> impl Iterator<Item = &Vec<f32>> {
+        std::iter::once(&self.courant_squared).chain(&self.coefficients.fields)
+    }
+
+    /// The absorbing layers of each axis.
+    pub fn cpml(&self) -> &[Cpml; 3] {
+        &self.cpml
     }
 
     /// The cells at which wavefields are correlated: those between the layers, and a stencil
     /// radius more, so that an image can be filtered and interpolated up to its edge.
     pub fn imaged(grid: &Grid, free_surface: bool) -> Window {
-        within(grid, free_surface, IMAGED_MARGIN)
+        interior(grid, free_surface, LAYER - RADIUS)
     }
 
     /// The imaged cells that feel no damping. Only there is a correlation the derivative of the
     /// traces by the medium.
     pub fn undamped(grid: &Grid, free_surface: bool) -> Window {
-        within(grid, free_surface, DAMPED)
+        interior(grid, free_surface, DAMPED)
     }
 
-    /// Turns a source's trace into the f of [`crate::scheme`].
+    /// The factor h^(2−dimensions), which spreads a source's trace over a cell.
     pub fn source_scale(&self) -> f64 {
         if self.grid.is_3d() { 1.0 / self.grid.spacing_m[0] } else { 1.0 }
     }
@@ -59,6 +95,6 @@ impl Medium {
 fn fastest_on_face(grid: &Grid, courant_squared: &[f32], axis: usize, index: usize) -> f64 {
     let mut face = grid.shape.map(|cells| 0..cells);
     face[axis] = index..index + 1;
-    let fastest = echolith_grid::cells_of(&face).map(|cell| courant_squared[grid.index(cell)]);
+    let fastest = cells_of(&face).map(|cell| courant_squared[grid.index(cell)]);
     fastest.fold(0.0, f32::max).sqrt().into()
 }

@@ -1,224 +1,253 @@
-//! The scheme written plainly: scalar, one thread, every cell at every step, in `f32` or `f64`.
+//! The plainest back end: scalar, in `f64`, on one thread, and with every cell at every step.
 
+use crate::backend::{
+    Action, Array, Backend, Capabilities, Location, Request, Run, Snapshot, Stations, Unloaded,
+    Workspace, count_of, shape_of,
+};
+use crate::cpml::CpmlCoefficients;
+use crate::equation::ReferenceStep;
+use crate::host_codec::HostCodec;
 use crate::scheme::{CENTRE, FIRST, SECOND};
-use crate::{Correlation, Device, Error, Footprint, Medium, Propagator, Shot, Storage};
-use echolith_grid::{Traces, Volume, cells_of};
-use std::marker::PhantomData;
-use std::ops::{Add, Mul, Sub};
+use crate::{ArrayBytes, Error, Medium, Needs, Shot, Size};
+use echolith_grid::{Traces, Window, cells_of};
+use std::sync::Arc;
 
-/// The type in which the reference computes.
-pub trait Real:
-    Copy + Send + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Into<f64>
-{
-    fn of(value: impl Into<f64>) -> Self;
+#[derive(Clone, Copy, Default)]
+pub struct Reference {
+    /// Rounds each level to `f32`, which shows how far another back end may stray.
+    pub single_precision: bool,
 }
 
-impl Real for f32 {
-    fn of(value: impl Into<f64>) -> Self {
-        value.into() as f32
-    }
-}
-
-impl Real for f64 {
-    fn of(value: impl Into<f64>) -> Self {
-        value.into()
-    }
-}
-
-#[derive(Default)]
-pub struct Reference<T>(PhantomData<T>);
-
-impl<T: Real> Device for Reference<T> {
+impl Backend for Reference {
     fn describe(&self) -> String {
-        format!("scalar reference in {}", std::any::type_name::<T>())
+        "scalar reference".into()
     }
 
-    fn open<'a>(&'a mut self, shot: &'a Shot) -> Result<Box<dyn Propagator + 'a>, Error> {
-        Ok(Box::new(ReferenceShot::<T> { shot, snapshots: Vec::new() }))
+    fn capabilities(&self, size: &Size) -> Capabilities {
+        let volume = (size.grid.cells() * size_of::<f64>()) as u64;
+        let arrays =
+            ArrayBytes { shared: 2 * volume, wavefield: 8 * volume, volume, codec: volume };
+        Capabilities::on_host(Needs::new(size, arrays), 16)
     }
 
-    fn time_steps(&mut self, _: &Medium, _: usize) -> Result<std::time::Duration, Error> {
-        Err(Error::Device("the reference is not for timing".into()))
+    fn open(&mut self, request: &Request) -> Result<Box<dyn Workspace>, Error> {
+        let size = request.shot.size();
+        Ok(Box::new(ReferenceShot {
+            shot: request.shot.clone(),
+            single_precision: self.single_precision,
+            wavefields: vec![Wavefield::default(); request.wavefields],
+            volumes: vec![vec![0.0; size.grid.cells()]; request.volumes],
+            store: vec![0.0; request.store_floats],
+            codec: HostCodec::default(),
+            traces: [0, size.receivers].map(|count| Traces::zeros(count, size.levels)),
+        }))
     }
 }
 
-struct ReferenceShot<'a, T> {
-    shot: &'a Shot,
-    snapshots: Vec<Vec<T>>,
+#[derive(Clone, Default)]
+struct Wavefield {
+    newest: Vec<f64>,
+    earlier: Vec<f64>,
+    /// The absorbing layer's ψ and ζ, for each axis.
+    memory: [[Vec<f64>; 2]; 3],
 }
 
-impl<T: Real> Propagator for ReferenceShot<'_, T> {
-    fn record(&mut self, source_traces: &Traces) -> Result<Traces, Error> {
-        let mut recorded = Traces::zeros(self.shot.receivers.len(), self.shot.levels);
-        self.keep(source_traces, Some(&mut recorded)).map(|_| recorded)
+struct ReferenceShot {
+    shot: Arc<Shot>,
+    single_precision: bool,
+    wavefields: Vec<Wavefield>,
+    /// Each covers the whole grid.
+    volumes: Vec<Vec<f64>>,
+    store: Vec<f64>,
+    codec: HostCodec,
+    /// The traces of the sources, and those of the receivers.
+    traces: [Traces; 2],
+}
+
+impl Workspace for ReferenceShot {
+    fn reset(&mut self, wavefield: usize, profile: Option<&[f32]>) -> Result<(), Error> {
+        let all = self.shot.size().grid.shape.map(|cells| 0..cells);
+        let value = |[x, y, z]: [usize; 3]| profile.map_or(0.0, |it| it[x + y + z].into());
+        let newest: Vec<f64> = cells_of(&all).map(value).collect();
+        let memory = [(); 3].map(|()| [(); 2].map(|()| vec![0.0; newest.len()]));
+        self.wavefields[wavefield] = Wavefield { earlier: newest.clone(), newest, memory };
+        Ok(())
     }
 
-    fn scatter(&mut self, source_traces: &Traces, strength: &Volume) -> Result<Traces, Error> {
-        let shot = self.shot;
-        self.keep(source_traces, None)?;
-        let mut recorded = Traces::zeros(shot.receivers.len(), shot.levels);
-        let mut field = Field::<T>::at_rest(shot);
-        for level in 1..shot.levels - 1 {
-            let mut forces = Vec::new();
-            if level % shot.snapshot_every == 0 {
-                let snapshot = &self.snapshots[level / shot.snapshot_every - 1];
-                let values = snapshot.iter().zip(&strength.values).map(|(&p, &by)| p * T::of(by));
-                forces.extend(cells_of(&shot.imaged()).zip(values));
+    fn reverse_time(&mut self, wavefield: usize) {
+        let Wavefield { newest, earlier, .. } = &mut self.wavefields[wavefield];
+        std::mem::swap(newest, earlier);
+    }
+
+    fn advance(&mut self, run: &Run) -> Result<(), Error> {
+        let (shot, stepping, mut level) = (self.shot.clone(), run.stepping, run.first_level);
+        let (medium, grid) = (shot.medium(), shot.size().grid);
+        for leg in &run.legs {
+            for _ in 0..leg.steps {
+                let wavefield = &mut self.wavefields[stepping.wavefield];
+                wavefield.step(medium);
+                let newest = &mut wavefield.newest;
+                if let Some(which) = stepping.inject {
+                    let traces = self.traces[which as usize].iter();
+                    for (station, trace) in which.of(&shot).iter().zip(traces) {
+                        let force = medium.source_scale() * f64::from(trace[level]);
+                        for (i, weight) in station.cells(&grid) {
+                            newest[i] += f64::from(medium.courant_squared[i]) * weight * force;
+                        }
+                    }
+                }
+                if self.single_precision {
+                    newest.iter_mut().for_each(|value| *value = f64::from(*value as f32));
+                }
+                level = if stepping.backwards { level - 1 } else { level + 1 };
+                let receivers = shot.receivers().iter().filter(|_| stepping.record);
+                for (station, trace) in receivers.zip(self.traces[1].iter_mut()) {
+                    let terms = station.cells(&grid).map(|(i, weight)| newest[i] * weight);
+                    trace[level] = terms.sum::<f64>() as f32;
+                }
             }
-            field.step(forces);
-            field.listen(&mut recorded, level + 1);
+            leg.actions.iter().try_for_each(|action| self.act(stepping.wavefield, action))?;
         }
-        Ok(recorded)
+        Ok(())
     }
 
-    fn keep(
-        &mut self,
-        source_traces: &Traces,
-        mut recorded: Option<&mut Traces>,
-    ) -> Result<Storage, Error> {
-        let shot = self.shot;
-        let mut field = Field::<T>::at_rest(shot);
-        self.snapshots.clear();
-        for level in 1..shot.levels {
-            field.step(fired(&shot.sources, source_traces, level - 1));
-            if let Some(recorded) = &mut recorded {
-                field.listen(recorded, level);
-            }
-            if level % shot.snapshot_every == 0 {
-                self.snapshots.push(cells_of(&shot.imaged()).map(|cell| field.at(cell)).collect());
-            }
+    fn load_traces(&mut self, stations: Stations, traces: Traces) -> Result<(), Error> {
+        self.traces[stations as usize] = traces;
+        Ok(())
+    }
+
+    fn take_recorded(&mut self) -> Result<Traces, Error> {
+        Ok(self.traces[1].clone())
+    }
+
+    fn load_volume(&mut self, volume: usize, values: Vec<f32>) -> Result<(), Error> {
+        let values = values.into_iter().map(f64::from);
+        self.write(Array::Volume(volume), &self.shot.size().imaged(), values);
+        Ok(())
+    }
+
+    fn take_volume(&mut self, volume: usize) -> Result<Vec<f32>, Error> {
+        Ok(narrowed(self.read(Array::Volume(volume), &self.shot.size().imaged())))
+    }
+
+    fn unload_compressed(&mut self, room_bytes: Option<u64>) -> Result<Unloaded, Error> {
+        Ok(self.codec.unload(room_bytes))
+    }
+
+    fn reload_compressed(&mut self, bytes: Option<Vec<u8>>) -> Result<(), Error> {
+        self.codec.reload(bytes);
+        Ok(())
+    }
+}
+
+fn narrowed(values: Vec<f64>) -> Vec<f32> {
+    values.into_iter().map(|value| value as f32).collect()
+}
+
+impl ReferenceShot {
+    fn array(&mut self, array: Array) -> &mut [f64] {
+        match array {
+            Array::Newest(wavefield) => &mut self.wavefields[wavefield].newest,
+            Array::Earlier(wavefield) => &mut self.wavefields[wavefield].earlier,
+            Array::Volume(volume) => &mut self.volumes[volume],
         }
-        Ok(Storage::Memory)
     }
 
-    fn correlate(
-        &mut self,
-        receiver_traces: &Traces,
-        with_illumination: bool,
-    ) -> Result<Correlation, Error> {
-        let shot = self.shot;
-        let grid = shot.medium.grid.part(&shot.imaged());
-        let mut sums = vec![[0.0_f64; 2]; grid.cells()];
-        let mut field = Field::<T>::at_rest(shot);
-        for level in (1..shot.levels - 1).rev() {
-            field.step(fired(&shot.receivers, receiver_traces, level + 1));
-            if level % shot.snapshot_every == 0 {
-                let snapshot = &self.snapshots[level / shot.snapshot_every - 1];
-                for ((cell, &source), sum) in cells_of(&shot.imaged()).zip(snapshot).zip(&mut sums)
-                {
-                    sum[0] += (source * field.at(cell)).into();
-                    sum[1] += (source * source).into();
+    fn read(&mut self, array: Array, cells: &Window) -> Vec<f64> {
+        let (grid, array) = (self.shot.size().grid, self.array(array));
+        cells_of(cells).map(|cell| array[grid.index(cell)]).collect()
+    }
+
+    fn write(&mut self, array: Array, cells: &Window, values: impl Iterator<Item = f64>) {
+        let (grid, array) = (self.shot.size().grid, self.array(array));
+        cells_of(cells).zip(values).for_each(|(cell, value)| array[grid.index(cell)] = value);
+    }
+
+    fn act(&mut self, wavefield: usize, action: &Action) -> Result<(), Error> {
+        let newest = Array::Newest(wavefield);
+        match action {
+            Action::Store(Snapshot { cells, location: Location::Store(offset) })
+            | Action::SaveBox(cells, offset) => {
+                let values = self.read(newest, cells);
+                self.store[*offset..][..values.len()].copy_from_slice(&values);
+            }
+            Action::Store(Snapshot { cells, .. }) => {
+                let values = narrowed(self.read(newest, cells));
+                self.codec.compress(&values, shape_of(cells))?;
+            }
+            Action::RestoreBox(cells, terms) => {
+                let sum =
+                    |i| terms.iter().map(|&(at, by)| f64::from(by) * self.store[at + i]).sum();
+                let values: Vec<f64> = (0..count_of(cells)).map(sum).collect();
+                self.write(newest, cells, values.into_iter());
+            }
+            Action::Accumulate(Snapshot { cells, location }, products) => {
+                let snapshot = match *location {
+                    Location::Wavefield => self.read(newest, cells),
+                    Location::Store(offset) => self.store[offset..][..count_of(cells)].to_vec(),
+                    Location::Codec => {
+                        let mut values = vec![0.0; count_of(cells)];
+                        self.codec.decompress(&mut values)?;
+                        values.into_iter().map(f64::from).collect()
+                    }
+                };
+                for product in products {
+                    let factor = product.factor.map_or(snapshot.clone(), |it| self.read(it, cells));
+                    let terms =
+                        self.read(product.sum, cells).into_iter().zip(factor).zip(&snapshot);
+                    self.write(product.sum, cells, terms.map(|((sum, a), b)| sum + a * b));
                 }
             }
         }
-        let volume = |which: usize| Volume {
-            grid,
-            values: sums.iter().map(|sum| sum[which] as f32).collect(),
-        };
-        Ok(Correlation { image: volume(0), illumination: with_illumination.then(|| volume(1)) })
+        Ok(())
     }
 }
 
-/// Cells, each with its part of the f of [`crate::scheme`].
-type Forces<T> = Vec<([usize; 3], T)>;
-
-/// The forces of one sample of each station's trace.
-fn fired<T: Real>(stations: &[Footprint], traces: &Traces, sample: usize) -> Forces<T> {
-    let forces = stations.iter().zip(traces.iter()).flat_map(|(station, trace)| {
-        station.cells().map(move |(cell, weight)| (cell, T::of(weight) * T::of(trace[sample])))
-    });
-    forces.collect()
-}
-
-struct Field<'a, T> {
-    shot: &'a Shot,
-    now: Vec<T>,
-    before: Vec<T>,
-    /// The absorbing layer's memory variables, for each axis.
-    psi: [Vec<T>; 3],
-    zeta: [Vec<T>; 3],
-}
-
-impl<'a, T: Real> Field<'a, T> {
-    fn at_rest(shot: &'a Shot) -> Self {
-        let zeros = || vec![T::of(0.0); shot.medium.grid.cells()];
-        Self {
-            shot,
-            now: zeros(),
-            before: zeros(),
-            psi: [(); 3].map(|()| zeros()),
-            zeta: [(); 3].map(|()| zeros()),
-        }
-    }
-
-    fn at(&self, cell: [usize; 3]) -> T {
-        self.now[self.shot.medium.grid.index(cell)]
-    }
-
-    fn listen(&self, recorded: &mut Traces, level: usize) {
-        for (receiver, trace) in self.shot.receivers.iter().zip(recorded.iter_mut()) {
-            let weighted = |(cell, weight)| (self.at(cell) * T::of(weight)).into();
-            trace[level] = receiver.cells().map(weighted).sum::<f64>() as f32;
-        }
-    }
-
-    /// A value `offset` cells along `axis`: zero outside the grid, odd about a free surface.
-    fn beside(&self, values: &[T], mut cell: [usize; 3], axis: usize, offset: isize) -> T {
-        let medium = &self.shot.medium;
-        let position = cell[axis] as isize + offset;
-        let mirrored = position < 0 && axis == 2 && medium.free_surface;
-        cell[axis] = position.unsigned_abs();
-        if mirrored {
-            T::of(0.0) - values[medium.grid.index(cell)]
-        } else if position < 0 || cell[axis] >= medium.grid.shape[axis] {
-            T::of(0.0)
-        } else {
-            values[medium.grid.index(cell)]
-        }
-    }
-
-    /// The staggered derivative half a cell past the one `offset` from `cell`.
-    fn slope(&self, values: &[T], cell: [usize; 3], axis: usize, offset: isize) -> T {
-        let at = |distance| self.beside(values, cell, axis, offset + distance);
-        T::of(FIRST[0]) * (at(1) - at(0)) + T::of(FIRST[1]) * (at(2) - at(-1))
-    }
-
-    /// Advances one level.
-    fn step(&mut self, forces: Forces<T>) {
-        let medium = &self.shot.medium;
-        let grid = &medium.grid;
+impl Wavefield {
+    fn step(&mut self, medium: &Medium) {
+        let (grid, now) = (&medium.grid, &self.newest);
         let all = grid.shape.map(|cells| 0..cells);
-        let mut force = vec![T::of(0.0); grid.cells()];
+        let mut laplacian = vec![0.0; grid.cells()];
         for &axis in grid.axes() {
-            let absorber = &medium.absorbers[axis];
-            let recurse = |with: &crate::Recursion, i: usize, memory: T, input: T| {
-                T::of(with.decay[i]) * memory + T::of(with.gain[i]) * input
-            };
-            for (i, cell) in cells_of(&all).enumerate() {
-                let slope = self.slope(&self.now, cell, axis, 0);
-                self.psi[axis][i] =
-                    recurse(&absorber.between_cells, cell[axis], self.psi[axis][i], slope);
-            }
-            for (i, cell) in cells_of(&all).enumerate() {
-                let mut curvature =
-                    T::of(CENTRE) * self.now[i] + self.slope(&self.psi[axis], cell, axis, -1);
-                for (distance, weight) in (1..).zip(SECOND) {
-                    let at = |offset| self.beside(&self.now, cell, axis, offset);
-                    curvature = curvature + T::of(weight) * (at(distance) + at(-distance));
+            // The value `offset` cells along the axis: zero off the grid, odd about a free surface.
+            let beside = |values: &[f64], mut cell: [usize; 3], offset: isize| {
+                let position = cell[axis] as isize + offset;
+                cell[axis] = position.unsigned_abs();
+                match position {
+                    ..0 if axis == 2 && medium.free_surface => -values[grid.index(cell)],
+                    0.. if cell[axis] < grid.shape[axis] => values[grid.index(cell)],
+                    _ => 0.0,
                 }
-                self.zeta[axis][i] =
-                    recurse(&absorber.at_cells, cell[axis], self.zeta[axis][i], curvature);
-                force[i] = force[i] + curvature + self.zeta[axis][i];
+            };
+            // The staggered derivative half a cell past the one `offset` from `cell`.
+            let slope = |values: &[f64], cell, offset: isize| {
+                let at = |distance| beside(values, cell, offset + distance);
+                FIRST[0] * (at(1) - at(0)) + FIRST[1] * (at(2) - at(-1))
+            };
+            let recurse = |with: &CpmlCoefficients, cell: [usize; 3], memory: f64, input: f64| {
+                f64::from(with.decay[cell[axis]]) * memory
+                    + f64::from(with.gain[cell[axis]]) * input
+            };
+            let (cpml, [psi, zeta]) = (&medium.cpml[axis], &mut self.memory[axis]);
+            for (i, cell) in cells_of(&all).enumerate() {
+                psi[i] = recurse(&cpml.between_cells, cell, psi[i], slope(now, cell, 0));
+            }
+            for (i, cell) in cells_of(&all).enumerate() {
+                let mut curvature = CENTRE * now[i] + slope(psi, cell, -1);
+                for (by, weight) in (1..).zip(SECOND) {
+                    curvature += weight * (beside(now, cell, by) + beside(now, cell, -by));
+                }
+                zeta[i] = recurse(&cpml.at_cells, cell, zeta[i], curvature);
+                laplacian[i] += curvature + zeta[i];
             }
         }
-        for (cell, value) in forces {
-            let i = grid.index(cell);
-            force[i] = force[i] + T::of(medium.source_scale()) * value;
-        }
-        for (i, force) in force.into_iter().enumerate() {
-            self.before[i] = self.now[i] + self.now[i] - self.before[i]
-                + T::of(medium.courant_squared[i]) * force;
-        }
-        std::mem::swap(&mut self.now, &mut self.before);
+        (medium.equation.reference_step)(ReferenceStep {
+            now,
+            laplacian: &laplacian,
+            courant_squared: &medium.courant_squared,
+            coefficients: &medium.coefficients.fields,
+            next: &mut self.earlier,
+        });
+        std::mem::swap(&mut self.newest, &mut self.earlier);
     }
 }

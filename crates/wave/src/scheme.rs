@@ -1,12 +1,6 @@
-//! The finite-difference scheme, and the grid and step that it needs.
-//!
-//! With c = (v Δt / h)² on cubic cells of side h, and L the order-8 Laplacian in cell units:
-//!
-//! ```text
-//! p[n+1] = 2 p[n] − p[n−1] + c (L p[n] + h^(2−dimensions) f[n])
-//! ```
+//! The finite differences that the equations share, and the cell and step that they need.
 
-/// Cells that the stencil reaches on each side.
+/// The cells that the stencil reaches on each side.
 pub const RADIUS: usize = 4;
 
 /// Second-derivative weights at distances 1 to 4. They are a least-squares fit of the phase
@@ -16,6 +10,9 @@ pub const SECOND: [f64; RADIUS] = [1.684_595_81, -0.245_891_95, 0.040_500_39, -0
 
 /// The second derivative's weight at distance 0.
 pub const CENTRE: f64 = -2.0 * (SECOND[0] + SECOND[1] + SECOND[2] + SECOND[3]);
+
+/// The largest eigenvalue of the negative second derivative along one axis.
+pub const LARGEST_EIGENVALUE: f64 = 4.0 * (SECOND[0] + SECOND[2]);
 
 /// Staggered first-derivative weights at distances ½ and 1½, for the absorbing layer. Applied
 /// twice they must nowhere exceed [`SECOND`], or the layer feeds the wave; hence the 0.9998.
@@ -33,10 +30,10 @@ pub fn cell_m(slowest_m_s: f64, max_hz: f64) -> f64 {
     slowest_m_s / max_hz / CELLS_PER_SHORTEST_WAVELENGTH
 }
 
-/// The longest stable time step. Its time dispersion is large, and is the caller's to remove.
-pub fn step_s(cell_m: f64, fastest_m_s: f64, dimensions: usize) -> f64 {
-    let largest_eigenvalue = dimensions as f64 * 4.0 * (SECOND[0] + SECOND[2]);
-    STEP_MARGIN * 2.0 / largest_eigenvalue.sqrt() * cell_m / fastest_m_s
+/// The longest stable v Δt / h for a spatial operator with this largest eigenvalue, in cell units.
+/// Its time dispersion is large, and is the caller's to remove.
+pub fn stable_courant(largest_eigenvalue: f64) -> f64 {
+    STEP_MARGIN * 2.0 / largest_eigenvalue.sqrt()
 }
 
 #[cfg(test)]

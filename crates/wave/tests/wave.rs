@@ -1,138 +1,187 @@
-//! The CPU back end against the reference.
+//! The drivers and the CPU back end, against the reference.
 
-use echolith_grid::{cells_of, relative_error};
-use echolith_wave::conformance::{Case, Outcome};
-use echolith_wave::cpu::{Cpu, Instructions, Needs, Options};
+use echolith_grid::relative_error;
+use echolith_wave::conformance::{
+    SUITE, Setup, assert_skipping_is_harmless, assert_suite, reference,
+};
+use echolith_wave::cpu::{Cpu, Instructions};
+use echolith_wave::equation::{ACOUSTIC, ALL};
 use echolith_wave::reference::Reference;
-use echolith_wave::{Absorber, Device, Error, Medium, Storage};
-use std::sync::LazyLock;
+use echolith_wave::{Error, Options, Propagator, Shot, SteppingLimit, Storage};
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
-static SUITE: LazyLock<Vec<(Case, Outcome)>> = LazyLock::new(|| {
-    let with_expected = |case: Case| {
-        let expected = case.expected();
-        (case, expected)
-    };
-    Case::suite().into_iter().map(with_expected).collect()
-});
+fn cpu_with(options: Options) -> Propagator {
+    Propagator::new(Box::new(Cpu::default()), options)
+}
 
-fn on_threads<T: Send>(threads: usize, work: impl FnOnce() -> T + Send) -> T {
-    rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(work)
+fn cpu() -> Propagator {
+    cpu_with(Options::default())
+}
+
+fn storing(storage: Storage) -> Options {
+    Options { storage: Some(storage), ..Options::default() }
 }
 
 #[test]
 fn every_instruction_set_agrees_with_the_reference() {
     for instructions in Instructions::available() {
-        // One device for all, so that each shot starts on another's leftovers.
-        let mut cpu = Cpu::new(Options { instructions, ..Options::default() });
-        for (case, expected) in SUITE.iter() {
-            let error = case.run(&mut cpu).unwrap().error_against(expected);
-            assert!(error < 2e-5, "{instructions:?} on {:?}: {error}", case.shot.medium.grid.shape);
-        }
+        // One back end for all, so that each shot starts on another's leftovers.
+        let mut cpu = Propagator::new(Box::new(Cpu::new(instructions)), Options::default());
+        assert_suite(0..5, 2e-5, |case, expected| Ok(case.run(&mut cpu)?.error_against(expected)));
     }
 }
 
 #[test]
 fn the_reference_agrees_with_itself_in_single_precision() {
-    let (case, expected) = &SUITE[1];
-    let error = case.run(&mut Reference::<f32>::default()).unwrap().error_against(expected);
+    let mut single =
+        Propagator::new(Box::new(Reference { single_precision: true }), Options::default());
+    let (case, expected) = &SUITE[0][1];
+    let error = case.run(&mut single).unwrap().error_against(expected);
     assert!(error > 0.0 && error < 2e-5, "{error}");
 }
 
 #[test]
+fn skipped_cells_change_no_trace_and_no_image() {
+    assert_skipping_is_harmless(&mut cpu(), [150, 1, 131], 40);
+    assert_skipping_is_harmless(&mut cpu(), [85, 38, 39], 20);
+}
+
+#[test]
 fn results_do_not_depend_on_the_number_of_threads() {
-    for case in [Case::new([211, 1, 67], true, 60), Case::new([47, 150, 300], false, 8)] {
-        let run = |threads| on_threads(threads, || case.run(&mut Cpu::default()).unwrap());
+    for (shape, free_surface, snapshots) in [([211, 1, 67], true, 60), ([47, 150, 300], false, 8)] {
+        let case = Setup::new(&ACOUSTIC, shape, free_surface, snapshots).case();
+        let pool = |threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        let run = |threads| pool(threads).install(|| case.run(&mut cpu()).unwrap());
         assert_eq!(run(3).error_against(&run(1)), 0.0);
     }
 }
 
 #[test]
 fn the_propagator_is_its_own_adjoint() {
-    for case in Case::suite() {
-        let mismatch = case.dot_test(&mut Cpu::default()).unwrap();
-        assert!(mismatch < 1e-5, "{:?}: {mismatch}", case.shot.medium.grid.shape);
-    }
-    let mismatch = Case::new([53, 1, 47], true, 40).dot_test(&mut Reference::<f64>::default());
-    assert!(mismatch.unwrap() < 1e-7);
+    assert_suite(0..5, 1e-5, |case, _| case.dot_test(&mut cpu()));
+    assert_suite(0..2, 1e-7, |case, _| case.dot_test(&mut reference()));
 }
 
 #[test]
-fn scattering_is_the_references_and_the_adjoint_of_correlation() {
-    for case in Case::suite() {
-        let mismatch = case.scattering_dot_test(&mut Cpu::default()).unwrap();
-        assert!(mismatch < 1e-5, "{:?}: {mismatch}", case.shot.medium.grid.shape);
-    }
-    let (case, mut reference) = (Case::new([38, 1, 83], true, 40), Reference::<f64>::default());
-    assert!(case.scattering_dot_test(&mut reference).unwrap() < 1e-7);
-    let [found, expected] =
-        [case.scatter(&mut Cpu::default()), case.scatter(&mut reference)].map(|it| it.unwrap().0);
-    assert!(relative_error(&found.values, &expected.values) < 2e-5);
+fn born_is_the_references_and_the_adjoint_of_the_image() {
+    assert_suite(0..5, 1e-5, |case, _| case.born_dot_test(&mut cpu()));
+    assert_suite(1..2, 1e-7, |case, _| case.born_dot_test(&mut reference()));
+    assert_suite(1..2, 2e-5, |case, _| {
+        Ok(relative_error(&case.born(&mut cpu())?.0.values, &case.born(&mut reference())?.0.values))
+    });
 }
 
 #[test]
 fn the_layer_stays_quiet_long_after_the_wave_has_left() {
-    for (shape, free_surface, snapshots) in
-        [([60, 1, 50], false, 20_000), ([60, 1, 50], true, 20_000), ([40, 40, 40], false, 2_000)]
+    let setups =
+        [([60, 1, 50], false, 20_000), ([60, 1, 50], true, 20_000), ([40, 40, 40], false, 2_000)];
+    for setup in
+        ALL.iter().flat_map(|equation| setups.map(|it| Setup::new(equation, it.0, it.1, it.2)))
     {
-        let mut case = Case::new(shape, free_surface, snapshots);
-        // As in every real shot, the velocity at the edge goes on through the layer.
-        let Medium { grid, courant_squared, .. } = &mut case.shot.medium;
-        for cell in cells_of(&shape.map(|cells| 0..cells)) {
-            let mut edge = cell;
-            grid.axes().iter().for_each(|&a| {
-                edge[a] = cell[a].clamp(Absorber::LAYER, shape[a] - 1 - Absorber::LAYER)
-            });
-            courant_squared[grid.index(cell)] = courant_squared[grid.index(edge)];
-        }
-        let recorded =
-            Cpu::default().open(&case.shot).unwrap().record(&case.source_traces).unwrap();
-        let peak = |samples: &[f32]| {
-            samples.iter().map(|sample| sample.abs()).max_by(f32::total_cmp).unwrap()
-        };
+        let case = Setup { extends_edges: true, ..setup }.case();
+        let recorded = cpu().forward(&case.shot, &case.source_traces).unwrap();
+        let peak =
+            |samples: &[f32]| samples.iter().map(|it| it.abs()).max_by(f32::total_cmp).unwrap();
         let (early, late) = recorded.trace(3).split_at(recorded.samples * 9 / 10);
-        assert!(peak(late) < 1e-3 * peak(early), "{shape:?}: {} after {}", peak(late), peak(early));
+        assert!(peak(late) < 1e-3 * peak(early), "{} after {}", peak(late), peak(early));
     }
 }
 
 #[test]
 fn every_storage_gives_the_image() {
-    for storage in Storage::ALL {
-        let mut cpu = Cpu::new(Options { storage: Some(storage), ..Options::default() });
-        for (case, expected) in SUITE.iter() {
-            let error = case.run(&mut cpu).unwrap().error_against(expected);
-            assert!(error < 5e-3, "{storage:?} on {:?}: {error}", case.shot.medium.grid.shape);
-        }
+    for mut cpu in Storage::ALL.map(storing).map(cpu_with) {
+        assert_suite(0..5, 5e-3, |case, expected| Ok(case.run(&mut cpu)?.error_against(expected)));
     }
 }
 
 #[test]
-fn the_fastest_storage_that_fits_is_taken() {
-    let case = Case::new([120, 1, 100], false, 100);
-    let needs = Needs::at_most(&case.shot.size());
-    let keep = |memory_bytes| {
-        let mut cpu = Cpu::new(Options { memory_bytes, ..Options::default() });
-        cpu.open(&case.shot).unwrap().keep(&case.source_traces, None)
-    };
-    let least = needs.to_correlate(Storage::Disk);
-    assert_eq!(keep(needs.to_correlate(Storage::Memory)).unwrap(), Storage::Memory);
-    assert_eq!(keep(needs.to_correlate(Storage::Memory) * 9 / 10).unwrap(), Storage::Compressed);
-    assert_eq!(keep(least).unwrap(), Storage::Disk);
-    assert!(
-        matches!(keep(least - 1), Err(Error::Memory { needed_bytes, .. }) if needed_bytes == least)
-    );
+fn the_fastest_storage_that_fits_beside_the_held_states_is_taken() {
+    let case = Setup::new(&ACOUSTIC, [120, 1, 100], false, 100).case();
+    let [least, most] =
+        [Storage::Disk, Storage::Memory].map(|it| Cpu::needs(case.shot.size()).imaging_bytes(it));
+    let within = |memory_bytes| cpu_with(Options { memory_bytes, ..Options::default() });
+    assert_eq!(case.storage(&mut within(most * 9 / 10)).unwrap(), Storage::Compressed);
+    assert_eq!(case.storage(&mut within(least)).unwrap(), Storage::Disk);
+    let refusal = case.storage(&mut within(least - 1));
+    assert!(matches!(refusal, Err(Error::Memory { needed_bytes, .. }) if needed_bytes == least));
+
+    let mut cpu = within(most + least);
+    let (held, _) = cpu.forward_store(&case.shot, &case.source_traces, false).unwrap();
+    assert_eq!(held.storage(), Storage::Memory);
+    assert_eq!(case.storage(&mut cpu).unwrap(), Storage::Disk);
+    let traces = case.receiver_traces.clone();
+    let sums = std::thread::spawn(|| held.adjoint_image(traces, false)).join().unwrap();
+    assert_eq!(sums.unwrap().image.values, case.run(&mut within(most)).unwrap().0[2]);
+    assert_eq!(case.storage(&mut cpu).unwrap(), Storage::Memory);
 }
 
 #[test]
 fn snapshots_that_compress_badly_overflow_to_disk_and_leave_nothing() {
-    let (case, expected) = &SUITE[0];
-    let scratch = tempfile::tempdir().unwrap();
-    let memory_bytes = Needs::at_most(&case.shot.size()).to_correlate(Storage::Compressed);
+    let ((case, expected), scratch) = (&SUITE[0][0], tempfile::tempdir().unwrap());
+    let memory_bytes = Cpu::needs(case.shot.size()).imaging_bytes(Storage::Compressed);
     let mut cpu =
-        Cpu::new(Options { memory_bytes, scratch: scratch.path().into(), ..Options::default() });
-    assert_eq!(
-        cpu.open(&case.shot).unwrap().keep(&case.source_traces, None).unwrap(),
-        Storage::Disk
-    );
+        cpu_with(Options { memory_bytes, scratch: scratch.path().into(), ..Options::default() });
+    assert_eq!(case.storage(&mut cpu).unwrap(), Storage::Disk);
     assert!(case.run(&mut cpu).unwrap().error_against(expected) < 5e-3);
     assert_eq!(scratch.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn parts_that_do_not_agree_are_refused() {
+    let case = Setup::new(&ACOUSTIC, [53, 1, 47], false, 4).case();
+    let at = |x_m| Shot::new(case.setup.medium()?, &[[x_m, 0.0, 200.0]], &[], 4, 5).map(drop);
+    let narrow = Setup { shape: [53, 9, 47], ..case.setup }.medium().map(drop);
+    let other_traces = cpu().forward(&case.shot, &case.receiver_traces).map(drop);
+    let few_strengths = cpu().born(&case.shot, &case.source_traces, vec![1.0]).map(drop);
+    for refusal in [at(500.0), at(-50.0), at(f64::NAN), narrow, other_traces, few_strengths] {
+        assert!(matches!(refusal, Err(Error::InvalidShot(_))));
+    }
+}
+
+#[test]
+fn a_run_of_steps_is_cancelled_midway() {
+    // Each of its runs would take a minute.
+    let setup = Setup { snapshot_every: 200_000, ..Setup::new(&ACOUSTIC, [70, 70, 70], false, 2) };
+    let (case, options, start) = (setup.case(), Options::default(), Instant::now());
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            std::thread::sleep(Duration::from_millis(500));
+            options.cancel.store(true, Ordering::Relaxed);
+        });
+        assert!(matches!(case.storage(&mut cpu_with(options.clone())), Err(Error::Cancelled)));
+    });
+    assert!(start.elapsed() < Duration::from_secs(10));
+}
+
+#[test]
+fn a_sample_of_the_runs_holds_less_and_reports_the_full_shot() {
+    let case =
+        Setup { skips_cells: true, ..Setup::new(&ACOUSTIC, [120, 1, 100], false, 200) }.case();
+    for storage in Storage::ALL {
+        let mut cpu = cpu_with(storing(storage));
+        let mut profile = |time, room_bytes| {
+            cpu.limit_stepping(Some(SteppingLimit { time, room_bytes }));
+            let results = case.run(&mut cpu).unwrap().0[1..].concat();
+            let profile = cpu.take_profile();
+            assert!(!profile.is_sampled || results.iter().all(|it| it.is_normal()));
+            assert!(
+                profile.held_bytes <= room_bytes && profile.is_sampled == (profile.skipped_s > 0.0)
+            );
+            profile
+        };
+        let full = profile(Duration::MAX, u64::MAX);
+        assert!(!full.is_sampled && (full.scratch_bytes > 0) == (storage == Storage::Disk));
+        for time in [Duration::ZERO, Duration::from_nanos(1)] {
+            let sample = profile(time, full.held_bytes - u64::from(storage != Storage::Disk));
+            assert!(sample.is_sampled && sample.storage == Some(storage));
+            assert_eq!(
+                (sample.memory_bytes, sample.cell_updates),
+                (full.memory_bytes, full.cell_updates)
+            );
+        }
+        if matches!(storage, Storage::Memory | Storage::Boundary) {
+            assert!(profile(Duration::MAX, full.held_bytes / 2).is_sampled);
+        }
+    }
 }

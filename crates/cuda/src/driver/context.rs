@@ -1,7 +1,8 @@
 //! Finds the driver and its GPUs.
 
+use super::call::{Handle, outcome};
 use super::libraries::{STUB, driver, load_driver, nvrtc};
-use super::{Handle, Program};
+use super::program::Program;
 use crate::Error;
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use std::collections::HashMap;
@@ -9,7 +10,7 @@ use std::ffi::CStr;
 use std::ptr::null_mut;
 use std::sync::Mutex;
 
-/// The first with asynchronous copies to shared memory.
+/// The first architecture with asynchronous copies to shared memory.
 const OLDEST_ARCHITECTURE: u32 = 80;
 
 /// The GPUs that this process may use: at least one, or else [`Error::Absent`].
@@ -21,7 +22,7 @@ pub fn gpu_count() -> Result<usize, Error> {
             CUresult::CUDA_ERROR_NO_DEVICE => {}
             CUresult::CUDA_ERROR_STUB_LIBRARY => return Err(Error::Unusable(STUB.into())),
             code => {
-                super::outcome("cuInit", code)?;
+                outcome("cuInit", code)?;
                 call!(cuDeviceGetCount(&mut count))?;
             }
         }
@@ -103,7 +104,7 @@ impl Context {
         unsafe { call!(cuCtxSetCurrent(self.handle.0)) }
     }
 
-    /// Free and total.
+    /// The free and the total memory.
     pub fn memory_bytes(&self) -> Result<(u64, u64), Error> {
         self.enter()?;
         let (mut free, mut total) = (0, 0);

@@ -1,14 +1,12 @@
 //! Plain allocations, within a limit, kept from shot to shot.
 
-use super::{Stream, driver};
+use super::libraries::driver;
+use super::stream::{Address, DeviceMemory, Stream};
 use crate::Error;
 use cudarc::driver::sys::CUresult;
 use std::marker::PhantomData;
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex, MutexGuard};
-
-/// Of device or pinned memory, which share one address space.
-pub type Address = u64;
 
 /// Beyond this many, the oldest idle allocation goes back to the driver.
 const MOST_IDLE: usize = 256;
@@ -32,6 +30,8 @@ struct Ledger {
     idle: Vec<Allocation>,
 }
 
+/// A limited supply of buffers.
+///
 /// A buffer may be dropped while work on the pool's stream still uses it: its next user is behind
 /// that work in the queue, and nothing is freed before the queue is empty.
 pub struct Pool {
@@ -87,7 +87,11 @@ impl Pool {
         Ok(Buffer { pool: self.clone(), allocation, count, values: PhantomData })
     }
 
-    /// None if the driver has no room.
+    pub fn free_idle(&self) {
+        self.ledger().idle.drain(..).for_each(|idle| self.free(idle));
+    }
+
+    /// A fresh allocation, or None if the driver has no room.
     fn allocate(&self, bytes: u64) -> Result<Option<Allocation>, Error> {
         self.stream.context.enter()?;
         let (mut address, mut pointer) = (0, null_mut());
@@ -107,7 +111,7 @@ impl Pool {
         if code == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
             return Ok(None);
         }
-        super::outcome(call, code).map(|()| Some(Allocation { address, bytes }))
+        super::call::outcome(call, code).map(|()| Some(Allocation { address, bytes }))
     }
 
     fn free(&self, Allocation { address, .. }: Allocation) {
@@ -125,7 +129,7 @@ impl Pool {
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        self.ledger().idle.iter().for_each(|&idle| self.free(idle));
+        self.free_idle();
     }
 }
 
@@ -148,6 +152,12 @@ impl<T> Buffer<T> {
     pub fn at(&self, index: usize) -> Address {
         assert!(index <= self.count);
         self.allocation.address + (index * size_of::<T>()) as Address
+    }
+}
+
+impl<T> DeviceMemory for Buffer<T> {
+    fn extent(&self) -> (Address, usize) {
+        (self.at(0), self.bytes())
     }
 }
 

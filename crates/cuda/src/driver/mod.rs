@@ -1,51 +1,24 @@
 //! What this crate needs of the CUDA driver and of NVRTC. It knows nothing of waves.
 
-/// Calls the driver, and names the call if it fails.
-macro_rules! call {
-    ($function:ident($($argument:expr),* $(,)?)) => {
-        crate::driver::outcome(stringify!($function), (crate::driver::driver().$function)($($argument),*))
-    };
-}
-
+#[macro_use]
+mod call;
 mod context;
+mod kernel;
 mod libraries;
 mod memory;
 mod program;
 mod stream;
 
 pub use context::{gpu_count, gpu_uuids};
-pub use memory::{Address, Buffer, Pool};
-pub use program::{Compiled, Kernel, Program, THREADS};
-pub use stream::{Event, Graph, Launch, Stream};
+pub use kernel::{Kernel, Launch};
+pub use memory::{Buffer, Pool};
+pub use program::{Compiled, Program, THREADS};
+pub use stream::{Address, Event, Graph, Stream};
 
 use crate::Error;
 use context::Context;
-use cudarc::driver::sys::CUresult;
-use libraries::driver;
 use memory::Side;
-use std::ffi::CStr;
 use std::sync::Arc;
-
-fn outcome(call: &'static str, code: CUresult) -> Result<(), Error> {
-    if code == CUresult::CUDA_SUCCESS {
-        return Ok(());
-    }
-    let mut words = std::ptr::null();
-    // SAFETY: the driver leaves the pointer null, or points it at a static C string.
-    let meaning = unsafe {
-        (driver().cuGetErrorString)(code, &mut words);
-        if words.is_null() { c"" } else { CStr::from_ptr(words) }
-    };
-    Err(Error::Driver { call, code: code as u32, meaning: meaning.to_string_lossy().into() })
-}
-
-/// One of the driver's objects.
-struct Handle<T>(*mut T);
-
-// SAFETY: the driver's objects may be used from any thread on which their context is current.
-unsafe impl<T> Send for Handle<T> {}
-// SAFETY: as above; the driver locks them itself.
-unsafe impl<T> Sync for Handle<T> {}
 
 /// One user's share of a GPU: a queue of work, and memory up to a limit.
 pub struct Gpu {
@@ -75,7 +48,7 @@ impl Gpu {
         &self.context.card.name
     }
 
-    /// Free and total.
+    /// The free and the total memory.
     pub fn memory_bytes(&self) -> Result<(u64, u64), Error> {
         self.context.memory_bytes()
     }

@@ -1,9 +1,7 @@
 //! CUDA C to machine code, through NVRTC, once for each variant and architecture in a process.
 
-use super::context::Context;
-use super::{Handle, Launch, libraries};
+use super::libraries;
 use crate::Error;
-use cudarc::driver::sys::{CUfunc_st, CUfunction_attribute};
 use cudarc::nvrtc::sys::nvrtcResult;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -19,7 +17,7 @@ pub const THREADS: usize = 256;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Program {
     name: &'static str,
-    files: &'static [&'static str],
+    files: Vec<&'static str>,
     defines: Vec<String>,
 }
 
@@ -37,8 +35,8 @@ impl Display for Program {
 
 impl Program {
     /// `files` are source texts, which follow the prelude in this order.
-    pub(crate) fn new(name: &'static str, files: &'static [&'static str]) -> Self {
-        Self { name, files, defines: Vec::new() }.with("THREADS", THREADS)
+    pub(crate) fn new(name: &'static str, files: &[&'static str]) -> Self {
+        Self { name, files: files.to_vec(), defines: Vec::new() }.with("THREADS", THREADS)
     }
 
     pub(crate) fn with(mut self, name: &str, value: impl Display) -> Self {
@@ -51,7 +49,7 @@ impl Program {
         let nvrtc = libraries::nvrtc()?;
         let c_text = |text: String| CString::new(text).expect("source holds no NUL");
         let prelude = include_str!("../../kernels/prelude.cuh");
-        let source = c_text([&[prelude], self.files].concat().join("\n#line 1\n"));
+        let source = c_text([&[prelude], &self.files[..]].concat().join("\n#line 1\n"));
         let name = c_text(format!("{}.cu", self.name));
         // Subnormals are flushed as on the CPU. Division and square root stay exact.
         let fixed = ["--std=c++17", "--ftz=true", "--ptxas-options=-v"].map(String::from);
@@ -98,55 +96,12 @@ impl Program {
         }
     }
 
-    fn cached(&self, architecture: u32) -> Result<Arc<Compiled>, Error> {
+    pub(super) fn cached(&self, architecture: u32) -> Result<Arc<Compiled>, Error> {
         type Cache = HashMap<(Program, u32), Arc<Compiled>>;
         static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(Mutex::default);
         match CACHE.lock().expect("compiling does not panic").entry((self.clone(), architecture)) {
             Entry::Occupied(entry) => Ok(entry.get().clone()),
             Entry::Vacant(entry) => Ok(entry.insert(Arc::new(self.compile(architecture)?)).clone()),
         }
-    }
-}
-
-/// A kernel that is ready to launch.
-#[derive(Clone)]
-pub struct Kernel {
-    /// Keeps the kernel's module loaded.
-    _context: Arc<Context>,
-    pub(super) function: Arc<Handle<CUfunc_st>>,
-    pub(super) shared_bytes: u32,
-}
-
-impl Kernel {
-    pub(super) fn new(
-        context: &Arc<Context>,
-        program: &Program,
-        name: &str,
-        shared_bytes: usize,
-    ) -> Result<Self, Error> {
-        context.enter()?;
-        let mut modules = context.modules.lock().expect("loading does not panic");
-        if !modules.contains_key(program) {
-            let (compiled, mut module) = (program.cached(context.card.architecture)?, null_mut());
-            // SAFETY: the image is a whole cubin, which the driver copies.
-            unsafe { call!(cuModuleLoadData(&mut module, compiled.machine_code.as_ptr().cast()))? };
-            modules.insert(program.clone(), Handle(module));
-        }
-        let (name, mut function) = (CString::new(name).expect("names hold no NUL"), null_mut());
-        let shared = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-        // SAFETY: the module is loaded in the current context.
-        unsafe {
-            call!(cuModuleGetFunction(&mut function, modules[program].0, name.as_ptr()))?;
-            if shared_bytes > 0 {
-                call!(cuFuncSetAttribute(function, shared, shared_bytes as i32))?;
-            }
-        }
-        let function = Arc::new(Handle(function));
-        Ok(Self { _context: context.clone(), function, shared_bytes: shared_bytes as u32 })
-    }
-
-    /// `arguments` is a `repr(C)` twin of the struct that the kernel takes.
-    pub fn on<A: Copy + 'static>(&self, blocks: usize, arguments: A) -> Launch {
-        Launch { kernel: self.clone(), blocks, arguments: Box::new(arguments) }
     }
 }

@@ -1,45 +1,21 @@
 //! Queues of work for a GPU. Nothing here waits for the GPU unless it says so.
 
+use super::call::Handle;
 use super::context::Context;
-use super::{Address, Buffer, Handle, Kernel, THREADS, driver};
+use super::kernel::Launch;
+use super::libraries::driver;
 use crate::Error;
 use cudarc::driver::sys;
-use std::any::Any;
-use std::ffi::c_void;
-use std::ptr::{null_mut, without_provenance_mut};
+use std::ptr::null_mut;
 use std::sync::Arc;
 
-/// A kernel with its arguments.
-pub struct Launch {
-    pub(super) kernel: Kernel,
-    pub(super) blocks: usize,
-    pub(super) arguments: Box<dyn Any>,
-}
+/// An address in device or pinned memory, which share one address space.
+pub type Address = u64;
 
-impl Launch {
-    /// Lends `submit` the launch in the driver's terms.
-    fn describe<R>(&self, submit: impl FnOnce(&sys::CUDA_KERNEL_NODE_PARAMS) -> R) -> R {
-        // CU_LAUNCH_PARAM_BUFFER_POINTER, CU_LAUNCH_PARAM_BUFFER_SIZE and CU_LAUNCH_PARAM_END.
-        let [pointer, size, end] = [1, 2, 0].map(without_provenance_mut::<c_void>);
-        let mut bytes = size_of_val(&*self.arguments);
-        let arguments = (&raw const *self.arguments).cast_mut().cast();
-        let mut extra = [pointer, arguments, size, (&raw mut bytes).cast(), end];
-        submit(&sys::CUDA_KERNEL_NODE_PARAMS {
-            func: self.kernel.function.0,
-            // The driver refuses a count that is out of range.
-            gridDimX: self.blocks.try_into().unwrap_or(u32::MAX),
-            gridDimY: 1,
-            gridDimZ: 1,
-            blockDimX: THREADS as u32,
-            blockDimY: 1,
-            blockDimZ: 1,
-            sharedMemBytes: self.kernel.shared_bytes,
-            kernelParams: null_mut(),
-            extra: extra.as_mut_ptr(),
-            kern: null_mut(),
-            ctx: null_mut(),
-        })
-    }
+/// Memory that a stream can reach.
+pub trait DeviceMemory {
+    /// Its address and its bytes.
+    fn extent(&self) -> (Address, usize);
 }
 
 pub struct Stream {
@@ -101,36 +77,43 @@ impl Stream {
         unsafe { call!(cuGraphLaunch(graph.handle.0, self.enter()?)) }
     }
 
-    pub fn clear<T>(&self, buffer: &Buffer<T>) -> Result<(), Error> {
+    pub fn clear(&self, buffer: &impl DeviceMemory) -> Result<(), Error> {
+        let (address, bytes) = buffer.extent();
         // SAFETY: the bytes are the buffer's.
-        unsafe { call!(cuMemsetD8Async(buffer.at(0), 0, buffer.bytes().max(1), self.enter()?)) }
+        unsafe { call!(cuMemsetD8Async(address, 0, bytes.max(1), self.enter()?)) }
     }
 
-    pub fn set(&self, cell: &Buffer<i32>, value: i32) -> Result<(), Error> {
+    pub fn set(&self, cell: &impl DeviceMemory, value: i32) -> Result<(), Error> {
         // SAFETY: every allocation has room for one word.
-        unsafe { call!(cuMemsetD32Async(cell.at(0), value as u32, 1, self.enter()?)) }
+        unsafe { call!(cuMemsetD32Async(cell.extent().0, value as u32, 1, self.enter()?)) }
     }
 
     /// Fills the start of `to`, and waits for all that is queued.
-    pub fn upload<T: Copy>(&self, values: &[T], to: &Buffer<T>) -> Result<(), Error> {
+    pub fn upload<T: Copy>(&self, values: &[T], to: &impl DeviceMemory) -> Result<(), Error> {
         let (stream, bytes) = (self.enter()?, size_of_val(values));
-        assert!(bytes <= to.bytes());
+        assert!(bytes <= to.extent().1);
         if bytes == 0 {
             return Ok(());
         }
         // SAFETY: the bytes fit, and the copy ends before the slice is given back.
-        unsafe { call!(cuMemcpyHtoDAsync_v2(to.at(0), values.as_ptr().cast(), bytes, stream))? };
+        unsafe {
+            call!(cuMemcpyHtoDAsync_v2(to.extent().0, values.as_ptr().cast(), bytes, stream))?
+        };
         self.finish()
     }
 
     /// Waits for all that is queued, and reads the start of `from`. Any bits must be a valid `T`.
-    pub fn download<T: Copy>(&self, from: &Buffer<T>, values: &mut [T]) -> Result<(), Error> {
+    pub fn download<T: Copy>(
+        &self,
+        from: &impl DeviceMemory,
+        values: &mut [T],
+    ) -> Result<(), Error> {
         let (stream, bytes) = (self.enter()?, size_of_val(values));
-        assert!(bytes <= from.bytes());
+        assert!(bytes <= from.extent().1);
         if bytes > 0 {
             let to = values.as_mut_ptr().cast();
             // SAFETY: the bytes fit, and the copy ends before the slice is given back.
-            unsafe { call!(cuMemcpyDtoHAsync_v2(to, from.at(0), bytes, stream))? };
+            unsafe { call!(cuMemcpyDtoHAsync_v2(to, from.extent().0, bytes, stream))? };
         }
         self.finish()
     }

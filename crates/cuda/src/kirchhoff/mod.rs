@@ -9,7 +9,7 @@ use crate::{Cuda, Error};
 use arguments::{Arrays, Group, PATCH};
 use echolith_grid::Window;
 use echolith_kirchhoff::{Chunk, Operator, Rays, Summation, Table, Trace};
-use echolith_wave::Device;
+use echolith_wave::Backend;
 use std::collections::{HashMap, HashSet};
 
 /// A place, two times, a weight and a level.

@@ -1,39 +1,59 @@
 //! The kernels that work on boxes of cells.
 
-use super::frames::{Frame, Sums};
-use super::layout::{Layout, QUAD, cells_in, shape_of};
+use super::layout::{Layout, QUAD, View};
 use crate::Error;
-use crate::driver::{Address, Buffer, Gpu, Kernel, Launch, Program, THREADS};
+use crate::driver::{Address, Buffer, Gpu, Kernel, Program, Stream, THREADS};
 use echolith_grid::Window;
-use echolith_wave::Reach;
+use echolith_wave::ActiveRegion;
+use echolith_wave::backend::{count_of, shape_of};
+use std::sync::Arc;
 
 const MOST_BLENDED: usize = 16;
 
 pub fn program() -> Program {
     const FILES: &[&str] = &[
         include_str!("../../kernels/layout.cuh"),
-        include_str!("../../kernels/frame.cuh"),
+        include_str!("../../kernels/snapshot.cuh"),
         include_str!("../../kernels/boxes.cu"),
     ];
     Program::new("boxes", FILES)
-        .with("REACH_BLOCK", Reach::BLOCK)
-        .with("SPAN_STEP", Reach::SPAN_STEP)
+        .with("BLOCK", ActiveRegion::BLOCK)
         .with("MOST_BLENDED", MOST_BLENDED)
 }
 
+/// The box around the imaged cells that are active at one level. It holds whole quads.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct View {
-    pub corner: Address,
-    pub plane: i64,
-    pub row: i64,
+pub struct DeviceSnapshot {
+    cells: Layout,
+    spans: Address,
+    corner: [i32; 3],
+    pub shape: [i32; 3],
 }
 
-impl View {
-    /// A box with no gaps between its rows.
-    pub fn dense(corner: Address, [_, rows, depths]: [usize; 3]) -> Self {
-        Self { corner, plane: (rows * depths) as i64, row: depths as i64 }
+impl DeviceSnapshot {
+    pub fn new(layout: Layout, spans: &Buffer<[i32; 2]>, cells: &Window) -> Self {
+        let corner = cells.each_ref().map(|range| range.start as i32);
+        Self {
+            cells: layout,
+            spans: spans.at(0),
+            corner,
+            shape: shape_of(cells).map(|it| it as i32),
+        }
     }
+
+    fn blocks(&self) -> usize {
+        let [planes, rows, depths] = self.shape.map(|cells| cells as usize);
+        blocks_for([planes, rows, depths / QUAD])
+    }
+}
+
+/// An [`echolith_wave::backend::Product`] of arrays in the wavefields' layout; zero is no array.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct DeviceProduct {
+    pub sum: Address,
+    pub factor: Address,
 }
 
 #[repr(C)]
@@ -56,95 +76,117 @@ struct BlendBoxes {
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-struct Take(Frame, Address, View);
+struct Store(DeviceSnapshot, Address, View);
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-struct Correlate(Frame, Sums, View);
+struct Accumulate(DeviceSnapshot, [DeviceProduct; 2], View);
 
 /// The blocks that give a thread to each item of a box.
-pub fn blocks_for([planes, rows, items_a_row]: [usize; 3]) -> usize {
+fn blocks_for([planes, rows, items_a_row]: [usize; 3]) -> usize {
     planes * (rows * items_a_row).div_ceil(THREADS)
 }
 
-fn blocks_for_quads(frame: &Frame) -> usize {
-    let [planes, rows, depths] = frame.shape();
-    blocks_for([planes, rows, depths / QUAD])
-}
-
-#[derive(Clone)]
+/// The kernels, for arrays of one layout. The unsafe methods need views that hold their boxes, and
+/// snapshots and addresses of that layout.
 pub struct Boxes {
+    stream: Arc<Stream>,
+    layout: Layout,
     copy: Kernel,
     blend: Kernel,
-    take: Kernel,
-    correlate: Kernel,
+    store: Kernel,
+    accumulate: Kernel,
 }
 
 impl Boxes {
-    pub fn new(gpu: &Gpu) -> Result<Self, Error> {
+    pub fn new(gpu: &Gpu, layout: Layout) -> Result<Self, Error> {
         let kernel = |name| gpu.kernel(&program(), name, 0);
         Ok(Self {
+            stream: gpu.stream.clone(),
+            layout,
             copy: kernel("copy_box")?,
             blend: kernel("blend_boxes")?,
-            take: kernel("take")?,
-            correlate: kernel("correlate")?,
+            store: kernel("store")?,
+            accumulate: kernel("accumulate")?,
         })
     }
 
-    pub fn copy(&self, from: View, to: View, shape: [usize; 3]) -> Launch {
-        let [_, rows, depths] = shape.map(|cells| cells as i32);
-        self.copy.on(blocks_for(shape), CopyBox { from, to, rows, depths })
+    pub unsafe fn copy(&self, from: View, to: View, cells: &Window) -> Result<(), Error> {
+        let arguments =
+            CopyBox { from, to, rows: cells[1].len() as i32, depths: cells[2].len() as i32 };
+        // SAFETY: the caller vouches for the views.
+        unsafe { self.stream.run(self.copy.on(blocks_for(shape_of(cells)), arguments)) }
     }
 
     /// Sums boxes that lie some floats after `from`, each with a weight.
-    pub fn blend(&self, from: View, terms: &[(usize, f32)], to: View, shape: [usize; 3]) -> Launch {
-        let [_, rows, depths] = shape.map(|cells| cells as i32);
+    pub unsafe fn blend(
+        &self,
+        from: View,
+        terms: &[(usize, f32)],
+        to: View,
+        cells: &Window,
+    ) -> Result<(), Error> {
+        let boxes =
+            CopyBox { from, to, rows: cells[1].len() as i32, depths: cells[2].len() as i32 };
         let (mut shifts, mut weights) = ([0; MOST_BLENDED], [0.0; MOST_BLENDED]);
         for (term, &(shift, weight)) in terms.iter().enumerate() {
             (shifts[term], weights[term]) = (shift as i64, weight);
         }
-        let (boxes, count) = (CopyBox { from, to, rows, depths }, terms.len() as i32);
-        self.blend.on(blocks_for(shape), BlendBoxes { boxes, shifts, weights, count })
+        let arguments = BlendBoxes { boxes, shifts, weights, count: terms.len() as i32 };
+        // SAFETY: the caller vouches for the views, however they are shifted.
+        unsafe { self.stream.run(self.blend.on(blocks_for(shape_of(cells)), arguments)) }
     }
 
-    pub fn take(&self, frame: &Frame, field: &Buffer<f32>, snapshot: View) -> Launch {
-        self.take.on(blocks_for_quads(frame), Take(*frame, field.at(0), snapshot))
+    pub unsafe fn store(
+        &self,
+        snapshot: DeviceSnapshot,
+        field: Address,
+        to: View,
+    ) -> Result<(), Error> {
+        // SAFETY: the caller vouches for all three.
+        unsafe { self.stream.run(self.store.on(snapshot.blocks(), Store(snapshot, field, to))) }
     }
 
-    pub fn correlate(&self, frame: &Frame, sums: Sums, snapshot: View) -> Launch {
-        self.correlate.on(blocks_for_quads(frame), Correlate(*frame, sums, snapshot))
+    pub unsafe fn accumulate(
+        &self,
+        snapshot: DeviceSnapshot,
+        products: [DeviceProduct; 2],
+        from: View,
+    ) -> Result<(), Error> {
+        let arguments = Accumulate(snapshot, products, from);
+        // SAFETY: the caller vouches for all three.
+        unsafe { self.stream.run(self.accumulate.on(snapshot.blocks(), arguments)) }
     }
 
-    /// Lays out a value for each cell as `field`, whose padding it leaves. Overwrites `staging`.
+    /// Puts `values` in some `cells` of the array at `index` in a buffer. Overwrites `staging`.
     pub fn upload(
         &self,
-        gpu: &Gpu,
-        layout: &Layout,
         values: &[f32],
-        [staging, field]: [&Buffer<f32>; 2],
+        cells: &Window,
+        (buffer, index): (&Buffer<f32>, usize),
+        staging: &Buffer<f32>,
     ) -> Result<(), Error> {
-        assert!(values.len() == cells_in(&layout.whole()) && field.count() == layout.floats());
-        gpu.stream.upload(values, staging)?;
-        let (from, to) =
-            (View::dense(staging.at(0), layout.shape()), layout.view(field, &layout.whole()));
-        // SAFETY: both buffers hold the whole grid.
-        unsafe { gpu.stream.run(self.copy(from, to, layout.shape())) }
+        assert!(
+            values.len() == count_of(cells) && buffer.count() >= (index + 1) * self.layout.floats()
+        );
+        self.stream.upload(values, staging)?;
+        let to = self.layout.view(buffer.at(index * self.layout.floats()), cells);
+        // SAFETY: the staging buffer took the values, and the other holds the whole grid.
+        unsafe { self.copy(View::dense(staging.at(0), shape_of(cells)), to, cells) }
     }
 
-    /// Waits for the cells of `field` in `window`. Overwrites `staging`.
+    /// Waits for some `cells` of `array`. Overwrites `staging`.
     pub fn download(
         &self,
-        gpu: &Gpu,
-        layout: &Layout,
-        window: &Window,
-        [staging, field]: [&Buffer<f32>; 2],
+        array: &Buffer<f32>,
+        cells: &Window,
+        staging: &Buffer<f32>,
     ) -> Result<Vec<f32>, Error> {
-        assert!(staging.count() >= cells_in(window) && field.count() == layout.floats());
-        let (shape, mut values) = (shape_of(window), vec![0.0; cells_in(window)]);
-        let to = View::dense(staging.at(0), shape);
-        // SAFETY: the window lies in the grid, and fits in the staging buffer.
-        unsafe { gpu.stream.run(self.copy(layout.view(field, window), to, shape))? };
-        gpu.stream.download(staging, &mut values)?;
-        Ok(values)
+        assert!(staging.count() >= count_of(cells) && array.count() == self.layout.floats());
+        let (to, mut values) =
+            (View::dense(staging.at(0), shape_of(cells)), vec![0.0; count_of(cells)]);
+        // SAFETY: the cells lie in the grid, and fit in the staging buffer.
+        unsafe { self.copy(self.layout.view(array.at(0), cells), to, cells)? };
+        self.stream.download(staging, &mut values).map(|()| values)
     }
 }

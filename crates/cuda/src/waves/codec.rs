@@ -1,9 +1,9 @@
 //! The fast codec's kernels. kernels/codec.cu lays out a compressed snapshot.
 
-use super::frames::{Frame, Sums};
+use super::boxes::{DeviceProduct, DeviceSnapshot};
 use crate::Error;
 use crate::driver::{Address, Buffer, Gpu, Kernel, Program, Stream};
-use echolith_wave::{Reach, Storage};
+use echolith_wave::{ActiveRegion, Storage};
 
 const BLOCK_CELLS: usize = 4096;
 pub const HEADER_WORDS: usize = 4;
@@ -16,23 +16,23 @@ const MARGIN_DB: f64 = 1.0;
 const _: () = assert!(Storage::SNAPSHOT_SNR_DB <= 86.0);
 const MOST_WORDS_A_BLOCK: usize = BLOCK_CELLS * 11 / 16;
 
-pub fn program(solid: bool) -> Program {
+pub fn program(is_3d: bool) -> Program {
     const FILES: &[&str] = &[
         include_str!("../../kernels/layout.cuh"),
-        include_str!("../../kernels/frame.cuh"),
+        include_str!("../../kernels/snapshot.cuh"),
         include_str!("../../kernels/wavelet.cuh"),
         include_str!("../../kernels/codec.cu"),
     ];
-    Program::new("codec", FILES).with("SOLID", solid).with("REACH_BLOCK", Reach::BLOCK)
+    Program::new("codec", FILES).with("IS_3D", is_3d).with("BLOCK", ActiveRegion::BLOCK)
 }
 
 #[repr(C)]
 #[derive(Clone, Copy)]
 struct Encode {
-    frame: Frame,
+    snapshot: DeviceSnapshot,
     field: Address,
     energies: Address,
-    snapshot: Address,
+    encoded: Address,
     error_share: f64,
     blocks: u32,
     most_words: u32,
@@ -40,10 +40,10 @@ struct Encode {
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-struct Decode(Frame, Sums, Address);
+struct Decode(DeviceSnapshot, [DeviceProduct; 2], Address);
 
 pub struct Codec {
-    side: usize,
+    is_3d: bool,
     measure: Kernel,
     choose_step: Kernel,
     encode: Kernel,
@@ -51,56 +51,65 @@ pub struct Codec {
     energies: Buffer<f64>,
 }
 
-fn blocks_in(frame: &Frame, side: usize) -> usize {
-    frame.shape().map(|cells| cells.div_ceil(side)).iter().product()
+fn blocks_in(shape: [usize; 3], is_3d: bool) -> usize {
+    shape.map(|cells| cells.div_ceil(if is_3d { 16 } else { 64 })).iter().product()
+}
+
+fn most_words(blocks: usize) -> usize {
+    (HEADER_WORDS + blocks * MOST_WORDS_A_BLOCK).min(i32::MAX as usize)
 }
 
 impl Codec {
-    /// For any of `frames`.
-    pub fn new(gpu: &Gpu, solid: bool, frames: &[Frame]) -> Result<Self, Error> {
-        let side = if solid { 16 } else { 64 };
-        let most_blocks = frames.iter().map(|frame| blocks_in(frame, side)).max().unwrap_or(0);
-        let kernel = |name| gpu.kernel(&program(solid), name, 0);
+    /// A codec for any snapshot of a grid of this `shape`.
+    pub fn new(gpu: &Gpu, shape: [usize; 3]) -> Result<Self, Error> {
+        let is_3d = shape[1] > 1;
+        let kernel = |name| gpu.kernel(&program(is_3d), name, 0);
         Ok(Self {
-            side,
+            is_3d,
             measure: kernel("measure")?,
             choose_step: kernel("choose_step")?,
             encode: kernel("encode")?,
             decode: kernel("decode")?,
-            energies: gpu.memory.take(most_blocks)?,
+            energies: gpu.memory.take(blocks_in(shape, is_3d))?,
         })
     }
 
-    pub fn blocks(&self, frame: &Frame) -> usize {
-        blocks_in(frame, self.side)
+    /// What it takes, with room for two encoded snapshots.
+    pub fn bytes(shape: [usize; 3]) -> usize {
+        let blocks = blocks_in(shape, shape[1] > 1);
+        2 * size_of::<u32>() * most_words(blocks) + size_of::<f64>() * blocks
     }
 
-    /// Room for any snapshot.
+    pub fn blocks(&self, snapshot: DeviceSnapshot) -> usize {
+        blocks_in(snapshot.shape.map(|cells| cells as usize), self.is_3d)
+    }
+
+    /// The room that any encoded snapshot fits in.
     pub fn most_words(&self) -> usize {
-        (HEADER_WORDS + self.energies.count() * MOST_WORDS_A_BLOCK).min(i32::MAX as usize)
+        most_words(self.energies.count())
     }
 
     /// # Safety
-    /// `frame` is one of this codec's, is not empty, and has the layout of `field`.
+    /// `snapshot` is not empty, and has the layout of `field`.
     pub unsafe fn encode(
         &self,
         stream: &Stream,
-        frame: &Frame,
-        field: &Buffer<f32>,
-        snapshot: &Buffer<u32>,
+        snapshot: DeviceSnapshot,
+        field: Address,
+        encoded: &Buffer<u32>,
     ) -> Result<(), Error> {
-        assert_eq!(snapshot.count(), self.most_words());
-        let blocks = self.blocks(frame);
+        let blocks = self.blocks(snapshot);
+        assert!(blocks <= self.energies.count() && encoded.count() == self.most_words());
         let arguments = Encode {
-            frame: *frame,
-            field: field.at(0),
+            snapshot,
+            field,
             energies: self.energies.at(0),
-            snapshot: snapshot.at(0),
+            encoded: encoded.at(0),
             error_share: 10_f64.powf(-(Storage::SNAPSHOT_SNR_DB + MARGIN_DB) / 10.0),
             blocks: blocks as u32,
-            most_words: snapshot.count() as u32,
+            most_words: encoded.count() as u32,
         };
-        // SAFETY: the caller vouches for the frame, and there is room for each of its blocks.
+        // SAFETY: the caller vouches for the cells, and there is room for each of their blocks.
         unsafe {
             stream.run(self.measure.on(blocks, arguments))?;
             stream.run(self.choose_step.on(1, arguments))?;
@@ -110,7 +119,7 @@ impl Codec {
 
     /// Waits for `stream`, and tells how many words an encoded snapshot has.
     pub fn words_in(stream: &Stream, snapshot: &Buffer<u32>) -> Result<usize, Error> {
-        let mut header = [0; 2];
+        let mut header = [0_u32; 2];
         stream.download(snapshot, &mut header)?;
         let fault = match header {
             [words, 0] => return Ok(words as usize),
@@ -120,18 +129,19 @@ impl Codec {
         Err(echolith_wave::Error::Device(fault.into()).into())
     }
 
-    /// Adds the snapshot's product with the receivers' field, and its square, to `sums`.
+    /// Adds the snapshot's products to their sums.
     ///
     /// # Safety
-    /// `snapshot` was encoded from `frame` without fault, and `sums` have its layout.
-    pub unsafe fn correlate(
+    /// `encoded` was made from `snapshot` without fault, and the products have its layout.
+    pub unsafe fn accumulate(
         &self,
         stream: &Stream,
-        frame: &Frame,
-        sums: Sums,
-        snapshot: Address,
+        snapshot: DeviceSnapshot,
+        products: [DeviceProduct; 2],
+        encoded: &Buffer<u32>,
     ) -> Result<(), Error> {
+        let arguments = Decode(snapshot, products, encoded.at(0));
         // SAFETY: the caller vouches for all three.
-        unsafe { stream.run(self.decode.on(self.blocks(frame), Decode(*frame, sums, snapshot))) }
+        unsafe { stream.run(self.decode.on(self.blocks(snapshot), arguments)) }
     }
 }

@@ -1,8 +1,8 @@
 //! Where each cell lies in device memory.
 
-use super::boxes::View;
-use crate::driver::Buffer;
+use crate::driver::Address;
 use echolith_grid::{Grid, Window};
+use echolith_wave::ActiveRegion;
 
 /// Floats in a thread's load.
 pub const QUAD: usize = 4;
@@ -49,17 +49,31 @@ impl Layout {
         self.shape().map(|cells| 0..cells)
     }
 
-    /// The part of `field` from the corner of `window`.
-    pub fn view(&self, field: &Buffer<f32>, [xs, ys, zs]: &Window) -> View {
-        let corner = field.at(xs.start * self.plane() + ys.start * self.pitch() + zs.start);
+    /// The number of columns of the active region's blocks.
+    pub fn block_columns(&self) -> usize {
+        self.shape()[..2].iter().map(|cells| cells.div_ceil(ActiveRegion::BLOCK)).product()
+    }
+
+    /// The part of the array at `start` from the corner of a box.
+    pub fn view(&self, start: Address, [xs, ys, zs]: &Window) -> View {
+        let floats = xs.start * self.plane() + ys.start * self.pitch() + zs.start;
+        let corner = start + (floats * size_of::<f32>()) as Address;
         View { corner, plane: self.plane() as i64, row: self.pitch.into() }
     }
 }
 
-pub fn shape_of(window: &Window) -> [usize; 3] {
-    window.clone().map(|range| range.len())
+/// A box in some array, from its corner.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct View {
+    pub corner: Address,
+    pub plane: i64,
+    pub row: i64,
 }
 
-pub fn cells_in(window: &Window) -> usize {
-    shape_of(window).iter().product()
+impl View {
+    /// A box with no gaps between its rows.
+    pub fn dense(corner: Address, [_, rows, depths]: [usize; 3]) -> Self {
+        Self { corner, plane: (rows * depths) as i64, row: depths as i64 }
+    }
 }

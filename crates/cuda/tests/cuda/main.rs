@@ -11,6 +11,7 @@ mod stand_in;
 mod waves;
 
 use echolith_cuda::{Cuda, Options};
+use echolith_wave::{Propagator, Storage};
 use libloading::Library;
 use std::sync::LazyLock;
 
@@ -21,6 +22,17 @@ static STAND_IN: LazyLock<Option<[Library; 2]>> = LazyLock::new(|| {
     let load = |name| unsafe { Library::new(stand_in::folder().join(name)) }.unwrap();
     std::env::var_os("ECHOLITH_TEST_GPU").is_none().then(|| stand_in::LIBRARIES.map(load))
 });
+
+/// A propagator on a GPU with default options, and this storage if one is given.
+fn storing(storage: Option<Storage>) -> Propagator {
+    let options = echolith_wave::Options { storage, ..Default::default() };
+    Propagator::new(Box::new(gpu(Options::default())), options)
+}
+
+fn cpu(storage: Option<Storage>) -> Propagator {
+    let options = echolith_wave::Options { storage, ..Default::default() };
+    Propagator::new(Box::new(echolith_wave::cpu::Cpu::default()), options)
+}
 
 fn gpu(options: Options) -> Cuda {
     LazyLock::force(&STAND_IN);

@@ -1,11 +1,9 @@
-//! Whole shots as a job runs them, in which both back ends skip cells, each in its own way.
+//! Whole shots as a job runs them, in which both back ends skip cells.
 
-use crate::{STAND_IN, gpu};
-use echolith_cuda::Options;
+use crate::{STAND_IN, cpu, storing};
 use echolith_grid::{Gather, Grid, Traces, Volume, relative_error};
-use echolith_imaging::{Acoustics, Wavelet, migrate_shot, model_shot};
+use echolith_imaging::{Acoustics, Model, Wavelet, migrate_shot, model_shot};
 use echolith_wave::Storage;
-use echolith_wave::cpu::{self, Cpu};
 
 /// Models a dipping step under a spread at one side of the model, and migrates it.
 fn compare(extent_m: [f64; 3], record_s: f64, free_surface: bool, storages: &[Storage]) {
@@ -14,7 +12,8 @@ fn compare(extent_m: [f64; 3], record_s: f64, free_surface: bool, storages: &[St
     let is_deep = |[x, y, z]: [f64; 3]| z > 0.4 * extent_m[2] + 0.05 * (x - y);
     let velocity = Volume::from_fn(grid, |at| if is_deep(at) { 2600.0 } else { 2000.0 });
     let wavelet = Wavelet::Ricker { peak_hz: 10.0, delay_s: 0.15 };
-    let acoustics = Acoustics::new(&velocity, wavelet, 25.0, extent_m[0], free_surface).unwrap();
+    let acoustics =
+        Acoustics::new(&Model::new(&velocity), wavelet, 25.0, extent_m[0], free_surface).unwrap();
     let along = |end_m: f64| (0..=(end_m / 45.0) as usize).map(|i| i as f64 * 45.0);
     let receivers_m: Vec<_> = along(0.5 * extent_m[0])
         .flat_map(|x| along(extent_m[1]).map(move |y| [x, y, 12.0 + 0.02 * x]))
@@ -27,17 +26,17 @@ fn compare(extent_m: [f64; 3], record_s: f64, free_surface: bool, storages: &[St
         receivers_m,
     };
 
-    let traces = model_shot(&mut gpu(Options::default()), &acoustics, &gather).unwrap();
-    gather.traces = model_shot(&mut Cpu::default(), &acoustics, &gather).unwrap();
+    let traces = model_shot(&mut storing(None), &acoustics, &gather).unwrap();
+    gather.traces = model_shot(&mut cpu(None), &acoustics, &gather).unwrap();
     let error = relative_error(&traces.values, &gather.traces.values);
     println!("{shape:?}: traces {error:.1e}");
     assert!(error < 1e-4);
 
     for &storage in storages {
-        let mut cpu = Cpu::new(cpu::Options { storage: Some(storage), ..Default::default() });
-        let expected = migrate_shot(&mut cpu, &acoustics, gather.clone(), &grid, false).unwrap();
-        let mut gpu = gpu(Options { storage: Some(storage), ..Options::default() });
-        let patch = migrate_shot(&mut gpu, &acoustics, gather.clone(), &grid, false).unwrap();
+        let [patch, expected] = [storing, cpu].map(|propagator| {
+            migrate_shot(&mut propagator(Some(storage)), &acoustics, gather.clone(), &grid, false)
+                .unwrap()
+        });
         let [light, expected_light] =
             [&patch, &expected].map(|it| it.illumination.as_ref().unwrap());
         let errors =

@@ -1,9 +1,8 @@
 use crate::exact::Uniform;
-use crate::{DELAY_S, acoustics, gather, grid};
+use crate::{DELAY_S, acoustics, cpu, gather, grid};
 use echolith_grid::{Gather, Grid, Volume, relative_error};
 use echolith_imaging::{Acoustics, Error, compensate, migrate_shot, model_shot};
-use echolith_wave::Storage;
-use echolith_wave::cpu::{Cpu, Options};
+use echolith_wave::{Propagator, Storage};
 
 /// A shot in the middle of a spread that covers the model.
 fn split_spread(velocity: &Volume, spacing_m: f64, length_s: f64) -> Gather {
@@ -14,7 +13,13 @@ fn split_spread(velocity: &Volume, spacing_m: f64, length_s: f64) -> Gather {
     gather([x_m / 2.0, y_m / 2.0, 12.0], &receivers, length_s)
 }
 
-fn image(cpu: &mut Cpu, acoustics: &Acoustics, gather: &Gather, output: Grid, raw: bool) -> Volume {
+fn image(
+    cpu: &mut Propagator,
+    acoustics: &Acoustics,
+    gather: &Gather,
+    output: Grid,
+    raw: bool,
+) -> Volume {
     let patch = migrate_shot(cpu, acoustics, gather.clone(), &output, raw).unwrap();
     let grid = output.part(&patch.window);
     let mut image = Volume { grid, values: patch.image };
@@ -61,7 +66,7 @@ fn an_exact_reflection_images_as_a_positive_peak_at_its_depth() {
         exact.fill(&mut gather, &[([x, y, 2.0 * 503.0 - z], 0.1)]);
         let acoustics = acoustics(&velocity, DELAY_S, false);
         let [above, below] = assert_peak(
-            &image(&mut Cpu::default(), &acoustics, &gather, finely_in_depth(velocity.grid), false),
+            &image(&mut cpu(None), &acoustics, &gather, finely_in_depth(velocity.grid), false),
             503.0,
         );
         assert!((above - below).abs() < 0.1, "troughs of {above} and {below}");
@@ -76,7 +81,7 @@ fn a_modelled_step_images_at_its_depth_direct_wave_and_all() {
         let upper = Volume::from_fn(layered.grid, |_| 2000.0);
         let mut gather = split_spread(&layered, 40.0, 1.2);
         gather.traces =
-            model_shot(&mut Cpu::default(), &acoustics(&layered, DELAY_S, false), &gather).unwrap();
+            model_shot(&mut cpu(None), &acoustics(&layered, DELAY_S, false), &gather).unwrap();
         if layered.grid.is_3d() {
             // The abrupt edges of a square spread focus under its middle, and in a single shot
             // outshine the reflector there, so they are tapered.
@@ -88,13 +93,7 @@ fn a_modelled_step_images_at_its_depth_direct_wave_and_all() {
         for velocity in [&upper, &layered] {
             let acoustics = acoustics(velocity, DELAY_S, false);
             assert_peak(
-                &image(
-                    &mut Cpu::default(),
-                    &acoustics,
-                    &gather,
-                    finely_in_depth(layered.grid),
-                    false,
-                ),
+                &image(&mut cpu(None), &acoustics, &gather, finely_in_depth(layered.grid), false),
                 505.0,
             );
         }
@@ -118,8 +117,7 @@ fn the_raw_image_is_the_adjoint_of_scattering() {
     gather.interval_s = 0.001;
     gather.traces = echolith_grid::Traces::zeros(gather.receivers_m.len(), 1500);
     let [more, less] = [0.01, -0.01].map(|share| {
-        model_shot(&mut Cpu::default(), &acoustics(&velocity(share), DELAY_S, false), &gather)
-            .unwrap()
+        model_shot(&mut cpu(None), &acoustics(&velocity(share), DELAY_S, false), &gather).unwrap()
     });
     let scattered: Vec<f32> =
         more.values.iter().zip(&less.values).map(|(a, b)| (a - b) / 0.02).collect();
@@ -129,7 +127,7 @@ fn the_raw_image_is_the_adjoint_of_scattering() {
         *value = (2.0 * three[1] - three[0] - three[2]) * 1e6;
     }
     let image = image(
-        &mut Cpu::default(),
+        &mut cpu(None),
         &acoustics(&background, DELAY_S, false),
         &gather,
         background.grid,
@@ -158,11 +156,10 @@ fn every_storage_gives_the_image_within_one_percent() {
         let velocity = Volume::from_fn(grid(extent_m), salt);
         let acoustics = acoustics(&velocity, DELAY_S, free_surface);
         let mut gather = split_spread(&velocity, 50.0, extent_m[2] / 800.0);
-        gather.traces = model_shot(&mut Cpu::default(), &acoustics, &gather).unwrap();
+        gather.traces = model_shot(&mut cpu(None), &acoustics, &gather).unwrap();
         for raw in [true, false].into_iter().skip(usize::from(velocity.grid.is_3d())) {
             let [in_memory, others @ ..] = Storage::ALL.map(|storage| {
-                let mut cpu = Cpu::new(Options { storage: Some(storage), ..Options::default() });
-                image(&mut cpu, &acoustics, &gather, velocity.grid, raw).values
+                image(&mut cpu(Some(storage)), &acoustics, &gather, velocity.grid, raw).values
             });
             let errors = others.map(|values| relative_error(&values, &in_memory));
             println!("raw {raw}: {errors:.5?}");
@@ -180,11 +177,11 @@ fn the_unit_of_the_traces_only_scales_the_image() {
         );
     let acoustics = acoustics(&velocity, DELAY_S, false);
     let mut gather = split_spread(&velocity, 50.0, 0.8);
-    gather.traces = model_shot(&mut Cpu::default(), &acoustics, &gather).unwrap();
+    gather.traces = model_shot(&mut cpu(None), &acoustics, &gather).unwrap();
     let with_scale = |scale: f32| {
         let mut gather = gather.clone();
         gather.traces.values.iter_mut().for_each(|value| *value *= scale);
-        let patch = migrate_shot(&mut Cpu::default(), &acoustics, gather, &velocity.grid, false);
+        let patch = migrate_shot(&mut cpu(None), &acoustics, gather, &velocity.grid, false);
         patch.map(|patch| patch.image.iter().map(|value| value / scale).collect::<Vec<_>>())
     };
     for scale in [1e-20, 1e30] {

@@ -1,8 +1,7 @@
 use crate::exact::{Uniform, ricker};
-use crate::{DELAY_S, PEAK_HZ, acoustics, gather, grid};
+use crate::{DELAY_S, PEAK_HZ, acoustics, cpu, gather, grid};
 use echolith_grid::{Gather, Traces, Volume, relative_error};
-use echolith_imaging::{Acoustics, Error, Wavelet, model_shot};
-use echolith_wave::cpu::Cpu;
+use echolith_imaging::{Acoustics, Error, Model, Wavelet, model_shot};
 
 const VELOCITY_M_S: f64 = 2000.0;
 
@@ -11,7 +10,7 @@ fn uniform(extent_m: [f64; 3]) -> Volume {
 }
 
 fn model(acoustics: &Acoustics, gather: &Gather) -> Traces {
-    model_shot(&mut Cpu::default(), acoustics, gather).unwrap()
+    model_shot(&mut cpu(None), acoustics, gather).unwrap()
 }
 
 #[track_caller]
@@ -119,7 +118,10 @@ fn a_sampled_wavelet_acts_as_the_one_that_it_samples() {
         (uniform([1000.0, 0.0, 600.0]), gather([200.0, 0.0, 300.0], &[[800.0, 0.0, 200.0]], 1.0));
     let values = (0..300).map(|i| ricker(f64::from(i) * 0.002 - 0.1 - DELAY_S) as f32).collect();
     let sampled = Wavelet::Sampled { start_s: -0.1, interval_s: 0.002, values };
-    let traces = model(&Acoustics::new(&velocity, sampled, 25.0, 300.0, false).unwrap(), &gather);
+    let traces = model(
+        &Acoustics::new(&Model::new(&velocity), sampled, 25.0, 300.0, false).unwrap(),
+        &gather,
+    );
     assert_each_within(2e-3, &traces, &model(&acoustics(&velocity, DELAY_S, false), &gather));
 }
 
@@ -163,13 +165,13 @@ fn impossible_shots_are_refused_before_any_allocation() {
         (uniform([900.0, 900.0, 100.0]), gather([10.0; 3], &[[800.0, 800.0, 20.0]], 1.0));
     let refusal = |peak_hz: f64, delay_s| {
         let acoustics = Acoustics::new(
-            &velocity,
+            &Model::new(&velocity),
             Wavelet::Ricker { peak_hz, delay_s },
             2.5 * peak_hz,
             100.0,
             false,
         );
-        model_shot(&mut Cpu::default(), &acoustics.unwrap(), &gather).unwrap_err()
+        model_shot(&mut cpu(None), &acoustics.unwrap(), &gather).unwrap_err()
     };
     assert!(matches!(refusal(15_000.0, 0.0), Error::TooLarge { .. }));
     assert!(matches!(refusal(10.0, 150.0), Error::RecordTooEarly { .. }));

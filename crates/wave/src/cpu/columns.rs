@@ -1,10 +1,11 @@
 //! Stations, arranged for the tiles.
 //!
-//! A footprint is 64 columns of 8 cells in 3-D. Neighbouring stations at one depth share most of
+//! A station covers 64 columns of 8 cells in 3-D. Neighbouring stations at one depth share most of
 //! their columns, so traces are first spread to the distinct columns, many steps at a time. What
 //! is left for each step is one short multiply-add for each column.
 
-use crate::Footprint;
+use super::step::Tile;
+use crate::{Size, Station};
 use echolith_grid::{Grid, Traces};
 use rayon::prelude::*;
 use std::collections::HashMap;
@@ -12,9 +13,15 @@ use std::ops::Range;
 
 /// The cells of one row that the stations of one depth touch.
 pub struct Column {
-    pub y: u32,
-    pub first_z: u32,
-    pub weights: [f32; Footprint::WIDTH],
+    y: u32,
+    first_z: u32,
+    pub weights: [f32; Station::WIDTH],
+}
+
+impl Column {
+    pub fn depths(&self) -> Range<usize> {
+        self.first_z as usize..self.first_z as usize + Station::WIDTH
+    }
 }
 
 /// The weight of a station in a column, with the index of one or the other.
@@ -54,8 +61,8 @@ fn starts_of(keys: impl Iterator<Item = usize>, count: usize) -> Vec<usize> {
 }
 
 pub struct Columns {
-    /// Sorted by x, then y.
-    pub columns: Vec<Column>,
+    /// The distinct columns, sorted by x and then y.
+    columns: Vec<Column>,
     rows_in_plane: usize,
     row_starts: Vec<usize>,
     by_station: Lists,
@@ -63,7 +70,7 @@ pub struct Columns {
 }
 
 impl Columns {
-    pub fn new(grid: &Grid, stations: &[Footprint]) -> Self {
+    pub fn new(grid: &Grid, stations: &[Station]) -> Self {
         let [planes, rows_in_plane, _] = grid.shape;
         // Each depth goes by the first station that has it.
         let mut depths = HashMap::new();
@@ -99,16 +106,39 @@ impl Columns {
         Self { columns, rows_in_plane, row_starts, by_station, by_column }
     }
 
-    /// The columns in some rows of one plane.
-    pub fn within(&self, x: usize, ys: &Range<usize>) -> Range<usize> {
-        self.row_starts[x * self.rows_in_plane + ys.start]
-            ..self.row_starts[x * self.rows_in_plane + ys.end]
+    /// The most that a shot's stations take, with their tables for runs of `run_steps`.
+    pub fn most_bytes(size: &Size, run_steps: usize) -> u64 {
+        let rows = size.grid.shape[0] * size.grid.shape[1];
+        let each = Station::WIDTH.pow(size.grid.axes().len() as u32 - 1);
+        let links = each * (size.receivers + size.sources);
+        let columns =
+            if size.receivers_at_one_depth { links.min(rows + each * size.sources) } else { links };
+        let column_bytes = size_of::<Column>() + size_of::<usize>() + size_of::<f32>() * run_steps;
+        // Links are listed twice, and sorted by two keys. Stations have a start and a hashed depth.
+        let link_bytes = 4 * size_of::<Link>();
+        (links * link_bytes + columns * column_bytes + 128 * size.receivers + 16 * rows) as u64
+    }
+
+    /// The columns in a tile, each with its index and the x and y of its row.
+    pub fn within(&self, tile: &Tile) -> impl Iterator<Item = (usize, [usize; 2], &Column)> {
+        tile.xs.clone().flat_map(move |x| {
+            let start = |y: usize| self.row_starts[x * self.rows_in_plane + y];
+            let indices = start(tile.ys.start)..start(tile.ys.end);
+            let columns = indices.clone().zip(&self.columns[indices]);
+            columns.map(move |(index, column)| (index, [x, column.y as usize], column))
+        })
+    }
+
+    /// Makes `table` hold zeros, for `samples` of each column.
+    pub fn clear(&self, table: &mut Vec<f32>, samples: usize) {
+        table.clear();
+        table.reserve_exact(self.columns.len() * samples);
+        table.resize(self.columns.len() * samples, 0.0);
     }
 
     /// Makes `table` hold `samples` of each column's trace, one column after another.
     pub fn spread(&self, traces: &Traces, samples: Range<usize>, table: &mut Vec<f32>) {
-        table.clear();
-        table.resize(self.columns.len() * samples.len(), 0.0);
+        self.clear(table, samples.len());
         let columns = table.par_chunks_mut(samples.len()).enumerate().with_min_len(1024);
         columns.for_each(|(column, sums)| {
             for &(station, weight) in self.by_column.of(column) {

@@ -1,8 +1,8 @@
 //! Where each cell lies in memory.
 
-use crate::absorber::LAYER;
-use crate::scheme::RADIUS;
-use echolith_grid::Grid;
+use crate::Size;
+use crate::cpml::LAYER;
+use rayon::prelude::*;
 
 /// Floats in a cache line, and in the widest vector.
 pub const LINE: usize = 16;
@@ -26,14 +26,18 @@ pub struct Layout {
     /// Floats from one row to the next in x.
     pub plane: usize,
     halo_rows: usize,
+    /// The cells that a step reads on each side.
+    pub reach: usize,
+    /// The number of the medium's arrays, which come before the wavefields'.
+    pub medium_arrays: usize,
 }
 
 impl Layout {
-    pub fn new(grid: &Grid) -> Self {
+    pub fn new(Size { grid, equation, .. }: &Size) -> Self {
         let [_, rows, cells_in_z] = grid.shape;
         let depths = cells_in_z.next_multiple_of(LINE);
         let row = odd_lines(depths + LINE);
-        let halo_rows = if grid.is_3d() { RADIUS } else { 0 };
+        let halo_rows = if grid.is_3d() { equation.reach } else { 0 };
         let plane = odd_lines((rows + halo_rows) * row);
         Self {
             shape: grid.shape,
@@ -42,6 +46,8 @@ impl Layout {
             row,
             plane,
             halo_rows,
+            reach: equation.reach,
+            medium_arrays: 1 + equation.coefficient_fields.len(),
         }
     }
 
@@ -51,11 +57,44 @@ impl Layout {
 
     /// Where the row at `x` and `y` starts in a field.
     pub fn offset(&self, x: usize, y: usize) -> usize {
-        LINE + (x + RADIUS) * self.plane + (y + self.halo_rows) * self.row
+        LINE + (x + self.reach) * self.plane + (y + self.halo_rows) * self.row
     }
 
-    pub fn field_floats(&self) -> usize {
-        self.offset(self.shape[0] + RADIUS, 0)
+    /// The size of one level of a wavefield, and of each of the medium's arrays.
+    pub fn array_floats(&self) -> usize {
+        staggered(self.offset(self.shape[0] + self.reach, 0))
+    }
+
+    /// The sizes of a wavefield's arrays: two levels, then ψ and ζ for each axis.
+    pub fn wavefield_floats(&self) -> [usize; 8] {
+        let [x, y, z] = [0, 1, 2].map(|axis| staggered(self.memory_floats(axis)));
+        [self.array_floats(), self.array_floats(), x, y, z, x, y, z]
+    }
+
+    pub fn wavefield_start(&self, wavefield: usize) -> usize {
+        self.medium_arrays * self.array_floats()
+            + wavefield * self.wavefield_floats().iter().sum::<usize>()
+    }
+
+    /// Where each of a wavefield's arrays starts.
+    pub fn arrays_of(&self, wavefield: usize) -> [usize; 8] {
+        let (start, sizes) = (self.wavefield_start(wavefield), self.wavefield_floats());
+        std::array::from_fn(|array| start + sizes[..array].iter().sum::<usize>())
+    }
+
+    /// Fills each row of `array` from the start of `values(x, y)`.
+    pub fn fill_rows<'a>(
+        &self,
+        array: &mut [f32],
+        values: impl Fn(usize, usize) -> &'a [f32] + Sync,
+    ) {
+        let [planes, rows, depths] = self.shape;
+        let planes = array[self.offset(0, 0)..].par_chunks_mut(self.plane).take(planes);
+        planes.enumerate().for_each(|(x, plane)| {
+            for (y, row) in plane.chunks_mut(self.row).take(rows).enumerate() {
+                row[..depths].copy_from_slice(&values(x, y)[..depths]);
+            }
+        });
     }
 
     pub fn in_layer(&self, axis: usize, index: usize) -> bool {
@@ -87,10 +126,15 @@ impl Layout {
     }
 
     /// The size of each of the two memory variables for `axis`.
-    pub fn memory_floats(&self, axis: usize) -> usize {
+    fn memory_floats(&self, axis: usize) -> usize {
         let planes = [SLOTS, if self.is_3d() { self.shape[0] } else { 0 }, self.shape[0] + 1][axis];
         planes * self.memory_strides(axis)[0]
     }
+}
+
+/// Adds spare lines to an array, so that the same cell of the next falls elsewhere in the cache.
+fn staggered(floats: usize) -> usize {
+    floats.next_multiple_of(1024) + 21 * LINE
 }
 
 /// With strides of an odd number of lines, neighbours fall in different sets of the cache.

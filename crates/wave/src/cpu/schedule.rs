@@ -1,22 +1,23 @@
 //! The order in which tiles are updated: blocked in space and time, and shared among threads.
 //!
 //! A *pass* advances several steps. It is cut into *strips* of rows, and a *front* sweeps each
-//! strip along x, updating one tile for each step. Every step lies one stencil radius behind the
+//! strip along x, updating one tile for each step. Every step lies the equation's reach behind the
 //! step before it, in x and in y, so it reads only what is finished and still in cache.
 //!
 //! The strips of all passes form one chain. A thread takes the next strip and follows just behind
 //! the thread on the strip before, so there is no barrier, and no cell is computed twice.
 
 use super::layout::Layout;
-use super::stencil::{PLANES, Tile};
-use crate::scheme::RADIUS;
+use super::step::{PLANES, Tile};
 use echolith_grid::Window;
 use echolith_simd::FlushSubnormals;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-const _: () = assert!(PLANES == RADIUS, "a step lies one tile behind the step before");
+const RUN_STEPS: usize = 16;
+const PASS_STEPS_3D: usize = 6;
+const MOST_PASSES_2D: usize = 8;
 
-/// The second-level cache. Where the system does not say, a size that most cores have.
+/// The size of the second-level cache. Where the system does not say, a size that most cores have.
 static CORE_CACHE_BYTES: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| {
     let text = std::fs::read_to_string("/sys/devices/system/cpu/cpu0/cache/index2/size");
     let kibibytes = text.ok().and_then(|text| text.trim().strip_suffix('K')?.parse().ok());
@@ -29,20 +30,35 @@ pub struct Tiling {
     pub steps: usize,
     /// The most rows in a strip.
     pub rows: usize,
+    /// The tiles by which a step lies behind the one before.
+    pub skew: usize,
 }
 
 impl Tiling {
     pub fn for_layout(layout: &Layout) -> Self {
         let rows_in_cache = *CORE_CACHE_BYTES * 3 / 4 / (layout.row * size_of::<f32>());
+        let skew = layout.reach.div_ceil(PLANES);
         if layout.is_3d() {
             // A tile reads twelve planes of the field, and that is about what stays in the core's
             // cache. The rest of a pass stays in the shared one, so memory is read once in six steps.
-            Self { steps: 6, rows: (rows_in_cache / 12).clamp(16, 48) }
+            Self { steps: PASS_STEPS_3D, rows: (rows_in_cache / 12).clamp(16, 48), skew }
         } else {
-            // Three arrays, with a tile for each step and two for the stencil's reach.
-            let steps = (rows_in_cache / (3 * PLANES)).saturating_sub(2).clamp(2, 16);
-            Self { steps, rows: usize::MAX }
+            // Each array has a tile in cache for each step, and two for the stencil's reach.
+            let tiles = rows_in_cache / ((2 + layout.medium_arrays) * PLANES * skew);
+            Self { steps: tiles.saturating_sub(2).clamp(2, RUN_STEPS), rows: usize::MAX, skew }
         }
+    }
+
+    /// Enough steps to give every thread whole passes, and few enough to follow the wavefront.
+    pub fn run_steps(layout: &Layout) -> usize {
+        let threads = rayon::current_num_threads().min(MOST_PASSES_2D);
+        let passes = if layout.is_3d() { 1 } else { threads };
+        RUN_STEPS.next_multiple_of(passes * Self::for_layout(layout).steps)
+    }
+
+    /// The most that [`Self::run_steps`] is on any machine.
+    pub fn most_run_steps(layout: &Layout) -> usize {
+        if layout.is_3d() { Self::run_steps(layout) } else { MOST_PASSES_2D * RUN_STEPS }
     }
 }
 
@@ -76,15 +92,15 @@ impl Drop for Finish<'_> {
 }
 
 /// Calls `update(step, tile)` once for each step and each tile of `bounds`, on the threads of the
-/// current pool. By then, the cells within a stencil radius have had the step before, and no
+/// current pool. By then, the cells within reach have had the step before, and no
 /// other step after it than this one; and rows at lower x or y have had this step too.
 pub fn sweep(bounds: &Window, steps: usize, tiling: Tiling, update: impl Fn(usize, &Tile) + Sync) {
     let [xs, ys, _] = bounds;
     if xs.is_empty() || steps == 0 {
         return;
     }
-    let threads = rayon::current_num_threads();
-    let strips_for = |steps: usize| (ys.len() + RADIUS * (steps - 1)).div_ceil(tiling.rows);
+    let (threads, skew) = (rayon::current_num_threads(), tiling.skew);
+    let strips_for = |steps: usize| (ys.len() + PLANES * skew * (steps - 1)).div_ceil(tiling.rows);
     // With one strip a pass, only passes can go to different threads.
     let passes = steps.div_ceil(tiling.steps);
     let passes =
@@ -100,15 +116,16 @@ pub fn sweep(bounds: &Window, steps: usize, tiling: Tiling, update: impl Fn(usiz
         let depth = first_step(pass + 1) - first_step(pass);
         let lead = if strip == 0 && pass > 0 { first_step(pass) - first_step(pass - 1) } else { 0 };
         let edge = |strip: usize, lag: usize| {
-            let skewed = strip * (ys.len().div_ceil(RADIUS) + depth - 1) / strips * RADIUS;
-            (ys.start + skewed.saturating_sub(RADIUS * lag)).min(ys.end)
+            let skewed = strip * (ys.len().div_ceil(PLANES) + skew * (depth - 1)) / strips * PLANES;
+            (ys.start + skewed.saturating_sub(PLANES * skew * lag)).min(ys.end)
         };
-        for front in 0..tiles + depth - 1 {
+        for front in 0..tiles + skew * (depth - 1) {
             if link > 0 {
-                progress[link - 1].await_fronts(front + 1 + lead);
+                progress[link - 1].await_fronts(front + 1 + skew * lead);
             }
-            for lag in (front + 1).saturating_sub(tiles)..depth.min(front + 1) {
-                let x = xs.start + (front - lag) * PLANES;
+            for lag in (front + 1).saturating_sub(tiles).div_ceil(skew)..depth.min(front / skew + 1)
+            {
+                let x = xs.start + (front - skew * lag) * PLANES;
                 let tile = Tile {
                     xs: x..(x + PLANES).min(xs.end),
                     ys: edge(strip, lag)..edge(strip + 1, lag),
@@ -142,7 +159,7 @@ mod tests {
     fn every_row_finds_its_neighbours_at_the_right_step() {
         let cases =
             [(37, 1, 5, usize::MAX), (41, 39, 3, 8), (8, 50, 7, 5), (30, 22, 1, 9), (3, 9, 4, 64)];
-        for threads in [1, 2, 5] {
+        for (threads, reach) in [(1, 4), (2, 4), (5, 4), (1, 8), (3, 7)] {
             let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
             for (planes, rows, depth, strip_rows) in cases {
                 let done: Vec<_> = (0..planes * rows).map(|_| AtomicUsize::new(0)).collect();
@@ -150,16 +167,17 @@ mod tests {
                 let update = |step: usize, tile: &Tile| {
                     for (x, y) in tile.ys.clone().flat_map(|y| tile.xs.clone().map(move |x| (x, y)))
                     {
-                        for i in x.saturating_sub(RADIUS)..planes.min(x + RADIUS + 1) {
+                        for i in x.saturating_sub(reach)..planes.min(x + reach + 1) {
                             assert_eq!(steps_of(i, y), step + usize::from(i < x));
                         }
-                        for j in y.saturating_sub(RADIUS)..rows.min(y + RADIUS + 1) {
+                        for j in y.saturating_sub(reach)..rows.min(y + reach + 1) {
                             assert_eq!(steps_of(x, j), step + usize::from(j < y));
                         }
                         done[x * rows + y].fetch_add(1, Ordering::SeqCst);
                     }
                 };
-                let tiling = Tiling { steps: depth, rows: strip_rows };
+                let tiling =
+                    Tiling { steps: depth, rows: strip_rows, skew: reach.div_ceil(PLANES) };
                 pool.install(|| sweep(&[0..planes, 0..rows, 0..1], 17, tiling, update));
                 assert!(done.iter().all(|steps| steps.load(Ordering::SeqCst) == 17));
             }

@@ -1,66 +1,60 @@
-//! One time step of one tile: the arithmetic of [`crate::scheme`].
+//! One time step of one tile: the Laplacian, and the leapfrog in time.
 //!
-//! Arrays follow [`Layout`]. The new level overwrites the one before the last. Vectors run along
+//! Arrays follow [`super::layout::Layout`]. The new level overwrites the one before the last. Vectors run along
 //! z, and several x-planes are updated at once, so that they share their
 //! neighbours in registers. Everything is inlined into one function for each instruction set.
 
-use super::layer::Layer;
-use super::layout::{LINE, Layout};
-use crate::absorber::{Absorber, LAYER};
+use super::cpml::CpmlLayer;
+use super::layout::LINE;
+use super::step::{PLANES, Position, Step, Tile};
+use crate::cpml::LAYER;
 use crate::scheme::{CENTRE, RADIUS, SECOND};
-use crate::{Reach, Spans};
 use echolith_simd::{Instructions, Kernel, Vector, opaque, opaque_bytes};
+use std::marker::PhantomData;
 use std::ops::Range;
 
-/// Planes in a tile.
-pub const PLANES: usize = Reach::BLOCK;
+/// What (v Δt / h)² multiplies in an equation that is built on the Laplacian.
+pub trait SpatialTerm {
+    /// The number of the equation's coefficient fields.
+    const COEFFICIENTS: usize;
 
-/// The arrays of one time step.
-pub struct Step<'a> {
-    pub layout: &'a Layout,
-    pub now: *const f32,
-    /// Holds the level before `now`, and receives the one after.
-    pub next: *mut f32,
-    pub courant_squared: *const f32,
-    pub psi: [*mut f32; 3],
-    pub zeta: [*mut f32; 3],
-    /// Padded with zeros to whole lines, and by one entry more.
-    pub absorbers: &'a [Absorber; 3],
-    pub free_surface: bool,
-    pub spans: &'a Spans,
-}
-
-/// Some rows of up to [`PLANES`] planes, which lie in one block of the [`Reach`].
-pub struct Tile {
-    pub xs: Range<usize>,
-    pub ys: Range<usize>,
+    /// The term of a vector of cells, whose wavefield is `centre`. Their first coefficient is at
+    /// `coefficients`, and each later one `stride` floats on.
+    ///
+    /// # Safety
+    /// The processor has `V`'s instructions, and those coefficients exist.
+    unsafe fn of<V: Vector>(laplacian: V, centre: V, coefficients: *const f32, stride: usize) -> V;
 }
 
 /// # Safety
 /// `step` points at arrays of its layout's sizes, all in one allocation; the tile lies in the grid;
 /// and no other thread writes within [`RADIUS`] of it or reads what it writes.
-pub unsafe fn update(instructions: Instructions, step: &Step, tile: &Tile) {
-    struct Update<'a>(&'a Step<'a>, &'a Tile);
+pub unsafe fn update<T: SpatialTerm>(instructions: Instructions, step: &Step, tile: &Tile) {
+    struct Update<'a, T>(&'a Step<'a>, &'a Tile, PhantomData<T>);
 
-    impl Kernel for Update<'_> {
+    impl<T: SpatialTerm> Kernel for Update<'_, T> {
         #[inline(always)]
         unsafe fn run<V: Vector>(self) {
             // SAFETY: only `update` makes this kernel, and passes on its caller's promises.
             unsafe {
                 if self.0.layout.is_3d() {
-                    update_rows::<V, true>(self.0, self.1)
+                    update_rows::<T, V, true>(self.0, self.1)
                 } else {
-                    update_rows::<V, false>(self.0, self.1)
+                    update_rows::<T, V, false>(self.0, self.1)
                 }
             }
         }
     }
-    instructions.run(Update(step, tile));
+    assert_eq!(step.layout.medium_arrays, 1 + T::COEFFICIENTS);
+    instructions.run(Update::<T>(step, tile, PhantomData));
 }
 
 /// Rows in a side layer go one by one: four at once would be too many streams for the cache.
 #[inline(always)]
-unsafe fn update_rows<V: Vector, const SOLID: bool>(step: &Step, Tile { xs, ys }: &Tile) {
+unsafe fn update_rows<T: SpatialTerm, V: Vector, const IS_3D: bool>(
+    step: &Step,
+    Tile { xs, ys }: &Tile,
+) {
     let layout = step.layout;
     let clear_in_x = !layout.in_layer(0, xs.start) && !layout.in_layer(0, xs.end - 1);
     let none = Layers { x: None, y: None, z: None };
@@ -70,17 +64,17 @@ unsafe fn update_rows<V: Vector, const SOLID: bool>(step: &Step, Tile { xs, ys }
             continue;
         }
         let depths = span.start..span.end.next_multiple_of(LINE);
-        let in_y = SOLID && layout.in_layer(1, y);
+        let in_y = IS_3D && layout.in_layer(1, y);
         // SAFETY: the rows lie in the tile, and each is given only the layers that it lies in.
         unsafe {
             if clear_in_x && !in_y {
-                Rows::<SOLID, PLANES>::new(step, xs.start, y).update::<V>(step, &depths, none);
+                Rows::<T, IS_3D, PLANES>::new(step, xs.start, y).update::<V>(step, &depths, none);
                 continue;
             }
             for x in xs.clone() {
-                let row = Rows::<SOLID, 1>::new(step, x, y);
+                let row = Rows::<T, IS_3D, 1>::new(step, x, y);
                 let (layer_x, layer_y) =
-                    (|| Layer::new(step, x, y, false), || Layer::new(step, x, y, false));
+                    (|| CpmlLayer::new(step, x, y, false), || CpmlLayer::new(step, x, y, false));
                 match (layout.in_layer(0, x), in_y) {
                     (false, false) => row.update::<V>(step, &depths, none),
                     (false, true) => {
@@ -99,37 +93,32 @@ unsafe fn update_rows<V: Vector, const SOLID: bool>(step: &Step, Tile { xs, ys }
     }
 }
 
-/// A vector's place among some [`Rows`].
-#[derive(Clone, Copy)]
-pub struct Place {
-    pub plane: usize,
-    pub z: usize,
-}
-
 /// The layers that a vector lies in. Which are present is known wherever it is inlined.
 #[derive(Clone, Copy)]
 struct Layers<'a> {
-    x: Option<&'a Layer<0>>,
-    y: Option<&'a Layer<1>>,
-    z: Option<&'a Layer<2>>,
+    x: Option<&'a CpmlLayer<0>>,
+    y: Option<&'a CpmlLayer<1>>,
+    z: Option<&'a CpmlLayer<2>>,
 }
 
-/// The rows at `y` of `COUNT` planes from `x` on, in 3-D if `SOLID`. Its methods need what
+/// The rows at `y` of `COUNT` planes from `x` on, in 3-D if `IS_3D`. Its methods need what
 /// [`update`] needs.
-struct Rows<const SOLID: bool, const COUNT: usize> {
+struct Rows<T, const IS_3D: bool, const COUNT: usize> {
     x: usize,
     y: usize,
     /// The start of the first row.
     now: *const f32,
-    /// From a cell of `now` to the same cell in the other arrays.
+    /// The floats from a cell of `now` to the same cell in the other arrays.
     to_next: isize,
     to_courant_squared: isize,
-    /// In bytes, so that an address can scale them by 2 and 4, and needs no register for those.
+    array_floats: usize,
+    /// The strides in bytes, so that an address can scale them by 2 and 4, and needs no register for those.
     row_bytes: usize,
     plane_bytes: usize,
+    term: PhantomData<T>,
 }
 
-impl<const SOLID: bool, const COUNT: usize> Rows<SOLID, COUNT> {
+impl<T: SpatialTerm, const IS_3D: bool, const COUNT: usize> Rows<T, IS_3D, COUNT> {
     #[inline(always)]
     unsafe fn new(step: &Step, x: usize, y: usize) -> Self {
         // SAFETY: the arrays share an allocation.
@@ -140,6 +129,8 @@ impl<const SOLID: bool, const COUNT: usize> Rows<SOLID, COUNT> {
                 now: step.now.add(step.layout.offset(x, y)),
                 to_next: step.next.cast_const().offset_from(step.now),
                 to_courant_squared: step.courant_squared.offset_from(step.now),
+                array_floats: step.layout.array_floats(),
+                term: PhantomData,
                 row_bytes: opaque_bytes(step.layout.row),
                 plane_bytes: opaque_bytes(step.layout.plane),
             }
@@ -152,8 +143,10 @@ impl<const SOLID: bool, const COUNT: usize> Rows<SOLID, COUNT> {
         let (top, bottom) = (if step.free_surface { 0 } else { LAYER }, step.layout.bottom);
         let (above, below) =
             (depths.start..depths.end.min(top), depths.start.max(bottom)..depths.end);
-        let (top_layer, bottom_layer) =
-            (Layer::new(step, self.x, self.y, true), Layer::new(step, self.x, self.y, false));
+        let (top_layer, bottom_layer) = (
+            CpmlLayer::new(step, self.x, self.y, true),
+            CpmlLayer::new(step, self.x, self.y, false),
+        );
         // SAFETY: all three ranges lie in the rows, and the two ends in their layers.
         unsafe {
             self.advance_psi::<V>(above.clone(), &top_layer);
@@ -165,14 +158,14 @@ impl<const SOLID: bool, const COUNT: usize> Rows<SOLID, COUNT> {
     }
 
     #[inline(always)]
-    unsafe fn advance_psi<V: Vector>(&self, depths: Range<usize>, layer: &Layer<2>) {
+    unsafe fn advance_psi<V: Vector>(&self, depths: Range<usize>, layer: &CpmlLayer<2>) {
         for z in depths.step_by(V::LANES) {
             for plane in 0..COUNT {
                 // SAFETY: the caller vouches that the depths lie in the layer.
                 unsafe {
                     layer.advance_psi::<V>(
                         self.now.byte_add(plane * self.plane_bytes).add(z),
-                        Place { plane, z },
+                        Position { plane, z },
                     )
                 };
             }
@@ -198,10 +191,10 @@ impl<const SOLID: bool, const COUNT: usize> Rows<SOLID, COUNT> {
                 macro_rules! update_planes {
                     ($($plane:literal),*) => {$(
                         if $plane < COUNT {
-                            let place = Place { plane: $plane, z };
-                            self.prefetch::<V>(at, ahead, place, layers);
+                            let position = Position { plane: $plane, z };
+                            self.prefetch::<V>(at, ahead, position, layers);
                             load_planes!($plane + 2 * RADIUS);
-                            self.update_vector(at, &across[$plane..], place, layers);
+                            self.update_vector(at, &across[$plane..], position, layers);
                             at = opaque(at.wrapping_byte_add(self.plane_bytes));
                         }
                     )*};
@@ -220,27 +213,29 @@ impl<const SOLID: bool, const COUNT: usize> Rows<SOLID, COUNT> {
         &self,
         at: *const f32,
         ahead_in_x: *const f32,
-        place: Place,
+        position: Position,
         layers: Layers,
     ) {
-        if !SOLID {
+        if !IS_3D {
             return;
         }
         // SAFETY: prefetches cannot fault.
         unsafe {
             V::prefetch(ahead_in_x.wrapping_byte_add(self.row_bytes));
             V::prefetch(at.wrapping_offset(self.to_next).wrapping_byte_add(self.row_bytes));
-            V::prefetch(
-                at.wrapping_offset(self.to_courant_squared).wrapping_byte_add(self.row_bytes),
-            );
+            let medium =
+                at.wrapping_offset(self.to_courant_squared).wrapping_byte_add(self.row_bytes);
+            for array in 0..=T::COEFFICIENTS {
+                V::prefetch(medium.wrapping_add(array * self.array_floats));
+            }
             if let Some(layer) = layers.x {
-                layer.prefetch::<V>(place);
+                layer.prefetch::<V>(position);
             }
             if let Some(layer) = layers.y {
-                layer.prefetch::<V>(place);
+                layer.prefetch::<V>(position);
             }
             if let Some(layer) = layers.z {
-                layer.prefetch::<V>(place);
+                layer.prefetch::<V>(position);
             }
         }
     }
@@ -251,7 +246,7 @@ impl<const SOLID: bool, const COUNT: usize> Rows<SOLID, COUNT> {
         &self,
         at: *const f32,
         across: &[V],
-        place: Place,
+        position: Position,
         layers: Layers,
     ) {
         // SAFETY: the layout surrounds every cell with a halo of `RADIUS`.
@@ -263,7 +258,7 @@ impl<const SOLID: bool, const COUNT: usize> Rows<SOLID, COUNT> {
             for i in 0..RADIUS {
                 pairs_x[i] = across[RADIUS - 1 - i].add(across[RADIUS + 1 + i]);
                 pairs_z[i] = in_lanes[i][0].add(in_lanes[i][1]);
-                if SOLID {
+                if IS_3D {
                     ahead_in_y[i] = V::load(at.byte_add((i + 1) * self.row_bytes));
                     let behind = V::load(first_in_y.byte_add((RADIUS - 1 - i) * self.row_bytes));
                     pairs_y[i] = behind.add(ahead_in_y[i]);
@@ -273,7 +268,7 @@ impl<const SOLID: bool, const COUNT: usize> Rows<SOLID, COUNT> {
             // Axes outside their layers share one set of multiplications.
             let mut plain = Pairs::none();
             plain.include(layers.x.is_none(), pairs_x);
-            plain.include(SOLID && layers.y.is_none(), pairs_y);
+            plain.include(IS_3D && layers.y.is_none(), pairs_y);
             plain.include(layers.z.is_none(), pairs_z);
             let mut laplacian = curvature(centre, plain.sums, plain.axes);
             if let Some(layer) = layers.x {
@@ -281,7 +276,7 @@ impl<const SOLID: bool, const COUNT: usize> Rows<SOLID, COUNT> {
                 laplacian = laplacian.add(layer.stretch_across(
                     curvature(centre, pairs_x, 1.0),
                     ahead,
-                    place,
+                    position,
                 ));
             }
             if let Some(layer) = layers.y {
@@ -289,17 +284,19 @@ impl<const SOLID: bool, const COUNT: usize> Rows<SOLID, COUNT> {
                 laplacian = laplacian.add(layer.stretch_across(
                     curvature(centre, pairs_y, 1.0),
                     ahead,
-                    place,
+                    position,
                 ));
             }
             if let Some(layer) = layers.z {
                 laplacian =
-                    laplacian.add(layer.stretch_down(curvature(centre, pairs_z, 1.0), place));
+                    laplacian.add(layer.stretch_down(curvature(centre, pairs_z, 1.0), position));
             }
 
             let next = at.offset(self.to_next).cast_mut();
             let carried = centre.mul_add(V::splat(2.0), V::splat(-0.0).sub(V::load(next)));
-            V::load(at.offset(self.to_courant_squared)).mul_add(laplacian, carried).store(next);
+            let medium = at.offset(self.to_courant_squared);
+            let term = T::of(laplacian, centre, medium.add(self.array_floats), self.array_floats);
+            V::load(medium).mul_add(term, carried).store(next);
         }
     }
 }

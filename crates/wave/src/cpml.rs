@@ -1,4 +1,5 @@
-//! The absorbing boundary: a convolutional perfectly matched layer.
+//! The absorbing boundary: a convolutional perfectly matched layer, or CPML (Pasalic and McGarry,
+//! SEG 2010).
 //!
 //! Along an axis, with D² the second derivative and G the staggered first one, each step does
 //!
@@ -8,11 +9,13 @@
 //! ζ ← decay ζ + gain t        at cells
 //! ```
 //!
-//! and uses t + ζ in place of D² p. That operator is symmetric, so the scheme is its own adjoint.
+//! and uses t + ζ in position of D² p. That operator is symmetric, so the scheme is its own adjoint.
 //! G reaches two cells, so the layer needs no wider halo than the stencil and no pass of its own.
 //! It is stable where the velocity does not change across the layer.
 
-/// Cells at each absorbing end of an axis. The innermost two are not damped, and may hold the
+use echolith_grid::{Grid, Window};
+
+/// The cells at each absorbing end of an axis. The innermost two are not damped, and may hold the
 /// outskirts of a station's footprint.
 pub const LAYER: usize = 16;
 pub const DAMPED: usize = LAYER - 2;
@@ -26,23 +29,21 @@ const SHIFT_PER_CELL: f64 = 0.06;
 
 /// The coefficients of one memory variable along an axis; zero outside the layer.
 #[derive(Clone, Debug)]
-pub struct Recursion {
+pub struct CpmlCoefficients {
     pub decay: Vec<f32>,
     pub gain: Vec<f32>,
 }
 
 /// The layers at the two ends of one axis.
 #[derive(Clone, Debug)]
-pub struct Absorber {
-    /// For ζ, at each cell.
-    pub at_cells: Recursion,
-    /// For ψ; entry i lies between cells i and i + 1. The first and the last two are zero.
-    pub between_cells: Recursion,
+pub struct Cpml {
+    /// The coefficients of ζ, at each cell.
+    pub at_cells: CpmlCoefficients,
+    /// Those of ψ; entry i lies between cells i and i + 1. The first and the last two are zero.
+    pub between_cells: CpmlCoefficients,
 }
 
-impl Absorber {
-    pub const LAYER: usize = LAYER;
-
+impl Cpml {
     /// `end_courants` are v Δt / h of the fastest wave at each end, or zero for no layer there.
     pub(crate) fn new(cells: usize, end_courants: [f64; 2], slowest_courant: f64) -> Self {
         let coefficients = |position: f64| {
@@ -57,10 +58,20 @@ impl Absorber {
             let decay = (-rate).exp();
             (decay as f32, (damping / rate * (decay - 1.0)) as f32)
         };
-        let recursion = |offset: f64| {
+        let from = |offset: f64| {
             let (decay, gain) = (0..cells).map(|i| coefficients(i as f64 + offset)).unzip();
-            Recursion { decay, gain }
+            CpmlCoefficients { decay, gain }
         };
-        Self { at_cells: recursion(0.0), between_cells: recursion(0.5) }
+        Self { at_cells: from(0.0), between_cells: from(0.5) }
     }
+}
+
+/// The cells at least `margin` from every absorbing end.
+pub(crate) fn interior(grid: &Grid, free_surface: bool, margin: usize) -> Window {
+    let mut window = grid.shape.map(|cells| 0..cells);
+    for &axis in grid.axes() {
+        let start = if axis == 2 && free_surface { 0 } else { margin };
+        window[axis] = start..grid.shape[axis] - margin;
+    }
+    window
 }

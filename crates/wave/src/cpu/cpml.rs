@@ -1,9 +1,9 @@
-//! The arithmetic of [`crate::absorber`] on vectors, for [`super::stencil`] to inline.
+//! The arithmetic of [`crate::cpml`] on vectors, for the stencil to inline.
 //!
 //! Every function needs `V`'s instruction set, and cells that lie in the layer in question.
 
-use super::stencil::{Place, Step};
-use crate::absorber::{LAYER, Recursion};
+use super::step::{Position, Step};
+use crate::cpml::{CpmlCoefficients, LAYER};
 use crate::scheme::FIRST;
 use echolith_simd::Vector;
 
@@ -14,7 +14,7 @@ unsafe fn slope<V: Vector>([a, b, c, d]: [V; 4]) -> V {
     unsafe { c.sub(b).mul_add(V::splat(FIRST[0] as f32), d.sub(a).mul(V::splat(FIRST[1] as f32))) }
 }
 
-/// A [`Recursion`] from some index on.
+/// A [`CpmlCoefficients`] from some index on.
 #[derive(Clone, Copy)]
 struct Coefficients {
     decay: *const f32,
@@ -23,10 +23,10 @@ struct Coefficients {
 
 impl Coefficients {
     #[inline(always)]
-    fn from(recursion: &Recursion, index: usize) -> Self {
+    fn from(coefficients: &CpmlCoefficients, index: usize) -> Self {
         Self {
-            decay: recursion.decay.as_ptr().wrapping_add(index),
-            gain: recursion.gain.as_ptr().wrapping_add(index),
+            decay: coefficients.decay.as_ptr().wrapping_add(index),
+            gain: coefficients.gain.as_ptr().wrapping_add(index),
         }
     }
 
@@ -50,7 +50,7 @@ impl Coefficients {
 }
 
 /// Some rows' part of one of the two layers of `AXIS`.
-pub struct Layer<const AXIS: usize> {
+pub struct CpmlLayer<const AXIS: usize> {
     psi: *mut f32,
     zeta: *mut f32,
     /// Floats between the memory variables of neighbours in x, and in y.
@@ -59,11 +59,11 @@ pub struct Layer<const AXIS: usize> {
     for_zeta: Coefficients,
 }
 
-impl<const AXIS: usize> Layer<AXIS> {
-    /// For the rows from `x` on at `y`; in z, their top layer or else their bottom one.
+impl<const AXIS: usize> CpmlLayer<AXIS> {
+    /// The part for the rows from `x` on at `y`; in z, their top layer or else their bottom one.
     #[inline(always)]
     pub fn new(step: &Step, x: usize, y: usize, at_top: bool) -> Self {
-        let (layout, absorber) = (step.layout, &step.absorbers[AXIS]);
+        let (layout, cpml) = (step.layout, &step.cpml[AXIS]);
         let skipped = if AXIS == 2 && !at_top { layout.bottom - LAYER } else { 0 };
         let start = |array: *mut f32| {
             array.wrapping_add(layout.memory_offset(AXIS, x, y)).wrapping_sub(skipped)
@@ -73,22 +73,22 @@ impl<const AXIS: usize> Layer<AXIS> {
             psi: start(step.psi[AXIS]),
             zeta: start(step.zeta[AXIS]),
             strides: layout.memory_strides(AXIS),
-            for_psi: Coefficients::from(&absorber.between_cells, first),
-            for_zeta: Coefficients::from(&absorber.at_cells, first),
+            for_psi: Coefficients::from(&cpml.between_cells, first),
+            for_zeta: Coefficients::from(&cpml.at_cells, first),
         }
     }
 
-    /// ψ and ζ at `place`, and its index along the axis.
+    /// ψ and ζ at `position`, and its index along the axis.
     #[inline(always)]
-    fn at(&self, Place { plane, z }: Place) -> (*mut f32, *mut f32, usize) {
+    fn at(&self, Position { plane, z }: Position) -> (*mut f32, *mut f32, usize) {
         let offset = plane * self.strides[0] + z;
         (self.psi.wrapping_add(offset), self.zeta.wrapping_add(offset), [plane, 0, z][AXIS])
     }
 
-    /// Asks for what the same place will need in a row soon to come.
+    /// Asks for what the same position will need in a row soon to come.
     #[inline(always)]
-    pub unsafe fn prefetch<V: Vector>(&self, place: Place) {
-        let (psi, zeta, _) = self.at(place);
+    pub unsafe fn prefetch<V: Vector>(&self, position: Position) {
+        let (psi, zeta, _) = self.at(position);
         // Rows of the layers in z are short, and need more notice.
         let (ahead, leading) = if AXIS == 2 {
             (2 * self.strides[1], 0)
@@ -105,8 +105,13 @@ impl<const AXIS: usize> Layer<AXIS> {
     /// Stretches the second derivative in x or y; `ahead` is the field from this cell on. Cells are
     /// updated in rising order, so of the four ψ that it needs only the last is still to advance.
     #[inline(always)]
-    pub unsafe fn stretch_across<V: Vector>(&self, curvature: V, ahead: [V; 4], place: Place) -> V {
-        let ((psi, zeta, index), stride) = (self.at(place), self.strides[AXIS % 2]);
+    pub unsafe fn stretch_across<V: Vector>(
+        &self,
+        curvature: V,
+        ahead: [V; 4],
+        position: Position,
+    ) -> V {
+        let ((psi, zeta, index), stride) = (self.at(position), self.strides[AXIS % 2]);
         // SAFETY: each layer has two spare slots on either side.
         unsafe {
             let last = self.for_psi.recurse(AXIS, index + 1, psi.add(stride), slope(ahead));
@@ -121,11 +126,11 @@ impl<const AXIS: usize> Layer<AXIS> {
     }
 }
 
-impl Layer<2> {
+impl CpmlLayer<2> {
     /// All of a layer's ψ must be advanced before any is used, since vectors run along z.
     #[inline(always)]
-    pub unsafe fn advance_psi<V: Vector>(&self, cell: *const f32, place: Place) {
-        let (psi, _, index) = self.at(place);
+    pub unsafe fn advance_psi<V: Vector>(&self, cell: *const f32, position: Position) {
+        let (psi, _, index) = self.at(position);
         // SAFETY: a line of halo lies on either side of every row.
         unsafe {
             let centre = V::load(cell);
@@ -135,8 +140,8 @@ impl Layer<2> {
     }
 
     #[inline(always)]
-    pub unsafe fn stretch_down<V: Vector>(&self, curvature: V, place: Place) -> V {
-        let (psi, zeta, index) = self.at(place);
+    pub unsafe fn stretch_down<V: Vector>(&self, curvature: V, position: Position) -> V {
+        let (psi, zeta, index) = self.at(position);
         // SAFETY: the layout puts a line before and after each row's memory variables. The lanes
         // that are used of those belong to another layer's outermost ψ, which are always zero.
         unsafe {

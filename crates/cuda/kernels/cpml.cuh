@@ -1,4 +1,4 @@
-// The Laplacian of one quad, stretched in the absorbing layers. With D² the second derivative
+// The Laplacian of one quad, stretched in the absorbing layers (CPML). With D² the second derivative
 // along an axis and G the staggered first one, each step does
 //
 //     ψ ← decay ψ + gain G p,    t = D² p + G ψ,    ζ ← decay ζ + gain t
@@ -11,7 +11,7 @@ constexpr int RADIUS = 4, LINE = 2 * RADIUS + 1;
 // The memory variables of one axis. Along it they have slots: those of the low layer, and at once
 // those of the high one. ψ has no coefficients in the slots where layers or rows meet, so a read
 // across such a seam counts for nothing. The arrays are padded for reads off their ends.
-struct Layer {
+struct Cpml {
     const float* psi;
     float* next_psi;
     float* zeta;
@@ -35,15 +35,15 @@ template <class T> INLINE T curvature(const T* centre) {
 }
 
 // `plane` is the distance to the same memory variables at the next x, where a 3-D thread goes next.
-INLINE void prefetch_memory(const Layer& layer, Offset memory, Offset plane) {
-    if (SOLID) {
+INLINE void prefetch_memory(const Cpml& layer, Offset memory, Offset plane) {
+    if (IS_3D) {
         prefetch(layer.psi + memory + 2 * plane);
         prefetch(layer.zeta + memory + 2 * plane);
     }
 }
 
 // t + ζ along x or y, for a quad whose memory variables are at `memory` and `stride` apart.
-INLINE float4 stretch_across(const Layer& layer, int slot, Offset memory, Offset stride,
+INLINE float4 stretch_across(const Cpml& layer, int slot, Offset memory, Offset stride,
                              const float4* centre, float4 plain) {
     const float* table = layer.table + slot;
     float4 psi[4];
@@ -70,7 +70,7 @@ INLINE float4 pack(const float* values) {
 }
 
 // t + ζ along z. `line` holds the quad and one on either side.
-INLINE float4 stretch_down(const Layer& layer, int slot, Offset memory, const float* line,
+INLINE float4 stretch_down(const Cpml& layer, int slot, Offset memory, const float* line,
                            float4 plain) {
     const float* table = layer.table + slot;
     float psi[12], slopes[4];
@@ -97,7 +97,7 @@ INLINE float4 stretch_down(const Layer& layer, int slot, Offset memory, const fl
 }
 
 // `line` holds the LINE quads along x around the one at x, y, z.
-INLINE float4 term_in_x(const Layout& cells, const Layer& layer, int x, int y, int z,
+INLINE float4 term_in_x(const Layout& cells, const Cpml& layer, int x, int y, int z,
                         const float4* line) {
     const float4 plain = curvature(line + RADIUS);
     if (!layer.holds(x)) return plain;
@@ -106,7 +106,7 @@ INLINE float4 term_in_x(const Layout& cells, const Layer& layer, int x, int y, i
     return stretch_across(layer, layer.slot(x), memory, cells.plane(), line + RADIUS, plain);
 }
 
-INLINE float4 term_in_y(const Layout& cells, const Layer& layer, int x, int y, int z,
+INLINE float4 term_in_y(const Layout& cells, const Cpml& layer, int x, int y, int z,
                         const float4* line) {
     const float4 plain = curvature(line + RADIUS);
     if (!layer.holds(y)) return plain;
@@ -116,7 +116,7 @@ INLINE float4 term_in_y(const Layout& cells, const Layer& layer, int x, int y, i
     return stretch_across(layer, layer.slot(y), memory, cells.pitch, line + RADIUS, plain);
 }
 
-INLINE float4 term_in_z(const Layout& cells, const Layer& layer, int x, int y, int z, float4 above,
+INLINE float4 term_in_z(const Layout& cells, const Cpml& layer, int x, int y, int z, float4 above,
                         float4 centre, float4 below) {
     // The field is odd about a free surface.
     if (FREE_SURFACE && z == 0) above = make_float4(-below.x, -centre.w, -centre.z, -centre.y);

@@ -1,0 +1,245 @@
+//! A medium and its wavefields on the device, and the launches of their steps.
+
+use super::cpml::{CpmlArguments, DeviceCpml};
+use super::kernels::{SHARED_BYTES, TILE_DEPTHS, TILE_ROWS, step_program};
+use super::layout::{Layout, QUAD};
+use super::stations::{DeviceStations, InjectionArguments};
+use crate::Error;
+use crate::driver::{Address, Buffer, Gpu, Graph, Kernel, Launch, THREADS};
+use echolith_wave::backend::{Leg, Stepping};
+use echolith_wave::{Shot, Station};
+use std::collections::HashMap;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct FindSpans {
+    cells: Layout,
+    /// The blocks' levels, the clock, the two kinds of span, and the stamps.
+    arrays: [Address; 5],
+    levels: LegLevels,
+    depths: [i32; 2],
+    tile_planes: i32,
+}
+
+/// The levels at which a leg's cells are active and at which it ends, counted from its start.
+#[repr(C)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct LegLevels {
+    from: i32,
+    to: i32,
+    end: i32,
+    keeps_cells: i32,
+}
+
+/// What the steps, injection and recording all take.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Level {
+    cells: Layout,
+    values: Address,
+    courant_squared: Address,
+    clock: Address,
+    tick: i32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Step {
+    next: Level,
+    cpml: [CpmlArguments; 3],
+    injection: InjectionArguments,
+    now: Address,
+    spans: Address,
+    stamps: Address,
+    tile_planes: i32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Inject(Level, InjectionArguments);
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Record {
+    level: Level,
+    stations: Address,
+    traces: Address,
+    count: i32,
+    samples: i32,
+}
+
+/// What all the wavefields of a shot share.
+pub struct DeviceMedium {
+    pub layout: Layout,
+    /// (v Δt / h)², and then each of the equation's coefficients.
+    pub arrays: Buffer<f32>,
+    /// The sources, and the receivers.
+    pub stations: [DeviceStations; 2],
+    /// The depths of a snapshot at the level that the latest leg reached.
+    pub snapshot_spans: Buffer<[i32; 2]>,
+    /// The arrays of kernels/active_region.cu.
+    block_levels: Buffer<[u32; 2]>,
+    clock: Buffer<i32>,
+    spans: Buffer<[i32; 2]>,
+    stamps: Buffer<i32>,
+    snapshot_depths: [i32; 2],
+    tile_planes: usize,
+    find_spans: Kernel,
+    step: Kernel,
+    /// In 2-D the step itself injects.
+    inject: Option<Kernel>,
+    record: Kernel,
+}
+
+impl DeviceMedium {
+    /// The caller fills [`Self::arrays`].
+    pub fn new(gpu: &Gpu, shot: &Shot, injects_receivers: bool) -> Result<Self, Error> {
+        let (size, layout) = (shot.size(), Layout::new(&shot.size().grid));
+        let (is_3d, [planes, rows, depths]) = (layout.is_3d(), layout.shape());
+        let across = rows.div_ceil(TILE_ROWS) * depths.div_ceil(TILE_DEPTHS);
+        // A 3-D tile reads eight planes more than it computes, so it is as long as leaves each
+        // multiprocessor a dozen tiles to even out the load.
+        let is_ample =
+            |length: &usize| across * planes.div_ceil(*length) >= 12 * gpu.multiprocessors();
+        let tile_planes =
+            [64, 32].into_iter().find(|it| is_3d && is_ample(it)).unwrap_or(TILE_ROWS);
+        let program = step_program(size.equation, is_3d, size.free_surface)?;
+        let [_, _, imaged] = size.imaged();
+        Ok(Self {
+            layout,
+            arrays: gpu.zeros(shot.medium().arrays().count() * layout.floats())?,
+            stations: [
+                DeviceStations::new(gpu, shot, shot.sources(), true)?,
+                DeviceStations::new(gpu, shot, shot.receivers(), injects_receivers)?,
+            ],
+            snapshot_spans: gpu.memory.take(layout.block_columns())?,
+            block_levels: gpu.copy_of(shot.active_region().block_levels())?,
+            clock: gpu.memory.take(1)?,
+            spans: gpu.memory.take(layout.block_columns())?,
+            stamps: gpu.zeros(across * planes.div_ceil(tile_planes))?,
+            snapshot_depths: [imaged.start / QUAD * QUAD, imaged.end.next_multiple_of(QUAD)]
+                .map(|z| z as i32),
+            tile_planes,
+            find_spans: gpu.kernel(&program, "find_spans", 0)?,
+            step: gpu.kernel(&program, "step", if is_3d { SHARED_BYTES } else { 0 })?,
+            inject: is_3d.then(|| gpu.kernel(&program, "inject", 0)).transpose()?,
+            record: gpu.kernel(&program, "record", 0)?,
+        })
+    }
+
+    fn find_spans(&self, levels: LegLevels) -> Launch {
+        let Self { block_levels, clock, spans, snapshot_spans, stamps, .. } = self;
+        let arrays =
+            [block_levels.at(0), clock.at(0), spans.at(0), snapshot_spans.at(0), stamps.at(0)];
+        let (depths, tile_planes) = (self.snapshot_depths, self.tile_planes as i32);
+        let arguments = FindSpans { cells: self.layout, arrays, levels, depths, tile_planes };
+        self.find_spans.on(spans.count().div_ceil(THREADS), arguments)
+    }
+}
+
+pub struct Wavefield {
+    levels: [Buffer<f32>; 2],
+    cpml: [Option<DeviceCpml>; 3],
+    /// The number of steps so far, modulo 2, which is also the index of the newest level.
+    parity: usize,
+    /// A graph for each kind of leg, and each parity of its first step.
+    graphs: HashMap<(Stepping, LegLevels, usize), Graph>,
+}
+
+impl Wavefield {
+    pub fn new(gpu: &Gpu, shot: &Shot) -> Result<Self, Error> {
+        let (layout, mut cpml) = (Layout::new(&shot.size().grid), [None, None, None]);
+        for &axis in shot.size().grid.axes() {
+            cpml[axis] = Some(DeviceCpml::new(gpu, &layout, axis, &shot.medium().cpml()[axis])?);
+        }
+        let levels = [gpu.memory.take(layout.floats())?, gpu.memory.take(layout.floats())?];
+        Ok(Self { levels, cpml, parity: 0, graphs: HashMap::new() })
+    }
+
+    pub fn reset(&mut self, gpu: &Gpu) -> Result<(), Error> {
+        self.parity = 0;
+        self.levels.iter().try_for_each(|level| gpu.stream.clear(level))?;
+        self.cpml.iter().flatten().try_for_each(|cpml| cpml.reset(gpu))
+    }
+
+    pub fn reverse_time(&mut self) {
+        self.levels.swap(0, 1);
+        self.graphs.clear();
+    }
+
+    /// The level that is `age` steps older than the newest.
+    pub fn level(&self, age: usize) -> &Buffer<f32> {
+        &self.levels[(self.parity + age) % 2]
+    }
+
+    /// Queues the steps of a leg from the level `start`, as one graph.
+    ///
+    /// # Safety
+    /// `medium` is always the same one, of this wavefield's shot. Its traces have the leg's levels.
+    pub unsafe fn advance(
+        &mut self,
+        gpu: &Gpu,
+        medium: &DeviceMedium,
+        stepping: Stepping,
+        start: usize,
+        leg: &Leg,
+    ) -> Result<(), Error> {
+        let since = |level: usize| level as i32 - start as i32;
+        let (from, keeps_cells) =
+            (leg.active.from.map_or(0, since), leg.active.from.is_none().into());
+        let levels =
+            LegLevels { from, to: since(leg.active.to), end: since(leg.end_level), keeps_cells };
+        let key = (stepping, levels, self.parity);
+        if !self.graphs.contains_key(&key) {
+            let steps = (0..leg.steps).flat_map(|step| self.launches(medium, stepping, step));
+            let graph = gpu.stream.graph([medium.find_spans(levels)].into_iter().chain(steps))?;
+            self.graphs.insert(key, graph);
+        }
+        self.parity = (self.parity + leg.steps) % 2;
+        gpu.stream.set(&medium.clock, start as i32)?;
+        // SAFETY: the graph names only this wavefield's buffers and the medium's, which were sized
+        // for one layout. The caller vouches for the samples.
+        unsafe { gpu.stream.replay(&self.graphs[&key]) }
+    }
+
+    /// The launches of the step that comes `step` after the next one.
+    fn launches(&self, medium: &DeviceMedium, stepping: Stepping, step: usize) -> Vec<Launch> {
+        let direction = if stepping.backwards { -1 } else { 1 };
+        let next = Level {
+            cells: medium.layout,
+            values: self.level(step + 1).at(0),
+            courant_squared: medium.arrays.at(0),
+            clock: medium.clock.at(0),
+            tick: direction * step as i32,
+        };
+        let injected = stepping.inject.map(|which| &medium.stations[which as usize]);
+        let injection = injected.map(|stations| stations.injection).unwrap_or_default();
+        let of_axis = |cpml: &DeviceCpml| cpml.arguments(self.parity + step);
+        let arguments = Step {
+            next,
+            cpml: self.cpml.each_ref().map(|it| it.as_ref().map(of_axis).unwrap_or_default()),
+            injection,
+            now: self.level(step).at(0),
+            spans: medium.spans.at(0),
+            stamps: medium.stamps.at(0),
+            tile_planes: medium.tile_planes as i32,
+        };
+        let mut launches = vec![medium.step.on(medium.stamps.count(), arguments)];
+        let blocks = injection.columns().div_ceil(THREADS / 4);
+        launches.extend(medium.inject.as_ref().map(|it| it.on(blocks, Inject(next, injection))));
+        if stepping.record {
+            let DeviceStations { table, traces, samples, .. } = &medium.stations[1];
+            let arguments = Record {
+                level: Level { tick: next.tick + direction, ..next },
+                stations: table.at(0),
+                traces: traces.at(0),
+                count: table.count() as i32,
+                samples: *samples as i32,
+            };
+            launches.push(
+                medium.record.on(table.count().div_ceil(THREADS / Station::WIDTH), arguments),
+            );
+        }
+        launches
+    }
+}

@@ -1,0 +1,175 @@
+//! One shot's arrays on the GPU, and the launches that carry out a run and its actions.
+
+use super::boxes::{Boxes, DeviceProduct, DeviceSnapshot};
+use super::compressed::CompressedStack;
+use super::layout::View;
+use super::wavefield::{DeviceMedium, Wavefield};
+use crate::driver::{Buffer, Gpu};
+use echolith_grid::Traces;
+use echolith_wave::backend::{
+    Action, Array, Location, Request, Run, Snapshot, Stations, Unloaded, Workspace, shape_of,
+};
+use echolith_wave::{Error, Size};
+use std::sync::Arc;
+
+pub struct CudaShot {
+    gpu: Arc<Gpu>,
+    size: Size,
+    boxes: Boxes,
+    medium: DeviceMedium,
+    wavefields: Vec<Wavefield>,
+    /// Each has the wavefields' layout.
+    volumes: Vec<Buffer<f32>>,
+    store: Buffer<f32>,
+    compressed: Option<CompressedStack>,
+}
+
+impl CudaShot {
+    /// Allocates all that the shot needs, so that compressed snapshots may take the rest.
+    pub fn new(gpu: &Arc<Gpu>, request: &Request) -> Result<Self, crate::Error> {
+        let shot = &request.shot;
+        let medium = DeviceMedium::new(gpu, shot, request.injects_receivers)?;
+        let (layout, boxes) = (medium.layout, Boxes::new(gpu, medium.layout)?);
+        let wavefields = (0..request.wavefields).map(|_| Wavefield::new(gpu, shot));
+        let wavefields = wavefields.collect::<Result<Vec<_>, _>>()?;
+        for (index, values) in shot.medium().arrays().enumerate() {
+            let (to, staging) = ((&medium.arrays, index), wavefields[0].level(0));
+            boxes.upload(values, &layout.whole(), to, staging)?;
+        }
+        let volumes = (0..request.volumes).map(|_| gpu.zeros(layout.floats()));
+        let (volumes, store) =
+            (volumes.collect::<Result<_, _>>()?, gpu.memory.take(request.store_floats)?);
+        if request.zeroes_store {
+            gpu.stream.clear(&store)?;
+        }
+        let compressed =
+            request.compresses.then(|| CompressedStack::new(gpu, shot.size())).transpose()?;
+        let (gpu, size) = (gpu.clone(), *shot.size());
+        Ok(Self { gpu, size, boxes, medium, wavefields, volumes, store, compressed })
+    }
+
+    fn compressed(&mut self) -> &mut CompressedStack {
+        self.compressed.as_mut().expect("the request asked for compression")
+    }
+
+    fn array(&self, array: Array) -> &Buffer<f32> {
+        match array {
+            Array::Newest(wavefield) => self.wavefields[wavefield].level(0),
+            Array::Earlier(wavefield) => self.wavefields[wavefield].level(1),
+            Array::Volume(volume) => &self.volumes[volume],
+        }
+    }
+
+    /// An array that transfers may overwrite.
+    fn staging(&self) -> &Buffer<f32> {
+        self.array(Array::Earlier(self.wavefields.len() - 1))
+    }
+
+    fn act(&mut self, wavefield: usize, action: &Action) -> Result<(), crate::Error> {
+        let (layout, newest) = (self.medium.layout, self.array(Array::Newest(wavefield)).at(0));
+        let stored = |offset, cells| View::dense(self.store.at(offset), shape_of(cells));
+        let on_device = |cells| DeviceSnapshot::new(layout, &self.medium.snapshot_spans, cells);
+        // None if the snapshot is in the codec.
+        let view = |Snapshot { cells, location }: &Snapshot| match *location {
+            Location::Wavefield => Some(layout.view(newest, cells)),
+            Location::Store(offset) => Some(View::dense(self.store.at(offset), shape_of(cells))),
+            Location::Codec => None,
+        };
+        // SAFETY: the drivers name only boxes that lie in the grid, and places in the store that
+        // hold them. Snapshots leave the codec in the reverse of the order that they entered it.
+        unsafe {
+            match action {
+                Action::SaveBox(cells, offset) => {
+                    self.boxes.copy(layout.view(newest, cells), stored(*offset, cells), cells)
+                }
+                Action::RestoreBox(cells, terms) => {
+                    self.boxes.blend(stored(0, cells), terms, layout.view(newest, cells), cells)
+                }
+                Action::Store(snapshot) => match (on_device(&snapshot.cells), view(snapshot)) {
+                    (snapshot, Some(to)) => self.boxes.store(snapshot, newest, to),
+                    (snapshot, None) => self.compressed().encode(snapshot, newest),
+                },
+                Action::Accumulate(snapshot, products) => {
+                    let mut pair = [DeviceProduct::default(); 2];
+                    for (index, product) in products.iter().enumerate() {
+                        let factor = product.factor.map_or(0, |array| self.array(array).at(0));
+                        pair[index] = DeviceProduct { sum: self.array(product.sum).at(0), factor };
+                    }
+                    match (on_device(&snapshot.cells), view(snapshot)) {
+                        (snapshot, Some(from)) => self.boxes.accumulate(snapshot, pair, from),
+                        (snapshot, None) => self.compressed().accumulate(snapshot, pair),
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl Workspace for CudaShot {
+    fn reset(&mut self, wavefield: usize, profile: Option<&[f32]>) -> Result<(), Error> {
+        let (layout, wavefield) = (self.medium.layout, &mut self.wavefields[wavefield]);
+        wavefield.reset(&self.gpu)?;
+        let Some(profile) = profile else { return Ok(()) };
+        let (profile, whole) = (self.gpu.copy_of(profile)?, layout.whole());
+        assert!(profile.count() >= layout.shape().iter().sum());
+        let from = View { corner: profile.at(0), plane: 1, row: 1 };
+        for to in [0, 1].map(|age| layout.view(wavefield.level(age).at(0), &whole)) {
+            // SAFETY: the profile has a value for each x + y + z, and the level has every cell.
+            unsafe { self.boxes.copy(from, to, &whole)? };
+        }
+        Ok(())
+    }
+
+    fn reverse_time(&mut self, wavefield: usize) {
+        self.wavefields[wavefield].reverse_time();
+    }
+
+    fn advance(&mut self, run: &Run) -> Result<(), Error> {
+        let (stepping, mut level) = (run.stepping, run.first_level);
+        for leg in &run.legs {
+            let last_recorded = if stepping.record { leg.end_level } else { 0 };
+            let last_injected = if stepping.backwards { level } else { leg.end_level - 1 };
+            assert!(last_recorded.max(last_injected) < self.size.levels);
+            let wavefield = &mut self.wavefields[stepping.wavefield];
+            // SAFETY: the medium is this shot's, and the samples were just checked.
+            unsafe { wavefield.advance(&self.gpu, &self.medium, stepping, level, leg)? };
+            leg.actions.iter().try_for_each(|action| self.act(stepping.wavefield, action))?;
+            level = leg.end_level;
+        }
+        Ok(())
+    }
+
+    fn load_traces(&mut self, stations: Stations, traces: Traces) -> Result<(), Error> {
+        Ok(self
+            .gpu
+            .stream
+            .upload(&traces.values, &self.medium.stations[stations as usize].traces)?)
+    }
+
+    fn take_recorded(&mut self) -> Result<Traces, Error> {
+        let mut recorded = Traces::zeros(self.size.receivers, self.size.levels);
+        self.gpu.stream.download(&self.medium.stations[1].traces, &mut recorded.values)?;
+        Ok(recorded)
+    }
+
+    fn load_volume(&mut self, volume: usize, values: Vec<f32>) -> Result<(), Error> {
+        let to = (&self.volumes[volume], 0);
+        Ok(self.boxes.upload(&values, &self.size.imaged(), to, self.staging())?)
+    }
+
+    fn take_volume(&mut self, volume: usize) -> Result<Vec<f32>, Error> {
+        Ok(self.boxes.download(&self.volumes[volume], &self.size.imaged(), self.staging())?)
+    }
+
+    fn unload_compressed(&mut self, room_bytes: Option<u64>) -> Result<Unloaded, Error> {
+        Ok(self.compressed().unload(room_bytes)?)
+    }
+
+    fn reload_compressed(&mut self, bytes: Option<Vec<u8>>) -> Result<(), Error> {
+        Ok(self.compressed().reload(bytes)?)
+    }
+
+    fn finish(&mut self) -> Result<(), Error> {
+        Ok(self.gpu.stream.finish()?)
+    }
+}

@@ -1,0 +1,118 @@
+//! A run's actions, done to each tile just after its step, while it is in cache.
+
+use super::buffer::Shared;
+use super::columns::add_scaled;
+use super::step::Tile;
+use crate::active_region::{Spans, overlap};
+use crate::backend::{Action, Array, Location, Snapshot};
+use echolith_grid::Window;
+use std::ops::Range;
+
+/// A box of cells in some array.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub values: Shared<'a>,
+    /// The box's first cell, and its offset among the values.
+    pub corner: [usize; 3],
+    pub start: usize,
+    /// The floats from one row to the next in x, and in y.
+    pub strides: [usize; 2],
+}
+
+impl<'a> View<'a> {
+    /// A box with no gaps between its rows.
+    pub fn dense(values: Shared<'a>, start: usize, [xs, ys, zs]: &Window) -> Self {
+        let corner = [xs.start, ys.start, zs.start];
+        Self { values, corner, start, strides: [ys.len() * zs.len(), zs.len()] }
+    }
+
+    /// # Safety
+    /// Nothing else touches these cells while the slice lives.
+    #[allow(clippy::mut_from_ref)]
+    pub unsafe fn row(&self, [x, y]: [usize; 2], depths: &Range<usize>) -> &mut [f32] {
+        let [i, j, k] = self.corner;
+        let offset = (x - i) * self.strides[0] + (y - j) * self.strides[1] + depths.start - k;
+        // SAFETY: the caller's promise is passed on.
+        unsafe { self.values.part(self.start + offset, depths.len()) }
+    }
+}
+
+/// The arrays that the actions after one step may name.
+pub struct Operands<'a> {
+    /// The level that the step has just computed.
+    pub newest: View<'a>,
+    pub array: &'a dyn Fn(Array) -> View<'a>,
+    /// The store, which the codec also works in.
+    pub store: Shared<'a>,
+    /// The cells that are active at this level, if any action has a snapshot.
+    pub active: Option<&'a Spans>,
+}
+
+/// The x and y of the rows of `tile` that pass through `cells`.
+fn rows_in(tile: &Tile, [xs, ys, _]: &Window) -> impl Iterator<Item = [usize; 2]> {
+    let ys = overlap(&tile.ys, ys);
+    overlap(&tile.xs, xs).flat_map(move |x| ys.clone().map(move |y| [x, y]))
+}
+
+impl Operands<'_> {
+    fn view(&self, Snapshot { cells, location }: &Snapshot) -> View<'_> {
+        match *location {
+            Location::Wavefield => self.newest,
+            Location::Store(offset) => View::dense(self.store, offset, cells),
+            Location::Codec => View::dense(self.store, 0, cells),
+        }
+    }
+
+    fn active_depths(&self, [x, y]: [usize; 2], [_, _, zs]: &Window) -> Range<usize> {
+        self.active.map_or(zs.clone(), |spans| overlap(&spans.depths(x, y), zs))
+    }
+
+    /// # Safety
+    /// No other thread touches the tile's rows in any array.
+    pub unsafe fn act(&self, action: &Action, tile: &Tile) {
+        // SAFETY: only the tile's rows are touched. The drivers never write an array that the same
+        // action reads, and give the boxes of one run separate parts of the store.
+        unsafe {
+            match action {
+                Action::Store(snapshot @ Snapshot { cells, .. }) => {
+                    let to = self.view(snapshot);
+                    for row in rows_in(tile, cells) {
+                        let depths = self.active_depths(row, cells);
+                        to.row(row, &(cells[2].start..depths.start)).fill(0.0);
+                        to.row(row, &depths).copy_from_slice(self.newest.row(row, &depths));
+                        to.row(row, &(depths.end..cells[2].end)).fill(0.0);
+                    }
+                }
+                Action::Accumulate(snapshot @ Snapshot { cells, .. }, products) => {
+                    for product in products {
+                        let (from, sums) = (self.view(snapshot), (self.array)(product.sum));
+                        let factor = product.factor.map(self.array);
+                        for row in rows_in(tile, cells) {
+                            let depths = self.active_depths(row, cells);
+                            let values = &*from.row(row, &depths);
+                            let factors = factor.as_ref().map_or(values, |it| it.row(row, &depths));
+                            let terms = sums.row(row, &depths).iter_mut().zip(values).zip(factors);
+                            terms.for_each(|((sum, value), factor)| *sum += value * factor);
+                        }
+                    }
+                }
+                Action::SaveBox(cells, offset) => {
+                    let to = View::dense(self.store, *offset, cells);
+                    for row in rows_in(tile, cells) {
+                        to.row(row, &cells[2]).copy_from_slice(self.newest.row(row, &cells[2]));
+                    }
+                }
+                Action::RestoreBox(cells, terms) => {
+                    let saved = View::dense(self.store, 0, cells);
+                    for row in rows_in(tile, cells) {
+                        let sums = self.newest.row(row, &cells[2]);
+                        sums.fill(0.0);
+                        for &(start, weight) in terms {
+                            add_scaled(sums, weight, View { start, ..saved }.row(row, &cells[2]));
+                        }
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! What a kernel is given: the arrays of one time step, and a tile of them to update.
+
+use super::layout::Layout;
+use crate::active_region::{ActiveRegion, Spans};
+use crate::cpml::Cpml;
+use std::ops::Range;
+
+/// The number of x-planes in a tile.
+pub const PLANES: usize = ActiveRegion::BLOCK;
+
+/// The arrays of one time step, which all lie in one allocation.
+pub struct Step<'a> {
+    pub layout: &'a Layout,
+    pub now: *const f32,
+    /// Holds the level before `now`, and receives the one after.
+    pub next: *mut f32,
+    /// (v Δt / h)². The equation's coefficients follow it, [`Layout::array_floats`] apart.
+    pub courant_squared: *const f32,
+    pub psi: [*mut f32; 3],
+    pub zeta: [*mut f32; 3],
+    /// The layers' coefficients, padded with zeros to whole lines, and by one entry more.
+    pub cpml: &'a [Cpml; 3],
+    pub free_surface: bool,
+    pub spans: &'a Spans,
+}
+
+/// Some rows of up to [`PLANES`] planes, which lie in one block of the active region.
+pub struct Tile {
+    pub xs: Range<usize>,
+    pub ys: Range<usize>,
+}
+
+/// A vector's position among the rows that are updated together.
+#[derive(Clone, Copy)]
+pub struct Position {
+    pub plane: usize,
+    pub z: usize,
+}

@@ -1,0 +1,59 @@
+//! Born modelling: the incident wavefield and the one that it scatters advance by turns.
+
+use super::propagator::{Propagator, Schedule};
+use super::snapshots::SnapshotCells;
+use super::time_loop::Pass;
+use crate::Shot;
+use crate::backend::{Action, Array, Location, Product, Request, Stations};
+use crate::error::{Error, require};
+use echolith_grid::{Traces, cells_of};
+use std::sync::Arc;
+
+const INCIDENT: usize = 0;
+const SCATTERED: usize = 1;
+
+impl Propagator {
+    /// Returns what the receivers record of the wave that is scattered once. At each snapshot
+    /// level, each imaged cell injects the source wavefield times its `strength`.
+    ///
+    /// On [`crate::Medium::undamped`] cells that is the adjoint of the image. The traces repeat
+    /// their spectrum at multiples of the snapshots' rate, so only the band below half of that has
+    /// a meaning.
+    pub fn born(
+        &mut self,
+        shot: &Arc<Shot>,
+        source_traces: &Traces,
+        mut strength: Vec<f32>,
+    ) -> Result<Traces, Error> {
+        let (size, medium, capabilities) = (shot.size(), shot.medium(), self.capabilities(shot));
+        require(strength.len() == size.imaged_grid().cells(), "strengths do not fill the image")?;
+        // The next step subtracts the earlier level, so adding −c f to that level injects f.
+        let scale = medium.source_scale() as f32;
+        for (cell, value) in cells_of(&size.imaged()).zip(&mut strength) {
+            *value = -scale * *value * medium.courant_squared[size.grid.index(cell)];
+        }
+        let product = Product { sum: Array::Earlier(SCATTERED), factor: Some(Array::Volume(0)) };
+        let snapshots = SnapshotCells::new(shot, capabilities.depth_multiple);
+        let scatter = |level| {
+            let snapshot = snapshots.at(level, Location::Wavefield);
+            Vec::from_iter(snapshot.map(|it| Action::Accumulate(it, vec![product])))
+        };
+
+        let (period, fixed_bytes) = (size.snapshot_every, capabilities.needs.born_bytes());
+        let schedule =
+            Schedule { run_steps: period, period, passes: 2, fixed_bytes, store_floats: &|_| 0 };
+        let mut time_loop = self.open(Request::new(shot, 2, 1), schedule)?;
+        time_loop.workspace.load_volume(0, strength)?;
+        time_loop.load_traces(Stations::Sources, source_traces.clone())?;
+        time_loop.reset(INCIDENT)?;
+        time_loop.reset(SCATTERED)?;
+        let incident = Pass::forwards(INCIDENT, Some(Stations::Sources), false);
+        let scattered = Pass::forwards(SCATTERED, None, true);
+        time_loop.for_each_run(&[incident, scattered], |time_loop, run| {
+            // Nothing is scattered before the first snapshot, or after the last.
+            time_loop.advance(scattered, run.start.max(period)..run.end, |_| Vec::new())?;
+            time_loop.advance(incident, run.start..run.end.min(snapshots.last_level), scatter)
+        })?;
+        time_loop.take_recorded()
+    }
+}

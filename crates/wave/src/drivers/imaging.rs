@@ -1,0 +1,187 @@
+//! Imaging: a forward pass that stores the source wavefield, and an adjoint pass that meets it.
+
+use super::propagator::{Propagator, Schedule};
+use super::sampling::stand_in_wave;
+use super::scratch_file::ScratchFile;
+use super::snapshots::SnapshotCells;
+use super::source_store::{Compressed, Passes, Reconstruction, SOURCE, SourceStore, Uncompressed};
+use super::time_loop::{Pass, TimeLoop, lock};
+use crate::backend::{Array, Capabilities, Product, Request, Stations};
+use crate::memory::FLOAT;
+use crate::saved_boundary::SavedBoundary;
+use crate::{Error, Needs, Shot, Storage};
+use echolith_grid::{Traces, Volume};
+use std::ops::Range;
+use std::sync::Arc;
+
+const IMAGE: usize = 0;
+const ILLUMINATION: usize = 1;
+
+/// Sums over a shot's snapshot levels, on its imaged cells.
+pub struct Correlation {
+    /// The source wavefield times the adjoint wavefield.
+    pub image: Volume,
+    /// The source wavefield squared.
+    pub illumination: Option<Volume>,
+}
+
+/// The imaging condition: zero-lag cross-correlation (Claerbout, Geophysics 36, 1971).
+fn cross_correlation(adjoint: usize, with_illumination: bool) -> Vec<Product> {
+    let image = Product { sum: Array::Volume(IMAGE), factor: Some(Array::Newest(adjoint)) };
+    let illumination = Product { sum: Array::Volume(ILLUMINATION), factor: None };
+    if with_illumination { vec![image, illumination] } else { vec![image] }
+}
+
+/// A stored source wavefield. Its memory counts against its propagator's limit until it is dropped.
+pub struct ForwardState {
+    time_loop: TimeLoop,
+    snapshots: SnapshotCells,
+    store: Box<dyn SourceStore>,
+    storage: Storage,
+}
+
+impl Propagator {
+    /// Injects the sources' traces, and stores their wavefield in the fastest way that fits. If it
+    /// is to `record`, it also returns what [`Self::forward`] would.
+    pub fn forward_store(
+        &mut self,
+        shot: &Arc<Shot>,
+        source_traces: &Traces,
+        record: bool,
+    ) -> Result<(ForwardState, Option<Traces>), Error> {
+        let mut capabilities = self.capabilities(shot);
+        let snapshots = SnapshotCells::new(shot, capabilities.depth_multiple);
+        let whole_shot = 0..shot.size().levels;
+        capabilities.needs.snapshots = FLOAT * snapshots.floats(&[whole_shot]) as u64;
+        let Capabilities { needs, spill_bytes, memory_name: memory, .. } = capabilities;
+        let choose = |budget_bytes| needs.choose(self.options.storage, budget_bytes, spill_bytes);
+        let budget_bytes = capabilities.memory_bytes;
+        let chosen = choose(budget_bytes).map_err(|needed_bytes| Error::Memory {
+            needed_bytes,
+            budget_bytes,
+            memory,
+        })?;
+        let smallest = choose(0).or_else(choose).unwrap_or(chosen);
+        let mut open = |storage| {
+            self.open_for_imaging(shot, &snapshots, capabilities, storage).map(|it| (storage, it))
+        };
+        let (storage, (mut time_loop, mut store)) = match open(chosen) {
+            Err(Error::DeviceMemory(_)) if smallest != chosen => open(smallest)?,
+            opened => opened?,
+        };
+
+        if time_loop.is_sampled {
+            // A full shot lights all of its image, which then takes memory and tiles downstream.
+            let wave = stand_in_wave(shot.size().imaged_grid().cells());
+            time_loop.workspace.load_volume(ILLUMINATION, vec![1.0; wave.len()])?;
+            time_loop.workspace.load_volume(IMAGE, wave)?;
+        }
+        time_loop.load_traces(Stations::Sources, source_traces.clone())?;
+        time_loop.reset(SOURCE)?;
+        store.forward(Passes { time_loop: &mut time_loop, snapshots: &snapshots }, record)?;
+        let recorded = record.then(|| time_loop.take_recorded()).transpose()?;
+        let storage =
+            match storage {
+                Storage::Compressed | Storage::Disk if !time_loop.is_sampled => {
+                    if store.uses_disk() { Storage::Disk } else { Storage::Compressed }
+                }
+                chosen => chosen,
+            };
+        Ok((ForwardState { time_loop, snapshots, store, storage }, recorded))
+    }
+
+    fn open_for_imaging(
+        &mut self,
+        shot: &Arc<Shot>,
+        snapshots: &SnapshotCells,
+        capabilities: Capabilities,
+        storage: Storage,
+    ) -> Result<(TimeLoop, Box<dyn SourceStore>), Error> {
+        let (needs, size) = (capabilities.needs, shot.size());
+        let (period, steps) = (size.snapshot_every, size.levels - 1);
+        let fixed_bytes = Needs { snapshots: 0, boundary: 0, ..needs }.imaging_bytes(storage);
+        let schedule =
+            Schedule { run_steps: period, period, passes: 2, fixed_bytes, store_floats: &|_| 0 };
+        let request = Request { injects_receivers: true, ..Request::new(shot, 1, 2) };
+        let share = |runs: &[Range<usize>]| (runs.len() * period) as f64 / steps as f64;
+        let mut accounts = lock(&self.accounts);
+        accounts.profile.storage = accounts.profile.storage.max(Some(storage));
+        match storage {
+            Storage::Memory => {
+                drop(accounts);
+                let run_steps = (capabilities.run_steps / period).max(1) * period;
+                let store_floats = &|runs: &[Range<usize>]| snapshots.floats(runs);
+                let schedule = Schedule { run_steps, store_floats, ..schedule };
+                Ok((self.open(request, schedule)?, Box::new(Uncompressed::default())))
+            }
+            Storage::Boundary => {
+                drop(accounts);
+                let boundary = SavedBoundary::new(size);
+                let all = boundary.saved_levels;
+                // The levels of one run must not share a slot.
+                let slots = |runs: &_| ((share(runs) * all as f64) as usize + period).min(all);
+                let store_floats = &|runs: &[Range<usize>]| slots(runs) * boundary.floats_per_level;
+                let request = Request { wavefields: 2, zeroes_store: true, ..request };
+                let time_loop =
+                    self.open(request, Schedule { passes: 3, store_floats, ..schedule })?;
+                let slots = slots(&time_loop.runs);
+                Ok((time_loop, Box::new(Reconstruction { boundary, slots })))
+            }
+            Storage::Compressed | Storage::Disk => {
+                // Whatever memory is left spares the disk, unless the disk was asked for.
+                let left_bytes = capabilities.memory_bytes - fixed_bytes;
+                let room_bytes =
+                    (self.options.storage != Some(Storage::Disk)).then_some(left_bytes);
+                let expected_bytes = needs.snapshots / Storage::EXPECTED_RATIO;
+                let kept_bytes = expected_bytes.min(room_bytes.unwrap_or(0));
+                let spill_bytes = room_bytes.map_or(0, |_| capabilities.spill_bytes);
+                let profile = &mut accounts.profile;
+                profile.memory_bytes = profile.memory_bytes.max(fixed_bytes + kept_bytes);
+                let scratch_bytes = (expected_bytes - kept_bytes).saturating_sub(spill_bytes);
+                profile.scratch_bytes = profile.scratch_bytes.max(scratch_bytes);
+                drop(accounts);
+
+                let time_loop = self.open(Request { compresses: true, ..request }, schedule)?;
+                let here_bytes = self.limit.map_or(u64::MAX, |it| it.room_bytes - fixed_bytes);
+                // A sample sends the same share of its snapshots to disk as the full shot.
+                let sampled = |bytes: u64| (bytes as f64 * share(&time_loop.runs)) as u64;
+                let store = Compressed {
+                    room_bytes: room_bytes.map(|bytes| sampled(bytes).min(here_bytes)),
+                    file: ScratchFile::new(self.options.scratch.clone()),
+                    lag: capabilities.is_asynchronous.into(),
+                };
+                Ok((time_loop, Box::new(store)))
+            }
+        }
+    }
+}
+
+impl ForwardState {
+    pub fn storage(&self) -> Storage {
+        self.storage
+    }
+
+    /// Injects the receivers' traces in reversed time, and correlates their wavefield with the
+    /// stored one.
+    pub fn adjoint_image(
+        self,
+        receiver_traces: Traces,
+        with_illumination: bool,
+    ) -> Result<Correlation, Error> {
+        let Self { mut time_loop, snapshots, mut store, storage } = self;
+        // Only reconstruction still needs the sources' wavefield.
+        let adjoint = usize::from(storage == Storage::Boundary);
+        time_loop.load_traces(Stations::Receivers, receiver_traces)?;
+        time_loop.reset(adjoint)?;
+        store.adjoint(
+            Passes { time_loop: &mut time_loop, snapshots: &snapshots },
+            Pass::backwards(adjoint, Stations::Receivers),
+            &cross_correlation(adjoint, with_illumination),
+        )?;
+        let grid = time_loop.shot.size().imaged_grid();
+        let mut take =
+            |sum| time_loop.workspace.take_volume(sum).map(|values| Volume { grid, values });
+        let illumination = with_illumination.then(|| take(ILLUMINATION)).transpose()?;
+        Ok(Correlation { image: take(IMAGE)?, illumination })
+    }
+}

@@ -1,0 +1,215 @@
+//! The three ways to hold a source wavefield until the adjoint one meets it.
+
+use super::scratch_file::ScratchFile;
+use super::snapshots::SnapshotCells;
+use super::time_loop::{Pass, TimeLoop};
+use crate::Error;
+use crate::backend::{Action, Location, Product, Snapshot, Stations, Unloaded};
+use crate::saved_boundary::SavedBoundary;
+use std::collections::HashMap;
+use std::ops::Range;
+
+/// The wavefield that the sources drive.
+pub const SOURCE: usize = 0;
+
+/// What the two passes of a shot share.
+pub struct Passes<'a> {
+    pub time_loop: &'a mut TimeLoop,
+    pub snapshots: &'a SnapshotCells,
+}
+
+pub trait SourceStore: Send {
+    /// Steps the source wavefield through the shot, and stores it. The receivers may `record`.
+    fn forward(&mut self, passes: Passes, record: bool) -> Result<(), Error>;
+
+    /// Steps the `adjoint` wavefield back, and adds the `products` of each snapshot to their sums.
+    fn adjoint(&mut self, passes: Passes, adjoint: Pass, products: &[Product])
+    -> Result<(), Error>;
+
+    fn uses_disk(&self) -> bool {
+        false
+    }
+}
+
+impl Passes<'_> {
+    /// Steps forwards, stores each snapshot at its `location`, and calls `after` if it ends a run.
+    fn store(
+        self,
+        record: bool,
+        location: impl Fn(usize) -> Option<Location>,
+        mut after: impl FnMut(&mut TimeLoop) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let pass = Pass::forwards(SOURCE, Some(Stations::Sources), record);
+        let snapshot = |level| self.snapshots.at(level, location(level)?);
+        self.time_loop.for_each_run(&[pass], |time_loop, run| {
+            // Only the receivers need the steps after the last snapshot.
+            let end = if record { run.end } else { run.end.min(self.snapshots.last_level) };
+            let actions = |level| Vec::from_iter(snapshot(level).map(Action::Store));
+            time_loop.advance(pass, run.start..end, actions)?;
+            snapshot(run.end).map_or(Ok(()), |_| after(time_loop))
+        })
+    }
+}
+
+/// The levels over which the adjoint steps to meet the snapshots that `run` stored.
+fn meeting(time_loop: &TimeLoop, run: Range<usize>) -> Range<usize> {
+    let size = time_loop.shot.size();
+    run.start + size.snapshot_every..(run.end + size.snapshot_every).min(size.levels - 1)
+}
+
+fn imaging(snapshot: Option<Snapshot>, products: &[Product]) -> Vec<Action> {
+    Vec::from_iter(snapshot.map(|snapshot| Action::Accumulate(snapshot, products.to_vec())))
+}
+
+/// Every snapshot as it is, one after another in the store.
+#[derive(Default)]
+pub struct Uncompressed {
+    locations: HashMap<usize, Location>,
+}
+
+impl SourceStore for Uncompressed {
+    fn forward(&mut self, passes: Passes, record: bool) -> Result<(), Error> {
+        let mut offset = 0;
+        for (level, floats) in passes.snapshots.reached_by(&passes.time_loop.runs) {
+            self.locations.insert(level, Location::Store(offset));
+            offset += floats;
+        }
+        passes.store(record, |level| self.locations.get(&level).copied(), |_| Ok(()))
+    }
+
+    fn adjoint(
+        &mut self,
+        passes: Passes,
+        adjoint: Pass,
+        products: &[Product],
+    ) -> Result<(), Error> {
+        let snapshot = |level| passes.snapshots.at(level, *self.locations.get(&level)?);
+        passes.time_loop.for_each_run(&[adjoint], |time_loop, run| {
+            let levels = meeting(time_loop, run);
+            time_loop.advance(adjoint, levels, |level| imaging(snapshot(level), products))
+        })
+    }
+}
+
+/// Compressed snapshots: the earliest with the back end, and all later ones on disk.
+pub struct Compressed {
+    /// The memory that the back end may still take for them; None if they must go to disk.
+    pub room_bytes: Option<u64>,
+    pub file: ScratchFile,
+    /// The snapshots that are left in the codec, so that a queue has work while the host waits.
+    pub lag: usize,
+}
+
+impl Compressed {
+    fn unload(&mut self, time_loop: &mut TimeLoop) -> Result<(), Error> {
+        match time_loop.workspace.unload_compressed(self.room_bytes)? {
+            Unloaded::Kept { taken_bytes } => {
+                time_loop.hold(taken_bytes);
+                self.room_bytes = self.room_bytes.map(|bytes| bytes.saturating_sub(taken_bytes));
+                Ok(())
+            }
+            Unloaded::Returned(bytes) => {
+                self.room_bytes = None;
+                self.file.push(bytes)
+            }
+        }
+    }
+}
+
+impl SourceStore for Compressed {
+    fn forward(
+        &mut self,
+        Passes { time_loop, snapshots }: Passes,
+        record: bool,
+    ) -> Result<(), Error> {
+        let mut count = 0;
+        let unload = |time_loop: &mut TimeLoop| {
+            count += 1;
+            if count > self.lag { self.unload(time_loop) } else { Ok(()) }
+        };
+        Passes { time_loop, snapshots }.store(record, |_| Some(Location::Codec), unload)?;
+        (0..count.min(self.lag)).try_for_each(|_| self.unload(time_loop))
+    }
+
+    fn adjoint(
+        &mut self,
+        passes: Passes,
+        adjoint: Pass,
+        products: &[Product],
+    ) -> Result<(), Error> {
+        let snapshot = |level| passes.snapshots.at(level, Location::Codec);
+        passes.time_loop.for_each_run(&[adjoint], |time_loop, run| {
+            if snapshot(run.end).is_some() {
+                time_loop.workspace.reload_compressed(self.file.pop()?)?;
+            }
+            let levels = meeting(time_loop, run);
+            time_loop.advance(adjoint, levels, |level| imaging(snapshot(level), products))
+        })
+    }
+
+    fn uses_disk(&self) -> bool {
+        !self.file.is_empty()
+    }
+}
+
+/// The saved boundary, from which the source wavefield is run backwards beside the adjoint one.
+pub struct Reconstruction {
+    pub boundary: SavedBoundary,
+    /// The levels that the store has room for: all that are saved, unless the shot is sampled.
+    pub slots: usize,
+}
+
+impl Reconstruction {
+    fn offset(&self, slot: usize, in_level: usize) -> usize {
+        slot % self.slots * self.boundary.floats_per_level + in_level
+    }
+
+    fn save(&self, level: usize) -> Vec<Action> {
+        let Some(slot) = self.boundary.slot(level) else { return Vec::new() };
+        let walls = self.boundary.walls.iter().cloned();
+        walls.map(|(cells, start)| Action::SaveBox(cells, self.offset(slot, start))).collect()
+    }
+
+    fn restore(&self, level: usize) -> impl Iterator<Item = Action> {
+        let slots = self.boundary.interpolation(level);
+        self.boundary.walls.iter().cloned().map(move |(cells, start)| {
+            let terms = slots.iter().map(|&(slot, weight)| (self.offset(slot, start), weight));
+            Action::RestoreBox(cells, terms.collect())
+        })
+    }
+}
+
+impl SourceStore for Reconstruction {
+    fn forward(&mut self, Passes { time_loop, .. }: Passes, record: bool) -> Result<(), Error> {
+        // Cells must stay active to the end, since the run back starts from all of them.
+        let pass = |record| Pass {
+            keeps_cells: true,
+            ..Pass::forwards(SOURCE, Some(Stations::Sources), record)
+        };
+        let (levels, save) = (time_loop.shot.size().levels, |level| self.save(level));
+        time_loop.for_each_run(&[pass(record)], |it, run| it.advance(pass(record), run, save))?;
+        if !time_loop.is_sampled {
+            // Going back needs one level past the end of the traces.
+            time_loop.advance(pass(false), levels - 1..levels, save)?;
+        }
+        time_loop.workspace.reverse_time(SOURCE);
+        Ok(())
+    }
+
+    fn adjoint(
+        &mut self,
+        passes: Passes,
+        adjoint: Pass,
+        products: &[Product],
+    ) -> Result<(), Error> {
+        let source = Pass { keeps_cells: true, ..Pass::backwards(SOURCE, Stations::Sources) };
+        passes.time_loop.for_each_run(&[adjoint, source], |time_loop, run| {
+            let levels = meeting(time_loop, run);
+            time_loop.advance(adjoint, levels.clone(), |_| Vec::new())?;
+            time_loop.advance(source, levels, |level| {
+                let snapshot = passes.snapshots.at(level, Location::Wavefield);
+                self.restore(level).chain(imaging(snapshot, products)).collect()
+            })
+        })
+    }
+}

@@ -1,0 +1,116 @@
+//! One discrete problem: a medium, stations and a number of steps.
+
+use crate::error::{Error, require};
+use crate::{ActiveRegion, Equation, Medium, Station};
+use echolith_grid::{Grid, Point, Window};
+use rayon::prelude::*;
+
+/// What decides a shot's memory and time; known before its medium is built.
+#[derive(Clone, Copy, Debug)]
+pub struct Size {
+    pub equation: &'static Equation,
+    pub grid: Grid,
+    pub free_surface: bool,
+    pub sources: usize,
+    pub receivers: usize,
+    /// Receivers at one depth share their columns of cells, and so take less memory.
+    pub receivers_at_one_depth: bool,
+    /// The samples in every trace that enters or leaves: a multiple of `snapshot_every`, plus one.
+    pub levels: usize,
+    /// The wavefields are correlated at the levels that this divides.
+    pub snapshot_every: usize,
+}
+
+impl Size {
+    /// See [`Medium::imaged`].
+    pub fn imaged(&self) -> Window {
+        Medium::imaged(&self.grid, self.free_surface)
+    }
+
+    pub fn imaged_grid(&self) -> Grid {
+        self.grid.part(&self.imaged())
+    }
+}
+
+/// A problem whose parts are known to agree, so that kernels need check no bounds. Time levels
+/// count from 0, where the wavefield is at rest.
+pub struct Shot {
+    size: Size,
+    medium: Medium,
+    sources: Vec<Station>,
+    receivers: Vec<Station>,
+    active_region: ActiveRegion,
+}
+
+impl Shot {
+    /// A shot of `intervals` times `snapshot_every` steps, in which no cell is skipped.
+    pub fn new(
+        mut medium: Medium,
+        sources_m: &[Point],
+        receivers_m: &[Point],
+        intervals: usize,
+        snapshot_every: usize,
+    ) -> Result<Self, Error> {
+        let steps = intervals.saturating_mul(snapshot_every);
+        require((1..1 << 30).contains(&steps), "it has no steps, or too many")?;
+        // With these gains the traces are pressures, whatever the wavefield stands for.
+        let wavefield_per_pressure = medium.coefficients.wavefield_per_pressure.take();
+        let stations = |points_m: &[Point], power: i32| -> Result<Vec<_>, Error> {
+            let station = |&at_m: &Point| {
+                let gain = wavefield_per_pressure.as_ref().map_or(1.0, |values| {
+                    let at = |at_m| Station::interpolate(&medium.grid, values, at_m);
+                    (at(at_m) / sources_m.first().copied().map_or(1.0, at)).powi(power)
+                });
+                Station::new(&medium, at_m, gain)
+            };
+            points_m.par_iter().map(station).collect()
+        };
+        let (sources, receivers) = (stations(sources_m, 1)?, stations(receivers_m, -1)?);
+        let size = Size {
+            equation: medium.equation,
+            grid: medium.grid,
+            free_surface: medium.free_surface,
+            sources: sources.len(),
+            receivers: receivers.len(),
+            receivers_at_one_depth: receivers_m.iter().all(|at| at[2] == receivers_m[0][2]),
+            levels: steps + 1,
+            snapshot_every,
+        };
+        let active_region = ActiveRegion::everywhere(&size.grid);
+        Ok(Self { size, medium, sources, receivers, active_region })
+    }
+
+    /// Skips the cells from which no wave of up to `max_hz` can reach a receiver in time.
+    pub fn skipping(self, max_hz: f64) -> Self {
+        let Self { medium, sources, receivers, size, .. } = &self;
+        let active_region = ActiveRegion::between(medium, sources, receivers, size.levels, max_hz);
+        Self { active_region, ..self }
+    }
+
+    /// Exchanges sources and receivers, which gives the adjoint problem.
+    pub(crate) fn exchanged(self) -> Self {
+        let (sources, receivers) = (self.receivers.len(), self.sources.len());
+        let size = Size { sources, receivers, receivers_at_one_depth: false, ..self.size };
+        Self { size, sources: self.receivers, receivers: self.sources, ..self }
+    }
+
+    pub fn size(&self) -> &Size {
+        &self.size
+    }
+
+    pub fn medium(&self) -> &Medium {
+        &self.medium
+    }
+
+    pub fn sources(&self) -> &[Station] {
+        &self.sources
+    }
+
+    pub fn receivers(&self) -> &[Station] {
+        &self.receivers
+    }
+
+    pub fn active_region(&self) -> &ActiveRegion {
+        &self.active_region
+    }
+}
