@@ -2,7 +2,8 @@
 //!
 //! A second-order step of Δt treats a wave of angular frequency ω′ exactly as the true equation
 //! treats ω = (2/Δt) sin(ω′Δt/2), in any medium. So the wavelet's spectrum is moved from ω to ω′
-//! going in, and the traces' from ω′ to ω coming out, and no error of time stepping remains.
+//! going in, and the traces' from ω′ to ω coming out, and no error of time stepping remains
+//! (Koene, Robertsson, Broggini and Andersson, Geophysical Journal International 213, 2018).
 //! The same transform resamples, filters and shifts each trace.
 
 use crate::Wavelet;
@@ -16,7 +17,7 @@ use std::f64::consts::{PI, TAU};
 
 /// The propagator's time axis.
 #[derive(Clone, Copy, Debug)]
-pub struct Steps {
+pub struct TimeAxis {
     /// Record time of level 0.
     pub start_s: f64,
     pub step_s: f64,
@@ -24,14 +25,14 @@ pub struct Steps {
     pub band: Band,
 }
 
-impl Steps {
+impl TimeAxis {
     /// How long the steps go on after the record, fading out, so that their end does not ring.
     pub fn fade_s(band: Band) -> f64 {
         3.0 / band.max_hz
     }
 
     /// The phase by which a wave that is truly of `hz` turns in one step.
-    pub fn turn(&self, hz: f64) -> f64 {
+    pub fn phase_per_step(&self, hz: f64) -> f64 {
         2.0 * (PI * hz * self.step_s).asin()
     }
 
@@ -64,9 +65,12 @@ struct Frequency {
 }
 
 /// The linear map from traces at the steps to a gather's traces, and its adjoint.
-pub struct TimeMap<'a> {
-    steps: Steps,
-    gather: &'a Gather,
+pub struct TimeMap {
+    steps: TimeAxis,
+    /// The gather's sampling.
+    starts_s: Vec<f64>,
+    pub interval_s: f64,
+    samples: usize,
     step_fft: usize,
     record_fft: usize,
     /// For each level: the fade, divided by the transform of the kernel.
@@ -80,12 +84,12 @@ fn fft_size(least: usize) -> usize {
     if power / 4 * 3 >= least { power / 4 * 3 } else { power }
 }
 
-impl<'a> TimeMap<'a> {
+impl TimeMap {
     /// Takes the sampling from `gather`.
-    pub fn new(steps: Steps, gather: &'a Gather) -> Self {
-        let Steps { start_s, step_s, levels, band } = steps;
+    pub fn new(steps: TimeAxis, gather: &Gather) -> Self {
+        let TimeAxis { start_s, step_s, levels, band } = steps;
         // The highest frequencies run fastest through the steps, so they land latest in the record.
-        let reach_s = levels as f64 * step_s / (steps.turn(band.top_hz()) / 2.0).cos();
+        let reach_s = levels as f64 * step_s / (steps.phase_per_step(band.top_hz()) / 2.0).cos();
         let length_s = gather.traces.samples as f64 * gather.interval_s;
         let first_s = gather.starts_s.iter().fold(start_s, |first, &start| first.min(start));
         let last_s = gather
@@ -97,7 +101,7 @@ impl<'a> TimeMap<'a> {
         let (step_fft, period_s) = (fft_size(2 * levels), record_fft as f64 * gather.interval_s);
 
         let middle = (levels / 2) as f64;
-        let fade_levels = Steps::fade_s(band) / step_s;
+        let fade_levels = TimeAxis::fade_s(band) / step_s;
         let edge = kaiser(1.0, KERNEL_SHAPE);
         let window = (0..levels).map(|level| {
             let phase = PI * TAPS as f64 * (level as f64 - middle) / step_fft as f64;
@@ -109,7 +113,7 @@ impl<'a> TimeMap<'a> {
             .map(|bin| bin as f64 / period_s)
             .take_while(|&hz| hz < band.top_hz());
         let frequencies = in_band.map(|hz| {
-            let position = steps.turn(hz) / TAU * step_fft as f64;
+            let position = steps.phase_per_step(hz) / TAU * step_fft as f64;
             let first_bin = position as isize + 1 - TAPS as isize / 2;
             let weight = |tap| {
                 kaiser(
@@ -117,12 +121,15 @@ impl<'a> TimeMap<'a> {
                     KERNEL_SHAPE,
                 ) as f32
             };
-            let factor = Complex64::from_polar(band.gain(hz) / period_s, -steps.turn(hz) * middle);
+            let factor =
+                Complex64::from_polar(band.gain(hz) / period_s, -steps.phase_per_step(hz) * middle);
             Frequency { hz, first_bin, weights: std::array::from_fn(weight), factor }
         });
         Self {
             steps,
-            gather,
+            starts_s: gather.starts_s.clone(),
+            interval_s: gather.interval_s,
+            samples: gather.traces.samples,
             step_fft,
             record_fft,
             window: window.collect(),
@@ -132,7 +139,7 @@ impl<'a> TimeMap<'a> {
 
     /// The factor of each frequency for a trace that starts at `start_s`.
     fn factors(&self, start_s: f64) -> impl Iterator<Item = Complex64> {
-        let period_s = self.record_fft as f64 * self.gather.interval_s;
+        let period_s = self.record_fft as f64 * self.interval_s;
         let per_bin = Complex64::cis(TAU * (start_s - self.steps.start_s) / period_s);
         let shifts =
             std::iter::successors(Some(Complex64::ONE), move |shift| Some(shift * per_bin));
@@ -152,7 +159,7 @@ impl<'a> TimeMap<'a> {
         let mut planner = RealFftPlanner::<f32>::new();
         let (analysis, synthesis) =
             (planner.plan_fft_forward(self.step_fft), planner.plan_fft_inverse(self.record_fft));
-        let mut record = Traces::zeros(stepped.count(), self.gather.traces.samples);
+        let mut record = Traces::zeros(stepped.count(), self.samples);
         let traces = record.values.par_chunks_mut(record.samples).enumerate();
         traces.for_each(|(index, trace)| {
             let (mut padded, mut bins) = (analysis.make_input_vec(), analysis.make_output_vec());
@@ -164,7 +171,7 @@ impl<'a> TimeMap<'a> {
             analysis.process(&mut padded, &mut bins).expect("the sizes are the plan's");
             let (mut spectrum, mut samples) =
                 (synthesis.make_input_vec(), synthesis.make_output_vec());
-            let factors = self.frequencies.iter().zip(self.factors(self.gather.starts_s[index]));
+            let factors = self.frequencies.iter().zip(self.factors(self.starts_s[index]));
             for ((value, gain), (frequency, factor)) in spectrum.iter_mut().zip(&gains).zip(factors)
             {
                 let taps = (frequency.first_bin..).zip(frequency.weights);
@@ -192,7 +199,7 @@ impl<'a> TimeMap<'a> {
         let (analysis, synthesis) =
             (planner.plan_fft_forward(self.record_fft), planner.plan_fft_inverse(self.step_fft));
         let mut responses: Vec<_> =
-            self.frequencies.iter().map(|f| response(f.hz) * self.gather.interval_s).collect();
+            self.frequencies.iter().map(|f| response(f.hz) * self.interval_s).collect();
         // Every frequency but zero also stands for its negative.
         responses[0] *= 0.5;
         let mut stepped = Traces::zeros(record.count(), self.steps.levels);
@@ -206,7 +213,7 @@ impl<'a> TimeMap<'a> {
                 .for_each(|(scaled, value)| *scaled = scale * value);
             analysis.process(&mut samples, &mut spectrum).expect("the sizes are the plan's");
             let (mut bins, mut padded) = (synthesis.make_input_vec(), synthesis.make_output_vec());
-            let factors = self.factors(self.gather.starts_s[index]).zip(&responses);
+            let factors = self.factors(self.starts_s[index]).zip(&responses);
             for ((value, frequency), (factor, response)) in
                 spectrum.iter().zip(&self.frequencies).zip(factors)
             {
@@ -240,8 +247,8 @@ mod tests {
     use echolith_grid::{dot, relative_error};
     use echolith_wave::conformance::Noise;
 
-    const STEPS: Steps =
-        Steps { start_s: -0.13, step_s: 0.0047, levels: 301, band: Band { max_hz: 28.0 } };
+    const AXIS: TimeAxis =
+        TimeAxis { start_s: -0.13, step_s: 0.0047, levels: 301, band: Band { max_hz: 28.0 } };
 
     fn gather() -> Gather {
         let (source_m, receivers_m, traces) = ([0.0; 3], vec![[0.0; 3]; 2], Traces::zeros(2, 350));
@@ -251,8 +258,8 @@ mod tests {
     #[test]
     fn a_wavelet_comes_back_as_it_went_in() {
         let gather = gather();
-        let source = STEPS.source(&Wavelet::Ricker { peak_hz: 9.0, delay_s: 0.7 }, 1.0);
-        let record = TimeMap::new(STEPS, &gather)
+        let source = AXIS.source(&Wavelet::Ricker { peak_hz: 9.0, delay_s: 0.7 }, 1.0);
+        let record = TimeMap::new(AXIS, &gather)
             .to_record(&Traces { values: source.values.repeat(2), ..source }, |_| 1.0);
         for (trace, start_s) in record.iter().zip(&gather.starts_s) {
             let ricker = |sample: usize| {
@@ -267,14 +274,14 @@ mod tests {
     #[test]
     fn the_two_directions_are_adjoint() {
         let (mut gather, mut stepped, mut noise) =
-            (gather(), Traces::zeros(2, STEPS.levels), Noise::new(7));
+            (gather(), Traces::zeros(2, AXIS.levels), Noise::new(7));
         stepped.values.fill_with(|| noise.between(-1.0, 2.0) as f32);
         gather.traces.values.fill_with(|| noise.between(-1.0, 2.0) as f32);
-        let map = TimeMap::new(STEPS, &gather);
+        let map = TimeMap::new(AXIS, &gather);
         let record = map.to_record(&stepped, |hz| hz);
         let back = map.to_steps(&gather.traces, 1.0, Complex64::from);
         let in_record = dot(&record.values, &gather.traces.values) * gather.interval_s;
-        let in_steps = dot(&stepped.values, &back.values) * STEPS.step_s;
+        let in_steps = dot(&stepped.values, &back.values) * AXIS.step_s;
         assert!((in_record / in_steps - 1.0).abs() < 1e-5, "{in_record} and {in_steps}");
     }
 }

@@ -1,0 +1,205 @@
+//! How one shot's traces depend on the squared slowness m = 1/v²: Born modelling and its adjoint.
+//!
+//! A change δm scatters the source's wave p as the source −δm ∂²p/∂t² would. The second derivative
+//! commutes with propagation, so it is taken on the traces, where it is exactly −ω².
+
+use crate::error::{Error, ensure_finite};
+use crate::plan::OVERSHOOT;
+use crate::time_map::TimeMap;
+use crate::{Acoustics, Patch, Plan, Spread, band_pass, peak_of};
+use echolith_grid::{Gather, Grid, Interpolation, Regrid, Traces, Volume, Window, cells_of};
+use echolith_wave::{Correlation, ForwardState, Medium, Propagator, Shot};
+use std::f64::consts::TAU;
+use std::sync::Arc;
+
+/// The time step suits the fastest velocity rounded up to a whole power of this. So a small change
+/// seldom alters it, and a wide bound on the velocity costs nothing until it is reached.
+const VELOCITY_RUNG: f64 = 1.04;
+
+/// What an inversion has added to the squared slowness.
+#[derive(Clone, Copy)]
+pub struct SlownessChange<'a> {
+    /// The change at each of the velocity's samples.
+    pub values: &'a [f32],
+    /// No velocity exceeds this, before the change or after it.
+    pub fastest_m_s: f64,
+}
+
+/// A shot's modelling, linearised for changes on some grid.
+///
+/// Changes never enter the absorbing layers, where a correlation is not their derivative. The
+/// computing grid and the layers follow the unchanged velocity, so the traces change smoothly.
+pub struct BornOperator {
+    time_map: TimeMap,
+    band_hz: Option<[f64; 4]>,
+    plan: Plan,
+    shot: Arc<Shot>,
+    source: Traces,
+    /// The samples of the changes' grid that matter, and the computing cells that they reach.
+    window: Window,
+    cells: Window,
+    regrid: Regrid,
+    /// Indices among `cells` where the band-limited velocity overshot its bound and is clipped.
+    clipped: Vec<usize>,
+}
+
+impl BornOperator {
+    /// The operator for changes on `grid`; none if the shot's aperture misses it. Traces have the stations and
+    /// sampling of `gather`, and pass the band-pass `band_hz`.
+    pub fn new(
+        grid: &Grid,
+        acoustics: &Acoustics,
+        gather: &Gather,
+        band_hz: Option<[f64; 4]>,
+    ) -> Result<Option<Self>, Error> {
+        let plan = Plan::new(acoustics, &Spread::of(gather))?;
+        let window = plan.image_window(acoustics, grid);
+        let Some(cells) = cells_under(&plan, grid, &window, false) else { return Ok(None) };
+        let to = plan.size.grid.part(&cells);
+        let regrid = Regrid::within(*grid, &window, to, Interpolation::AntiAliased);
+        let ((shot, source), clipped) = (plan.build(acoustics, gather)?, Vec::new());
+        let time_map = TimeMap::new(plan.steps, gather);
+        Ok(Some(Self { time_map, band_hz, plan, shot, source, window, cells, regrid, clipped }))
+    }
+
+    /// As [`Self::new`] on the velocity's grid, in the velocity that `change` makes. Past the model's
+    /// edges the change goes on as the velocity does, or stations at the surface would hear a step.
+    pub fn after_change(
+        change: SlownessChange,
+        acoustics: &Acoustics,
+        gather: &Gather,
+        band_hz: Option<[f64; 4]>,
+    ) -> Result<Option<Self>, Error> {
+        let plan = Plan::new(acoustics, &Spread::of(gather))?;
+        let (grid, window) = (plan.size.grid, plan.aperture.clone());
+        let model = &acoustics.velocity.grid;
+        let Some(cells) = cells_under(&plan, model, &window, true) else { return Ok(None) };
+        let regrid = Regrid::within(*model, &window, grid.part(&cells), Interpolation::Material);
+        let unchanged = plan.squared_slowness(acoustics);
+        let mut changed = unchanged.values.clone();
+        let (least, mut clipped) = ((OVERSHOOT * change.fastest_m_s).powi(-2) as f32, Vec::new());
+        let added = regrid.apply(change.values, |value| value).values;
+        for (index, (cell, added)) in cells_of(&cells).zip(added).enumerate() {
+            let value = &mut changed[grid.index(cell)];
+            *value += added;
+            clipped.extend((*value < least).then_some(index));
+        }
+        changed.iter_mut().for_each(|value| *value = value.max(least));
+
+        let fastest_m_s = f64::from(changed.iter().copied().fold(f32::MAX, f32::min)).powf(-0.5);
+        let plan = plan.with_step_for(VELOCITY_RUNG.powf(fastest_m_s.log(VELOCITY_RUNG).ceil()));
+        let mut medium = plan.medium(acoustics, unchanged)?;
+        medium.set_squared_slowness(&changed);
+        drop(changed);
+        let (shot, source) = plan.build_in(medium, acoustics, gather)?;
+        let time_map = TimeMap::new(plan.steps, gather);
+        Ok(Some(Self { time_map, band_hz, plan, shot, source, window, cells, regrid, clipped }))
+    }
+
+    /// The side of a computing cell.
+    pub fn cell_m(&self) -> f64 {
+        self.plan.size.grid.spacing_m[0]
+    }
+
+    /// The traces of the whole wave.
+    pub fn forward(&self, propagator: &mut Propagator) -> Result<Traces, Error> {
+        self.in_record_time(&propagator.forward(&self.shot, &self.source)?, |_| 1.0)
+    }
+
+    /// The derivative of those traces along `change`, which covers the changes' whole grid.
+    pub fn jacobian(&self, propagator: &mut Propagator, change: &[f32]) -> Result<Traces, Error> {
+        let mut in_cells = self.regrid.apply(change, |value| value).values;
+        self.clipped.iter().for_each(|&index| in_cells[index] = 0.0);
+        let peak = peak_of(&in_cells);
+        let mut strength = vec![0.0; self.plan.size.imaged_grid().cells()];
+        self.among_imaged().zip(in_cells).for_each(|(index, value)| strength[index] = value / peak);
+        let stepped = propagator.born(&self.shot, &self.source, strength)?;
+        let scale = f64::from(peak) * self.cell_weight();
+        self.in_record_time(&stepped, |hz| scale * (TAU * hz).powi(2))
+    }
+
+    /// Stores the source wavefield for [`Self::jacobian_adjoint`].
+    pub fn store(&self, propagator: &mut Propagator) -> Result<ForwardState, Error> {
+        Ok(propagator.forward_store(&self.shot, &self.source, false)?.0)
+    }
+
+    /// [`Self::forward`] and [`Self::store`], for the cost of one propagation.
+    pub fn forward_store(
+        &self,
+        propagator: &mut Propagator,
+    ) -> Result<(Traces, ForwardState), Error> {
+        let (state, stepped) = propagator.forward_store(&self.shot, &self.source, true)?;
+        Ok((self.in_record_time(&stepped.expect("it was asked for"), |_| 1.0)?, state))
+    }
+
+    /// The adjoint of [`Self::jacobian`] under plain sums over samples, from this shot's `state`.
+    pub fn jacobian_adjoint(
+        &self,
+        state: ForwardState,
+        traces: Traces,
+        with_illumination: bool,
+    ) -> Result<Patch, Error> {
+        let (steps, storage) = (self.plan.steps, state.storage());
+        let (peak, max_hz) = (peak_of(&traces.values), steps.band.max_hz);
+        let gain = |hz: f64| (self.passed(hz) * (hz / max_hz).powi(2)).into();
+        let injected = self.time_map.to_steps(&traces, 1.0 / peak, gain);
+        drop(traces);
+        let Correlation { image, illumination } =
+            state.adjoint_image(injected, with_illumination)?;
+
+        let back = self.regrid.transposed();
+        let returned = |sums: Volume, clipped: &[usize], scale: f64| {
+            let mut values: Vec<_> = self.among_imaged().map(|index| sums.values[index]).collect();
+            clipped.iter().for_each(|&index| values[index] = 0.0);
+            let values = back.apply(&values, |value| (f64::from(value) * scale) as f32).values;
+            ensure_finite(&values).map(|()| values)
+        };
+        let weight = self.cell_weight() * steps.step_s;
+        let scale = weight / self.time_map.interval_s * f64::from(peak) * (TAU * max_hz).powi(2);
+        Ok(Patch {
+            window: self.window.clone(),
+            image: returned(image, &self.clipped, scale)?,
+            illumination: illumination.map(|sums| returned(sums, &[], weight)).transpose()?,
+            storage,
+        })
+    }
+
+    fn passed(&self, hz: f64) -> f64 {
+        self.band_hz.map_or(1.0, |corners_hz| band_pass(hz, corners_hz))
+    }
+
+    fn in_record_time(&self, stepped: &Traces, gain: impl Fn(f64) -> f64) -> Result<Traces, Error> {
+        let traces = self.time_map.to_record(stepped, |hz| self.passed(hz) * gain(hz));
+        ensure_finite(&traces.values).map(|()| traces)
+    }
+
+    /// The volume and the steps that a cell stands for at a snapshot.
+    fn cell_weight(&self) -> f64 {
+        let size = &self.plan.size;
+        self.cell_m().powi(size.grid.axes().len() as i32) * size.snapshot_every as f64
+    }
+
+    /// Where each of `cells` lies among the imaged ones.
+    fn among_imaged(&self) -> impl Iterator<Item = usize> {
+        let (imaged, grid) = (self.plan.size.imaged(), self.plan.size.imaged_grid());
+        cells_of(&self.cells)
+            .map(move |cell| grid.index([0, 1, 2].map(|a| cell[a] - imaged[a].start)))
+    }
+}
+
+/// The undamped cells within half a cell of `window`, if there are any. If it `extends`, also those
+/// beyond each edge of `grid` that it touches.
+fn cells_under(plan: &Plan, grid: &Grid, window: &Window, extends: bool) -> Option<Window> {
+    let (part, computing) = (Some(grid.part(window)).filter(|it| it.cells() > 0)?, plan.size.grid);
+    let mut cells = Medium::undamped(&computing, plan.size.free_surface);
+    let [first, last] = [part.origin_m, part.end_m()].map(|at_m| computing.nearest(at_m));
+    for &axis in computing.axes() {
+        if !extends || window[axis].start > 0 {
+            cells[axis].start = cells[axis].start.max(first[axis]);
+        }
+        if !extends || window[axis].end < grid.shape[axis] {
+            cells[axis].end = cells[axis].end.min(last[axis] + 1);
+        }
+    }
+    cells.iter().all(|range| !range.is_empty()).then_some(cells)
+}
