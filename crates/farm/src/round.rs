@@ -98,7 +98,7 @@ pub enum Ending {
         reason: String,
     },
     /// No rank that computes is left.
-    NoLanes,
+    NoSlots,
     /// The total could not be kept.
     Broken(String),
 }

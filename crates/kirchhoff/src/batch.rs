@@ -1,5 +1,6 @@
 //! Orders the traces of a batch of shots, and cuts them into chunks that fit in memory.
 
+use crate::chunk::go_on_unless;
 use crate::filter::{Filter, LONGEST_GHOST_PERIODS, TraceScaling};
 use crate::lattice::overlap;
 use crate::operator::CHUNK_SAMPLES;
@@ -8,6 +9,8 @@ use crate::{Chunk, Error, Operator, Rays, Trace};
 use echolith_grid::{Gather, Point, Window};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 /// The side of a block of receivers' control points that is worked through before the next.
 const BLOCK_POINTS: usize = 4;
@@ -127,9 +130,14 @@ impl<'a> Batch<'a> {
     }
 
     /// A chunk with its tables solved and its samples zero, and the traces that it stands for.
-    pub fn chunk(&self, index: usize, shots: &[Gather]) -> Result<(Chunk, &[Entry]), Error> {
+    pub fn chunk(
+        &self,
+        index: usize,
+        shots: &[Gather],
+        cancelled: &Arc<AtomicBool>,
+    ) -> Result<(Chunk, &[Entry]), Error> {
         let (operator, entries) = (self.operator, &self.entries[self.chunks[index].clone()]);
-        operator.check_cancelled()?;
+        go_on_unless(cancelled)?;
         // The next batch lies nearby, so it is taken to need the same tables in the same order.
         let next_use = |point: &ControlPoint| {
             let uses = self.uses.get(point)?;
@@ -137,7 +145,7 @@ impl<'a> Batch<'a> {
             Some(later.copied().unwrap_or(uses[0] + self.chunks.len()))
         };
         let solved = operator.tables().map(|tables| {
-            tables.get(self.control_points_of_chunk(index), next_use, || operator.check_cancelled())
+            tables.get(self.control_points_of_chunk(index), next_use, || go_on_unless(cancelled))
         });
         let (solved, mut end) = (solved.transpose()?.unwrap_or_default(), 0);
         let traces = entries.iter().map(|entry| {
@@ -165,7 +173,7 @@ impl<'a> Batch<'a> {
             })
         });
         let traces = traces.collect::<Result<_, _>>()?;
-        Ok((Chunk { traces, samples: vec![0.0; end] }, entries))
+        Ok((Chunk { traces, samples: vec![0.0; end], cancelled: cancelled.clone() }, entries))
     }
 
     /// The part of a trace's filter that depends on its stations.

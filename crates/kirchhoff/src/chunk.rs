@@ -1,16 +1,22 @@
 //! Traces that are ready to be summed.
 
-use crate::Table;
+use crate::{Error, Table};
 use echolith_grid::{Point, Window};
 use rayon::prelude::*;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// Filtered traces, as many as fit in memory together with their tables.
 pub struct Chunk {
     pub traces: Vec<Trace>,
     /// The traces' copies, one trace after another.
     pub samples: Vec<f32>,
+    pub(crate) cancelled: Arc<AtomicBool>,
+}
+
+pub(crate) fn go_on_unless(cancelled: &AtomicBool) -> Result<(), Error> {
+    if cancelled.load(Ordering::Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
 }
 
 impl Chunk {

@@ -6,6 +6,8 @@ use crate::{Cpu, Error, Gathers, Operator, Summation};
 use echolith_grid::{Gather, Window, all_finite};
 use rayon::prelude::*;
 use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 /// One batch's part of a stack.
 pub struct Migrated {
@@ -22,6 +24,17 @@ impl Operator {
         shots: &[Gather],
         gathers: &Gathers,
     ) -> Result<Migrated, Error> {
+        self.migrate_unless(&Arc::default(), summation, shots, gathers)
+    }
+
+    /// Returns [`Error::Cancelled`] within a table or a tile of `cancelled` being set.
+    pub fn migrate_unless(
+        &self,
+        cancelled: &Arc<AtomicBool>,
+        summation: &mut dyn Summation,
+        shots: &[Gather],
+        gathers: &Gathers,
+    ) -> Result<Migrated, Error> {
         let batch = Batch::new(self, shots)?;
         let depths = self.settings().image.shape[2];
         let mut by_offset = vec![0.0; gathers.columns.len() * gathers.bins * depths];
@@ -30,7 +43,7 @@ impl Operator {
         };
         let cpu = Cpu::fastest();
         let mut chunks = (0..batch.chunk_count()).map(|index| {
-            let (mut chunk, entries) = batch.chunk(index, shots)?;
+            let (mut chunk, entries) = batch.chunk(index, shots, cancelled)?;
             chunk.each_trace().zip(entries).for_each(|((trace, copies), entry)| {
                 let shot = &shots[entry.shot];
                 batch.filter(shot).apply(
@@ -44,7 +57,6 @@ impl Operator {
         });
         let image = summation.sum(self, &window, &mut chunks)?;
         drop(chunks);
-        self.check_cancelled()?;
         debug_assert_eq!(image.len(), shape_of(&window).iter().product());
         if !all_finite(&image) || !all_finite(&by_offset) {
             return Err(Error::NotFinite);
@@ -57,7 +69,7 @@ impl Operator {
         let batch = Batch::new(self, shots)?;
         shots.iter_mut().for_each(|shot| shot.traces.values.fill(0.0));
         for index in 0..batch.chunk_count() {
-            let (mut chunk, entries) = batch.chunk(index, shots)?;
+            let (mut chunk, entries) = batch.chunk(index, shots, &Arc::default())?;
             cpu.demigrate(self, image, &mut chunk);
             for (trace, entry) in chunk.traces.iter().zip(entries) {
                 let (shot, copies) = (&mut shots[entry.shot], &chunk.samples[trace.copies.clone()]);

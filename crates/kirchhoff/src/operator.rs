@@ -5,8 +5,6 @@ use crate::lattice::{FEWEST_CELLS, overlap};
 use crate::tables::{Solved, Tables};
 use crate::{Domain, Error, Lattice, Rays, Settings, Station, Weights, rms};
 use echolith_grid::{AnyVolume, Interpolation, Point, Regrid, Volume, Window};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 /// A chunk's copies are read again for each tile of the image, so they should stay in the cache.
 pub(crate) const CHUNK_SAMPLES: usize = 1 << 20;
@@ -37,7 +35,6 @@ pub struct Operator {
     times: Traveltimes,
     /// How many of the cached tables one of the batches in progress can count on.
     pub(crate) tables_per_batch: usize,
-    cancel: Arc<AtomicBool>,
 }
 
 impl Operator {
@@ -95,23 +92,7 @@ impl Operator {
             }
         };
         let weights = Weights::new(&settings, slowest_m_s.into());
-        Ok(Self {
-            settings,
-            lattice,
-            weights,
-            times,
-            tables_per_batch: usize::MAX,
-            cancel: Arc::default(),
-        })
-    }
-
-    /// Makes migration return [`Error::Cancelled`] within a table or a tile of `flag` being set.
-    pub fn cancel_on(&mut self, flag: Arc<AtomicBool>) {
-        self.cancel = flag;
-    }
-
-    pub(crate) fn check_cancelled(&self) -> Result<(), Error> {
-        if self.cancel.load(Ordering::Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
+        Ok(Self { settings, lattice, weights, times, tables_per_batch: usize::MAX })
     }
 
     pub fn settings(&self) -> &Settings {

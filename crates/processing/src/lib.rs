@@ -24,6 +24,6 @@ pub use finding::Finding;
 pub use measure::{
     Measured, Processing, Records, SampledShot, Stated, TRACES_READ, measure, measuring_bytes,
 };
-pub use source::{Phase, Pulse, StatedSource};
+pub use source::{Phase, Pulse, Source, StatedSource};
 pub use water::{RecordedSeabed, WATER_M_S, Water};
 pub use weights::{shot_weights, shot_weights_bytes};

@@ -12,7 +12,7 @@ pub fn peak_resident_bytes() -> u64 {
 
 /// Starts the peak afresh from what is held now, and returns that.
 pub fn forget_peak() -> u64 {
-    let _ = Process::myself().and_then(|process| process.clear_refs(ClearRefs::PeakRss));
+    let _ = Process::myself().and_then(|process| process.clear_refs(ClearRefs::PeakRSS));
     peak_resident_bytes()
 }
 

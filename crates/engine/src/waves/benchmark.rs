@@ -6,7 +6,7 @@ use crate::resources::{GpuClaim, HostShare, Resources, Share};
 use crate::units::{bytes, float_bytes};
 use anyhow::{Context, Result, anyhow};
 use echolith_grid::Grid;
-use echolith_wave::conformance::random_medium;
+use echolith_wave::conformance;
 use echolith_wave::cpu::{Cpu, Instructions};
 use echolith_wave::{Backend, Equation, Options, Propagator, Size, equation};
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -64,6 +64,7 @@ impl KernelBenchmark {
             equation,
             grid,
             free_surface: false,
+            sources: 0,
             receivers: 0,
             receivers_at_one_depth: true,
             levels: 1,
@@ -78,7 +79,10 @@ impl KernelBenchmark {
                 "this shape needs {needed} of memory, and there are {limit}"
             )));
         }
-        let time = || self.propagator.time_steps(random_medium(equation, shape, false), steps);
+        let time = || {
+            self.propagator
+                .time_steps(conformance::Setup::new(equation, shape, false, 1).medium()?, steps)
+        };
         Ok(self.pool.install(time)?.as_secs_f64())
     }
 }

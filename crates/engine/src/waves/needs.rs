@@ -5,6 +5,7 @@ use crate::inputs::Inputs;
 use crate::units::float_bytes;
 use crate::workload::{self, Workload};
 use anyhow::{Context, Result};
+use echolith_cuda::Cuda;
 use echolith_farm::Array;
 use echolith_imaging::{Plan, Spread};
 use echolith_inversion::Physics;
@@ -35,9 +36,12 @@ pub struct ShotNeeds {
     pub passes: Passes,
     /// The plan of the costliest shot.
     pub largest: Plan,
-    /// In a CPU's arrays, and besides them.
-    pub device: Needs,
+    /// In the arrays of either kind of device.
+    pub cpu: Needs,
+    pub gpu: Needs,
+    /// Besides those: on any host, and what a GPU's adds.
     pub host_bytes: u64,
+    pub gpu_host_bytes: u64,
 }
 
 impl ShotNeeds {
@@ -71,7 +75,9 @@ impl ShotNeeds {
             // A patch is resampled to the output through a buffer of half its size.
             let host_bytes = (gather_bytes + inputs.processing_bytes(summary))
                 + (plan.host_bytes() + fitting_bytes + of_patches(&window) * 3 / 2);
-            let own = Self { passes, device: Cpu::needs(&plan.size), largest: plan, host_bytes };
+            let (cpu, gpu, gpu_host_bytes) =
+                (Cpu::needs(&plan.size), Cuda::needs(&plan.size), Cuda::host_bytes(&plan.size));
+            let own = Self { passes, largest: plan, cpu, gpu, host_bytes, gpu_host_bytes };
             anyhow::Ok((own, Workload::footprint_of(&window), result_bytes))
         };
         let (shots, mut most) = (survey.shot_count(), None::<Self>);
@@ -98,7 +104,9 @@ impl ShotNeeds {
         Self {
             passes: self.passes,
             largest: if is_larger { other.largest } else { self.largest },
-            device: self.device.max(other.device),
+            cpu: self.cpu.max(other.cpu),
+            gpu: self.gpu.max(other.gpu),
+            gpu_host_bytes: self.gpu_host_bytes.max(other.gpu_host_bytes),
             host_bytes: self.host_bytes.max(other.host_bytes),
         }
     }
@@ -107,21 +115,21 @@ impl ShotNeeds {
     /// most; or else the bytes that it lacks room for. Compressed snapshots may also take `spill_bytes`.
     pub fn fit(
         &self,
+        device: &Needs,
         forced: Option<Storage>,
         room_bytes: u64,
         spill_bytes: u64,
     ) -> Result<(Option<Storage>, u64), u64> {
         let least_bytes = match self.passes {
-            Passes::Fitting { with_born: true, .. } => self.device.born_bytes(),
-            _ => self.device.modelling_bytes(),
+            Passes::Fitting { with_born: true, .. } => device.born_bytes(),
+            _ => device.modelling_bytes(),
         };
         let chosen = (self.passes != Passes::Forward)
-            .then(|| self.device.choose(forced, room_bytes, spill_bytes));
+            .then(|| device.choose(forced, room_bytes, spill_bytes));
         let storage = chosen.transpose().map_err(|bytes| bytes.max(least_bytes))?;
         // A shot that turns out to store less than the bound may take a faster storage.
         let allowed = storage.into_iter().flat_map(|it| [it, forced.unwrap_or(Storage::Memory)]);
-        let most_bytes =
-            allowed.map(|it| self.device.imaging_bytes(it)).fold(least_bytes, u64::max);
+        let most_bytes = allowed.map(|it| device.imaging_bytes(it)).fold(least_bytes, u64::max);
         if least_bytes <= room_bytes {
             Ok((storage, most_bytes.min(room_bytes)))
         } else {

@@ -68,13 +68,13 @@ impl WaveSolver {
     }
 
     fn divide_cpu(&mut self, threads: usize, budget: &Budget, shots: usize) -> Result<Division> {
-        let fit = |room_bytes| self.needs.fit(self.options.storage, room_bytes, 0);
+        let fit = |room_bytes| self.needs.fit(&self.needs.cpu, self.options.storage, room_bytes, 0);
         // A shot for each core needs no waiting between threads, but it must not leave cores idle
         // at the end, or push the wavefield into slower storage.
         let suits = |&slots: &usize| {
             threads.is_multiple_of(slots)
                 && (shots.is_multiple_of(slots) || shots >= 4 * slots)
-                && self.needs.device.modelling_bytes()
+                && self.needs.cpu.modelling_bytes()
                     <= LARGEST_SHOT_FOR_ONE_CORE * (threads / slots) as u64
                 && fit(u64::MAX).is_ok_and(|(_, bytes)| budget.fits(slots, slots as u64 * bytes))
         };
@@ -93,8 +93,7 @@ impl WaveSolver {
         Ok(Division { slots, storage, device_bytes: slots as u64 * bytes })
     }
 
-    /// None if the CPU is to compute after all. What a shot needs on the CPU stands for what it needs
-    /// on the GPU, which chooses its own storage from the true sizes.
+    /// None if the CPU is to compute after all.
     fn divide_gpu(
         &mut self,
         claim: GpuClaim,
@@ -108,7 +107,7 @@ impl WaveSolver {
         };
         let gpu_bytes = |slots| options_for(slots).limit_bytes(u64::MAX, claim.total_bytes());
         let fit = |slots, spill_bytes| {
-            self.needs.fit(self.options.storage, gpu_bytes(slots), spill_bytes)
+            self.needs.fit(&self.needs.gpu, self.options.storage, gpu_bytes(slots), spill_bytes)
         };
         let storage_of = |slots| fit(slots, 0).map(|(storage, _)| storage);
         let suits = |&slots: &usize| budget.fits(slots, 0) && storage_of(slots) == storage_of(1);
@@ -134,7 +133,7 @@ impl WaveSolver {
         // Snapshots that compress badly may take all that they are allowed.
         let may_spill = matches!(storage, Some(Storage::Compressed | Storage::Disk));
         let spilled_bytes =
-            if may_spill { options.spill_bytes.min(self.needs.device.snapshots) } else { 0 };
+            if may_spill { options.spill_bytes.min(self.needs.gpu.snapshots) } else { 0 };
         self.gpu = Some((claim, options));
         Ok(Some(Division { slots, storage, device_bytes: slots as u64 * spilled_bytes }))
     }
@@ -147,10 +146,9 @@ impl Solver for WaveSolver {
         budget.take_for_each_slot(self.needs.host_bytes);
         let mut on_gpu = None;
         if let Some(claim) = GpuClaim::new(share)? {
-            let (mut beside_gpu, size) = (budget.clone(), self.size());
+            let mut beside_gpu = budget.clone();
             beside_gpu.take("the GPU's libraries", GPU_LIBRARY_BYTES);
-            // The image and the illumination, and the receivers' links to their columns of cells.
-            beside_gpu.take_for_each_slot((8 * size.grid.cells() + 1000 * size.receivers) as u64);
+            beside_gpu.take_for_each_slot(self.needs.gpu_host_bytes);
             on_gpu = self.divide_gpu(claim, share, &beside_gpu, shots)?;
             on_gpu.iter().for_each(|_| budget = beside_gpu.clone());
         }
@@ -185,9 +183,9 @@ impl Solver for WaveSolver {
     fn open(&self, slot: usize, cancel: Arc<AtomicBool>) -> Result<(Propagator, String)> {
         let backend: Box<dyn Backend> = match &self.gpu {
             Some((_, options)) => {
-                let mut gpu = Cuda::new(options.clone())?;
+                let gpu = Cuda::new(options.clone())?;
                 if slot == 0 {
-                    gpu.check(&self.size()).with_context(|| {
+                    gpu.check(&self.size(), &self.options).with_context(|| {
                         format!("{} failed its check; --device cpu does without it", gpu.describe())
                     })?;
                 }

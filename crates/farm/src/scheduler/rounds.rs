@@ -395,7 +395,7 @@ impl<S: Sum> RoundState<S> {
             peers[rank].lost || (self.slots[rank].is_some() && self.queue.ranks[rank].slots == 0)
         };
         if !self.queue.is_settled() && (0..peers.len()).all(idle) {
-            self.halt(Ending::NoLanes, step);
+            self.halt(Ending::NoSlots, step);
         }
         if self.shown.replace(self.queue.progress) != Some(self.queue.progress) {
             step.act(Action::Progress(self.queue.progress));

@@ -72,7 +72,7 @@ fn a_round_ends_when_no_slot_is_left() {
     let mut scenario = cluster(2, 10);
     scenario.ranks[0].slots = 0;
     scenario.faults = vec![(30, Fault::Kill(1))];
-    assert_eq!(run(&scenario).rounds[0].0, Ending::NoLanes);
+    assert_eq!(run(&scenario).rounds[0].0, Ending::NoSlots);
 }
 
 /// Which quarters of a 64 MB image are lit, as sixteenths of each.

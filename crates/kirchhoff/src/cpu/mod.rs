@@ -167,7 +167,7 @@ impl Summation for Cpu {
                         Migrating { chunk, traces, stacks: &mut stacks[start..], cells },
                     );
                 }
-                operator.check_cancelled()
+                crate::chunk::go_on_unless(&chunk.cancelled)
             })?;
         }
         let mut image = vec![0.0; shape_of(window).iter().product()];

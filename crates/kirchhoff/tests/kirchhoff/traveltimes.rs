@@ -6,7 +6,7 @@ use crate::{grid, image_on, in_time, migrate, operator, settings};
 use echolith_grid::{Gather, Grid, Point, Volume, cells_of};
 use echolith_kirchhoff::{Cpu, Error, Gathers, Settings, Spread};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 
 fn clock(pair: [Point; 2]) -> Vec<Gather> {
     record([pair], 1500, |_, _| |time_s| time_s)
@@ -159,13 +159,11 @@ fn a_cache_that_is_a_little_short_still_saves_most_tables() {
 #[test]
 fn a_cancelled_operator_stops_and_can_run_again() {
     let (image, shots) = (grid([41, 1, 40], 10.0), clock([[0.0; 3], [200.0, 0.0, 0.0]]));
-    let mut operator = operator(&crate::exact::UNIFORM.on(image), raw(image, &shots));
+    let operator = operator(&crate::exact::UNIFORM.on(image), raw(image, &shots));
     let (whole, flag) =
         (image_on(Cpu::fastest(), &operator, &shots), Arc::new(AtomicBool::new(true)));
-    operator.cancel_on(Arc::clone(&flag));
-    let result = operator.migrate(&mut Cpu::fastest(), &shots, &Gathers::default());
+    let result = operator.migrate_unless(&flag, &mut Cpu::fastest(), &shots, &Gathers::default());
     assert!(matches!(result, Err(Error::Cancelled)));
-    flag.store(false, Ordering::Relaxed);
     assert!(image_on(Cpu::fastest(), &operator, &shots) == whole);
 }
 

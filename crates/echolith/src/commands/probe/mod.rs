@@ -72,7 +72,7 @@ pub fn run(Arguments { out, compute, launch, force }: Arguments) -> Result<()> {
         };
         tried.transpose().map_err(|reason| bad_input(anyhow::Error::msg(reason)))?;
 
-        let measured = measured(peers, member, compute.resources())?;
+        let measured = measure_cluster(peers, member, compute.resources())?;
         let placement = Placement::of_names(&measured.cluster, &member.team.hosts)?;
         let transform =
             peers.map(|peers| check_transform(peers, &placement)).transpose()?.flatten();
@@ -90,7 +90,11 @@ pub fn run(Arguments { out, compute, launch, force }: Arguments) -> Result<()> {
 }
 
 /// All ranks call this, and get the same.
-fn measured(peers: Option<Peers>, member: &Member, resources: Resources) -> Result<Measurements> {
+fn measure_cluster(
+    peers: Option<Peers>,
+    member: &Member,
+    resources: Resources,
+) -> Result<Measurements> {
     let (team, host) = (&member.team, member.team.host_share(&[]));
     // A host's rates are those of all its cores, whatever a job would leave idle.
     let all_cores = Resources { threads: None, ..resources };

@@ -162,21 +162,21 @@ impl Inversion<'_, '_> {
         let place = format!("{hz} Hz, iteration {done} of {}", config.iterations.max(done));
         self.driver.live.show_misfits(self.curves(state));
         observer.info(match outcome {
-            StepOutcome::Ended if done < config.iterations => {
+            StepOutcome::StageEnded if done < config.iterations => {
                 format!("{place}: the misfit falls no further")
             }
             _ => format!("{place}: misfit {misfit:.3e}, {percent:.1}% of the stage's first"),
         });
-        if outcome == StepOutcome::Began && score.skipped > MOST_SKIPPED * score.traces {
+        if outcome == StepOutcome::StageBegan && score.cycle_skipped > MOST_SKIPPED * score.traces {
             let text = format!(
                 "the velocity looks cycle-skipped at {hz} Hz: {:.0}% of the traces are more than half \
                  a period early or late, so the result may be wrong though the misfit falls; begin \
                  with a lower invert.bands_hz or shorter shots.offset_m, and check wavelet.delay_s",
-                100.0 * score.skipped / score.traces
+                100.0 * score.cycle_skipped / score.traces
             );
             self.driver.live.warn(&text);
         }
-        if outcome == StepOutcome::Ended {
+        if outcome == StepOutcome::StageEnded {
             let path = outputs::velocity_path(job, Some(state.stage));
             outputs::write_velocity(setup, config, self.as_read, state, &path)?;
             outputs::draw_update(job, inputs, state.velocity())?;

@@ -145,7 +145,7 @@ impl Method for Fwi {
     }
 
     fn schedule(&self, Setup { inputs, .. }: &Setup) -> Result<Schedule<Request>> {
-        let (config @ &FwiConfig { iterations, batch_shots, .. }, _) = self.root();
+        let config @ &FwiConfig { iterations, batch_shots, .. } = &self.root().0;
         // Each new batch is measured before a step is tried on it.
         let count = if batch_shots.is_some() { 2 * iterations } else { iterations + 1 };
         let count = count + iterations.div_ceil(ITERATIONS_PER_RETRY);

@@ -24,15 +24,15 @@ pub enum Wanted {
     Traces,
 }
 
-const SCALARS: [&str; 4] = ["misfit", "unfitted", "traces", "skipped"];
+const SCALARS: [&str; 4] = ["misfit", "unfitted", "traces", "cycle_skipped"];
 
-pub fn add_score(stack: &mut Stack, Score { misfit, unfitted, traces, skipped }: Score) {
-    for (name, value) in SCALARS.into_iter().zip([misfit, unfitted, traces, skipped]) {
+pub fn add_score(stack: &mut Stack, Score { misfit, unfitted, traces, cycle_skipped }: Score) {
+    for (name, value) in SCALARS.into_iter().zip([misfit, unfitted, traces, cycle_skipped]) {
         stack.add_scalar(name, value);
     }
 }
 
 pub fn score(stack: &Stack) -> Score {
-    let [misfit, unfitted, traces, skipped] = SCALARS.map(|name| stack.scalar(name));
-    Score { misfit, unfitted, traces, skipped }
+    let [misfit, unfitted, traces, cycle_skipped] = SCALARS.map(|name| stack.scalar(name));
+    Score { misfit, unfitted, traces, cycle_skipped }
 }

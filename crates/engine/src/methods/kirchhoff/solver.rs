@@ -54,10 +54,11 @@ impl KirchhoffSolver {
         let (operator, arrays) = (settings.operator(inputs)?, settings.arrays());
         let batches = Batches::of_traces(survey, inputs.aperture_m);
         let (mut costs, mut footprints) = (Vec::new(), Vec::new());
-        let (mut trace_bytes, mut image_bytes, mut batch_tables) = (0, 0, 0);
+        let (mut trace_bytes, mut image_bytes) = (0, 0);
+        let corners_of = |&shot: &usize| [survey.summary(shot).low_m, survey.summary(shot).high_m];
         for batch in batches.iter() {
             let shots = || batch.iter().map(|&shot| survey.summary(shot));
-            let corners = || shots().flat_map(|shot| [shot.low_m, shot.high_m]);
+            let corners = || batch.iter().flat_map(corners_of);
             let corner = |pick: fn(f64, f64) -> f64| -> Point {
                 corners().reduce(|a, b| [0, 1, 2].map(|i| pick(a[i], b[i]))).unwrap_or_default()
             };
@@ -71,7 +72,6 @@ impl KirchhoffSolver {
             trace_bytes = trace_bytes.max(own_bytes + traces as u64 * BYTES_PER_TRACE);
             image_bytes =
                 image_bytes.max(float_bytes(image.part(&arrays[0].tiled(&window)).cells()));
-            batch_tables = batch_tables.max(operator.tables_around(corners()));
         }
         let result = image_bytes + arrays[1..].iter().map(|it| it.bytes() as u64).sum::<u64>();
         let threads = rayon::current_num_threads();
@@ -87,7 +87,8 @@ impl KirchhoffSolver {
             batch_bytes: trace_bytes + 2 * result + operator.needs().chunk_bytes as u64,
             image_bytes,
             all_tables: operator.tables_around(stations_m),
-            batch_tables,
+            batch_tables: operator
+                .tables_for_full_speed(batches.iter().map(|it| it.iter().flat_map(corners_of))),
             tables: 0,
             operator: Arc::new(operator),
             gpu: None,
