@@ -49,7 +49,7 @@ SHAPES = {
 # For each shape: a command with its keys, and its number of ranks.
 CASES = {
     "line": [(it, n) for it in ["model", RTM, LSRTM, DEPTH, TIME, INVERT] for n in [1, 3]],
-    "cube": [(it, 1) for it in ["model", RTM, LSRTM, DEPTH, INVERT, RTM + " medium.density=2000"]],
+    "cube": [(it, 1) for it in ["model", RTM, LSRTM, DEPTH, INVERT]],
     "large model": [("model", 1), (RTM, 2), (TIME, 1)],
     "fine output": [(RTM, 1), (RTM, 3), (f"{RTM} {SENT}", 3), (DEPTH, 1), (LSRTM, 1)],
     "fine cube": [(RTM, 1), (DEPTH, 2)],
