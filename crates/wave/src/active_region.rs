@@ -165,9 +165,10 @@ impl ActiveRegion {
 }
 
 /// The part of `range` that lies in `bounds`; if there is none, an empty range in `bounds`.
+#[inline]
 pub fn overlap(range: &Range<usize>, bounds: &Range<usize>) -> Range<usize> {
-    let start = range.start.clamp(bounds.start, bounds.end);
-    start..range.end.clamp(start, bounds.end)
+    let start = range.start.max(bounds.start).min(bounds.end);
+    start..range.end.min(bounds.end).max(start)
 }
 
 /// Dijkstra's shortest paths over the blocks, from those that the stations touch.

@@ -28,8 +28,8 @@ impl<'a> View<'a> {
 
     /// # Safety
     /// Nothing else touches these cells while the slice lives.
-    #[allow(clippy::mut_from_ref)]
-    pub unsafe fn row(&self, [x, y]: [usize; 2], depths: &Range<usize>) -> &mut [f32] {
+    #[inline(always)]
+    pub unsafe fn row(self, [x, y]: [usize; 2], depths: &Range<usize>) -> &'a mut [f32] {
         let [i, j, k] = self.corner;
         let offset = (x - i) * self.strides[0] + (y - j) * self.strides[1] + depths.start - k;
         // SAFETY: the caller's promise is passed on.
@@ -90,7 +90,7 @@ impl Operands<'_> {
                         for row in rows_in(tile, cells) {
                             let depths = self.active_depths(row, cells);
                             let values = &*from.row(row, &depths);
-                            let factors = factor.as_ref().map_or(values, |it| it.row(row, &depths));
+                            let factors = factor.map_or(values, |it| it.row(row, &depths));
                             let terms = sums.row(row, &depths).iter_mut().zip(values).zip(factors);
                             terms.for_each(|((sum, value), factor)| *sum += value * factor);
                         }

@@ -92,8 +92,7 @@ impl<'a> Shared<'a> {
 
     /// # Safety
     /// Nothing else touches these floats while the slice lives.
-    #[allow(clippy::mut_from_ref)]
-    pub unsafe fn part(&self, offset: usize, floats: usize) -> &mut [f32] {
+    pub unsafe fn part(self, offset: usize, floats: usize) -> &'a mut [f32] {
         assert!(offset + floats <= self.floats);
         // SAFETY: in bounds as just checked, and exclusive as the caller promises.
         unsafe { std::slice::from_raw_parts_mut(self.start.add(offset), floats) }

@@ -119,14 +119,15 @@ impl Columns {
         (links * link_bytes + columns * column_bytes + 128 * size.receivers + 16 * rows) as u64
     }
 
-    /// The columns in a tile, each with its index and the x and y of its row.
-    pub fn within(&self, tile: &Tile) -> impl Iterator<Item = (usize, [usize; 2], &Column)> {
-        tile.xs.clone().flat_map(move |x| {
+    /// Calls `visit` with the index, the x and y, and the cells of each column in a tile.
+    #[inline(always)]
+    pub fn for_each_in(&self, tile: &Tile, mut visit: impl FnMut(usize, [usize; 2], &Column)) {
+        for x in tile.xs.clone() {
             let start = |y: usize| self.row_starts[x * self.rows_in_plane + y];
-            let indices = start(tile.ys.start)..start(tile.ys.end);
-            let columns = indices.clone().zip(&self.columns[indices]);
-            columns.map(move |(index, column)| (index, [x, column.y as usize], column))
-        })
+            for index in start(tile.ys.start)..start(tile.ys.end) {
+                visit(index, [x, self.columns[index].y as usize], &self.columns[index]);
+            }
+        }
     }
 
     /// Makes `table` hold zeros, for `samples` of each column.

@@ -115,9 +115,11 @@ pub fn sweep(bounds: &Window, steps: usize, tiling: Tiling, update: impl Fn(usiz
         let (pass, strip) = (link / strips, link % strips);
         let depth = first_step(pass + 1) - first_step(pass);
         let lead = if strip == 0 && pass > 0 { first_step(pass) - first_step(pass - 1) } else { 0 };
-        let edge = |strip: usize, lag: usize| {
-            let skewed = strip * (ys.len().div_ceil(PLANES) + skew * (depth - 1)) / strips * PLANES;
-            (ys.start + skewed.saturating_sub(PLANES * skew * lag)).min(ys.end)
+        let skewed =
+            |strip: usize| strip * (ys.len().div_ceil(PLANES) + skew * (depth - 1)) / strips;
+        let (edges, first_step) = ([skewed(strip), skewed(strip + 1)], first_step(pass));
+        let edge = |side: usize, lag: usize| {
+            (ys.start + PLANES * edges[side].saturating_sub(skew * lag)).min(ys.end)
         };
         for front in 0..tiles + skew * (depth - 1) {
             if link > 0 {
@@ -126,11 +128,8 @@ pub fn sweep(bounds: &Window, steps: usize, tiling: Tiling, update: impl Fn(usiz
             for lag in (front + 1).saturating_sub(tiles).div_ceil(skew)..depth.min(front / skew + 1)
             {
                 let x = xs.start + (front - skew * lag) * PLANES;
-                let tile = Tile {
-                    xs: x..(x + PLANES).min(xs.end),
-                    ys: edge(strip, lag)..edge(strip + 1, lag),
-                };
-                update(first_step(pass) + lag, &tile);
+                let tile = Tile { xs: x..(x + PLANES).min(xs.end), ys: edge(0, lag)..edge(1, lag) };
+                update(first_step + lag, &tile);
             }
             progress[link].0.store(front + 1, Ordering::Release);
         }

@@ -24,6 +24,9 @@ pub struct Step<'a> {
     pub spans: &'a Spans,
 }
 
+// SAFETY: only kernels use the pointers, and their callers keep threads apart.
+unsafe impl Sync for Step<'_> {}
+
 /// Some rows of up to [`PLANES`] planes, which lie in one block of the active region.
 pub struct Tile {
     pub xs: Range<usize>,

@@ -111,11 +111,28 @@ impl CpuShot {
         let volumes: Vec<_> = self.volumes.iter_mut().map(|it| Shared::new(it)).collect();
         let tables = self.tables.each_mut().map(|table| Shared::new(table));
         let store = memory.after(layout.wavefield_start(self.newest.len()));
-        let arrays: Vec<_> = (0..self.newest.len()).map(|it| layout.arrays_of(it)).collect();
-        let view = |start: usize| {
-            let (start, strides) = (start + layout.offset(0, 0), [layout.plane, layout.row]);
-            View { values: memory, corner: [0; 3], start, strides }
+        let arrays = |which| layout.arrays_of(which).map(|start| memory.after(start));
+        let arrays: Vec<_> = (0..self.newest.len()).map(arrays).collect();
+        let (start, strides) = (layout.offset(0, 0), [layout.plane, layout.row]);
+        let view = |values| View { values, corner: [0; 3], start, strides };
+        // A wavefield's level, `age` steps before its newest once a step is taken.
+        let level = |step: usize, which: usize, age: usize| {
+            let taken = if which == wavefield { step + 1 } else { 0 };
+            arrays[which][(self.newest[which] + taken + age) % 2]
         };
+        let step_arrays = steps.iter().enumerate().map(|(step, plan)| Step {
+            layout,
+            now: level(step, wavefield, 1).start(),
+            next: level(step, wavefield, 0).start(),
+            courant_squared: memory.start(),
+            psi: [2, 3, 4].map(|array| arrays[wavefield][array].start()),
+            zeta: [5, 6, 7].map(|array| arrays[wavefield][array].start()),
+            cpml: &self.cpml,
+            free_surface: size.free_surface,
+            spans: &plan.spans,
+        });
+        let step_arrays: Vec<_> = step_arrays.collect();
+        let newest_levels = [0, 1].map(|step| view(level(step, wavefield, 0)));
         let scale = self.shot.medium().source_scale() as f32;
         let is_cancelled = AtomicBool::new(false);
         let bounds = steps.iter().map(|step| &step.spans.bounds).filter(|it| !it[0].is_empty());
@@ -126,64 +143,48 @@ impl CpuShot {
         sweep(&bounds.unwrap_or_default(), count, Tiling::for_layout(layout), |step, tile| {
             let StepPlan { spans, actions, active } = &steps[step];
             let [xs, ys, _] = &spans.bounds;
-            let tile = &Tile { xs: overlap(&tile.xs, xs), ys: overlap(&tile.ys, ys) };
+            let tile = &Tile { xs: tile.xs.clone(), ys: overlap(&tile.ys, ys) };
             if run.cancel.load(Relaxed) {
                 return is_cancelled.store(true, Relaxed);
-            } else if tile.xs.is_empty() {
+            } else if !xs.contains(&tile.xs.start) {
                 return;
             }
-            // A wavefield's level, `age` steps before its newest once this step is taken.
-            let level = |which: usize, age: usize| {
-                let taken = if which == wavefield { step + 1 } else { 0 };
-                arrays[which][(self.newest[which] + taken + age) % 2]
-            };
-            let pointer = |offset: usize| memory.after(offset).start();
-            let step_arrays = Step {
-                layout,
-                now: pointer(level(wavefield, 1)),
-                next: pointer(level(wavefield, 0)),
-                courant_squared: pointer(0),
-                psi: [2, 3, 4].map(|array| pointer(arrays[wavefield][array])),
-                zeta: [5, 6, 7].map(|array| pointer(arrays[wavefield][array])),
-                cpml: &self.cpml,
-                free_surface: size.free_surface,
-                spans,
-            };
             // SAFETY: the buffer was sized by the layout of the kernel's equation, and the
             // schedule keeps threads apart.
-            unsafe { (self.kernel)(self.instructions, &step_arrays, tile) };
+            unsafe { (self.kernel)(self.instructions, &step_arrays[step], tile) };
 
-            let newest = view(level(wavefield, 0));
+            let newest = newest_levels[step % 2];
             let sample = if backwards { count - 1 - step } else { step };
             // SAFETY: the tile's rows, and this step's samples of the columns in them, are this
             // thread's alone.
             unsafe {
                 if let Some(which) = inject.map(|stations| stations as usize) {
-                    for (index, row, column) in self.columns[which].within(tile) {
+                    self.columns[which].for_each_in(tile, |index, row, column| {
                         let force = scale * tables[which].part(index * count + sample, 1)[0];
-                        let (cells, medium) = (newest.row(row, &column.depths()), view(0));
-                        let courant_squared = medium.row(row, &column.depths());
-                        for z in 0..Station::WIDTH {
-                            cells[z] += force * column.weights[z] * courant_squared[z];
-                        }
-                    }
+                        let courant_squared = view(memory).row(row, &column.depths());
+                        let added: [f32; Station::WIDTH] =
+                            std::array::from_fn(|z| force * column.weights[z] * courant_squared[z]);
+                        let cells = &mut newest.row(row, &column.depths())[..Station::WIDTH];
+                        cells.iter_mut().zip(added).for_each(|(cell, added)| *cell += added);
+                    });
                 }
                 if record {
-                    for (index, row, column) in self.columns[1].within(tile) {
+                    self.columns[1].for_each_in(tile, |index, row, column| {
                         let terms = newest.row(row, &column.depths()).iter().zip(column.weights);
                         tables[1].part(index * count + step, 1)[0] =
                             terms.map(|(a, b)| a * b).sum();
-                    }
+                    });
                 }
                 let array = &|array| match array {
-                    Array::Newest(which) => view(level(which, 0)),
-                    Array::Earlier(which) => view(level(which, 1)),
+                    Array::Newest(which) => view(level(step, which, 0)),
+                    Array::Earlier(which) => view(level(step, which, 1)),
                     Array::Volume(which) => View::dense(volumes[which], 0, &imaged),
                 };
-                let operands = Operands { newest, array, store, active: active.as_ref() };
-                actions.iter().for_each(|action| operands.act(action, tile));
+                for action in *actions {
+                    Operands { newest, array, store, active: active.as_ref() }.act(action, tile);
+                }
                 if size.free_surface {
-                    mirror_surface(layout, tile, memory.after(level(wavefield, 0)));
+                    mirror_surface(layout, tile, newest.values);
                 }
             }
         });
