@@ -1,13 +1,13 @@
 //! The drivers and the CPU back end, against the reference.
 
-use echolith_grid::relative_error;
+use echolith_grid::{Grid, Traces, Volume, dot, relative_error};
 use echolith_wave::conformance::{
-    SUITE, Setup, assert_skipping_is_harmless, assert_suite, reference,
+    Noise, SUITE, Setup, assert_skipping_is_harmless, assert_suite, reference,
 };
 use echolith_wave::cpu::{Cpu, Instructions};
-use echolith_wave::equation::{ACOUSTIC, ALL};
+use echolith_wave::equation::{ACOUSTIC, ALL, DENSITY};
 use echolith_wave::reference::Reference;
-use echolith_wave::{Error, Options, Propagator, Shot, SteppingLimit, Storage};
+use echolith_wave::{Error, Medium, Options, Propagator, Shot, SteppingLimit, Storage};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
@@ -182,6 +182,44 @@ fn a_sample_of_the_runs_holds_less_and_reports_the_full_shot() {
         }
         if matches!(storage, Storage::Memory | Storage::Boundary) {
             assert!(profile(Duration::MAX, full.held_bytes / 2).is_sampled);
+        }
+    }
+}
+
+/// The velocity is the fastest throughout, so the step has no margin but its own.
+#[test]
+fn the_strongest_contrasts_in_density_stay_stable() {
+    let ([low, high], mut noise) = (DENSITY.parameters[0].plausible, Noise::new(8));
+    let mut patterns: [&mut dyn FnMut([usize; 3]) -> bool; 4] = [
+        &mut |_| noise.between(0.0, 1.0) < 0.5,
+        &mut |[x, y, z]| (x + y + z) % 2 == 0,
+        &mut |[x, y, z]| x % 9 == 2 && y % 9 < 3 && z % 9 == 2,
+        &mut |[_, _, z]| z % 6 == 0,
+    ];
+    for (shape, free_surface) in [([70, 1, 60], false), ([70, 1, 60], true), ([42, 42, 42], true)] {
+        for (index, is_dense) in patterns.iter_mut().enumerate() {
+            let grid = Grid { origin_m: [0.0; 3], spacing_m: [1.0; 3], shape };
+            let density =
+                Volume::from_fn(
+                    grid,
+                    |at| if is_dense(at.map(|m| m as usize)) { high } else { low },
+                );
+            let step_s = (DENSITY.stable_courant)(grid.axes().len(), &[[low, high]]);
+            let medium = Medium::new(
+                &DENSITY,
+                Volume::from_fn(grid, |_| 1.0),
+                vec![density],
+                step_s,
+                free_surface,
+            );
+            let (at_m, steps) = ([[20.3, 20.6, 21.2]], if grid.is_3d() { 5_000 } else { 20_000 });
+            let shot = Shot::new(medium.unwrap(), &at_m, &at_m, steps, 1).unwrap();
+            // A pulse with every frequency but zero.
+            let mut source = Traces::zeros(1, steps + 1);
+            source.values[1..4].copy_from_slice(&[1.0, -2.0, 1.0]);
+            let recorded = cpu().forward(&shot.into(), &source).unwrap().values;
+            let [early, late] = [&recorded[..500], &recorded[steps - 500..]].map(|it| dot(it, it));
+            assert!(late < 2.0 * early, "pattern {index} on {shape:?}: {late} after {early}");
         }
     }
 }

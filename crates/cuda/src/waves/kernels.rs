@@ -22,6 +22,7 @@ pub fn step_program(
 ) -> Result<Program, Error> {
     let spatial_term = match equation.name {
         "acoustic" => include_str!("../../kernels/equations/acoustic.cuh"),
+        "density" => include_str!("../../kernels/equations/density.cuh"),
         other => return Err(Error::NoKernel(other)),
     };
     let files = [

@@ -1,6 +1,7 @@
 //! Physics, against exact solutions.
 
 mod conditioning;
+mod density;
 mod exact;
 mod migration;
 mod modelling;

@@ -2,12 +2,14 @@
 
 mod acoustic;
 mod definition;
+mod density;
 
 pub use acoustic::ACOUSTIC;
 pub use definition::{Coefficients, Equation, Parameter, ReferenceStep};
+pub use density::DENSITY;
 
 /// Every equation, cheapest first.
-pub static ALL: &[&Equation] = &[&ACOUSTIC];
+pub static ALL: &[&Equation] = &[&ACOUSTIC, &DENSITY];
 
 pub fn named(name: &str) -> Option<&'static Equation> {
     ALL.iter().copied().find(|equation| equation.name == name)

@@ -1,6 +1,7 @@
 //! The CPU's kernel for each equation.
 
 mod acoustic;
+mod density;
 
 use super::stencil::update;
 use super::step::{Step, Tile};
@@ -13,6 +14,7 @@ pub type TileKernel = unsafe fn(Instructions, &Step, &Tile);
 pub fn kernel_for(equation: &Equation) -> Result<TileKernel, Error> {
     match equation.name {
         "acoustic" => Ok(update::<acoustic::Acoustic>),
+        "density" => Ok(update::<density::Density>),
         other => Err(Error::NoKernel(other)),
     }
 }
