@@ -1,9 +1,16 @@
 #!/usr/bin/env bash
 # Installs what the tests need, then checks and tests everything. Arguments go to `cargo test`.
+# With --quick it installs nothing, and tests only the libraries and the engine.
 # System packages are installed on Debian and its relatives; elsewhere, install their equivalents.
 # The cluster tests make network namespaces, which an unprivileged container forbids.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+
+if [ "${1:-}" = --quick ]; then
+  # Targets are chosen, and not packages, so that the full run shares this build.
+  quick=(archive codec engine farm formats imaging inversion kirchhoff pairs pictures survey wave)
+  exec cargo test --locked --release --workspace --lib "${quick[@]/#/--test=}" "${@:2}"
+fi
 
 system_packages=(chromium g++ iproute2 libmpich-dev libopenmpi-dev mpich openmpi-bin python3-venv
   slurm-client slurmctld slurmd ucx-utils)

@@ -99,11 +99,11 @@ fn take_for_rank(budget: &mut Budget, setup: &Setup, workload: &Workload, share:
     budget.take("the list of tasks", tasks as u64 * TASK_BYTES);
     // In chunks for the tree, joined, and parsed. Rank 0 also has it as it was made and packed.
     budget.take("each round's request", needs.request * if is_root { 6 } else { 3 });
-    // One result is made while another waits to be added.
-    budget.take_for_each_slot(2 * needs.result);
+    // A result may wait to be added while the solver makes the next.
+    budget.take_for_each_slot(needs.result);
     if is_root {
         budget.take("scheduling", tasks as u64 * SCHEDULING_BYTES);
-        budget.take("the stack", stack_bytes + needs.result);
+        budget.take("the stack", stack_bytes);
         budget.take("previews", narrow_bytes.min(1) * preview_bytes(&inputs.output_grid));
         budget.take("the optimiser", needs.optimiser);
         budget.take_afterwards(needs.finishing);
@@ -123,7 +123,7 @@ fn take_for_rank(budget: &mut Budget, setup: &Setup, workload: &Workload, share:
     if uses_tree {
         // Rank 0 holds a collection apart until it is whole. The others start a second stack while
         // the first is on its way.
-        budget.take("sums on their way", if is_root { stack_bytes } else { 2 * stack_bytes });
+        budget.take("sums on their way", if is_root { narrow_bytes } else { 2 * stack_bytes });
         let children = (share.ranks - 1).min(CHILDREN) as u64;
         budget.take("relaying", (children + 1) * narrow_bytes.min(RELAY_BYTES));
     } else {

@@ -219,9 +219,19 @@ fn ranks_that_each_see_their_own_gpu_all_take_it() {
 }
 
 #[test]
+fn a_density_reaches_every_rank_and_its_gpu() {
+    let site = Site::new();
+    let (plain, _) = site.migrate("", "--device cpu");
+    let (on_cpu, _) = site.migrate("", "--device cpu --set medium.density=v.bin");
+    let flags = "--device cuda --ranks 2 --set cluster.relays=[0] --set medium.density=v.bin";
+    assert!(relative_error(&site.migrate("", flags).0, &on_cpu) < 1e-3);
+    assert!(relative_error(&plain, &on_cpu) > 0.01);
+}
+
+#[test]
 fn a_gpu_that_computes_wrongly_is_refused() {
     let site = Site::new();
-    for kernel in ["step", "listen", "take", "decode", "blend_boxes"] {
+    for kernel in ["step", "record", "store", "decode", "blend_boxes"] {
         let said = site.expect(2, &format!("STAND_IN_SKIPPED={kernel} migrate job.toml"));
         assert_says(&said, &["GPU 0 (Stand-in) failed its check", "differ from the CPU's"]);
         assert!(!site.0.path().join("out/image.sgy").exists());

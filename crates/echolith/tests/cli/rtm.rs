@@ -61,6 +61,34 @@ fn a_modelled_step_images_at_its_depth() {
 }
 
 #[test]
+fn a_density_adds_its_reflection_and_is_checked() {
+    let folder = line();
+    let folder = folder.path();
+    // The velocity's numbers serve as a density. The trace is at an offset of 100 m.
+    let reflection = || {
+        let samples = read_samples(&folder.join("data/shots.sgy"));
+        samples[15 * 251..][110..150].iter().copied().fold(0.0, f32::max)
+    };
+    let (without, plain) = (reflection(), migrated(folder, ""));
+    assert!(relative_error(&migrated(folder, "--set medium.density=1800"), &plain) < 1e-5);
+    expect(0, folder, "model model.toml --set medium.density=v.bin");
+    let expected = (0.44 / 2.44) / (0.2 / 2.2);
+    assert!((reflection() / without / expected - 1.0).abs() < 0.05, "{}", reflection() / without);
+    let image = migrated(folder, "--set medium.density=v.bin");
+    let trace = &image[75 * DEPTHS..][..DEPTHS];
+    assert!([40, 41].contains(&strongest(trace)) && trace[strongest(trace)] > 0.0, "{trace:?}");
+    for (flags, message) in [
+        ("medium.density=2.3", "must lie between 100 and 20000 kg/m³"),
+        ("medium.density=gone.bin", "medium.density"),
+        ("medium.densty=2000", "did you mean medium.density?"),
+        ("medium.density=v.bin --set migrate.method=kirchhoff-depth", "would ignore"),
+    ] {
+        let said = expect(2, folder, &format!("migrate job.toml --set {flags}"));
+        assert!(said.contains(message), "{said}");
+    }
+}
+
+#[test]
 fn threads_and_memory_do_not_change_the_image() {
     let folder = line();
     let folder = folder.path();
@@ -69,15 +97,17 @@ fn threads_and_memory_do_not_change_the_image() {
         assert!(relative_error(&migrated(folder, flags), &image) < 1e-5, "{flags}");
     }
 
-    // The least that it asks for is enough, and is kept to.
-    let refusal = expect(2, folder, "migrate job.toml --restart --threads 2 --memory 5MB");
+    // The least that it asks for is enough, and is kept to. The wavefield must outweigh the picture.
+    let flags = "--threads 2 --set propagation.max_hz=60";
+    let image = migrated(folder, flags);
+    let refusal = expect(2, folder, &format!("migrate job.toml --restart {flags} --memory 5MB"));
     let needed = refusal
         .split_once("needs ")
         .and_then(|(_, rest)| rest.split_once(" MB"))
         .expect(&refusal)
         .0;
     let said =
-        expect(0, folder, &format!("migrate job.toml --restart --threads 2 --memory {needed}MB"));
+        expect(0, folder, &format!("migrate job.toml --restart {flags} --memory {needed}MB"));
     assert!(said.contains("source wavefield compressed"), "{said}");
     assert!(relative_error(&read_samples(&folder.join("out/image.sgy")), &image) < 0.01);
     let report: Value =
@@ -120,6 +150,7 @@ fn the_kernel_benchmark_counts_every_cell() {
     let updates =
         figures["gpts_per_s"].as_f64().unwrap() * figures["seconds"].as_f64().unwrap() * 1e9;
     assert_eq!(updates.round(), f64::from(50 * 41 * 45 * 7));
+    expect(0, Path::new("."), "bench kernel --shape 50,45 --steps 7 --equation density");
     for shape in ["400", "10,10", "90000,90000,90000"] {
         expect(2, Path::new("."), &format!("bench kernel --shape {shape}"));
     }

@@ -8,8 +8,11 @@ use crate::error::Error;
 use crate::units::bytes;
 use anyhow::Result;
 
-/// The program itself, its threads' stacks, its small buffers and a picture.
-const PROGRAM_BYTES: u64 = 28_000_000;
+/// The program itself with its small buffers, and what each thread adds.
+const PROGRAM_BYTES: u64 = 24_000_000;
+const THREAD_BYTES: u64 = 1_000_000;
+/// The most that the allocator keeps of what a slot has freed.
+const KEPT_BYTES: u64 = 64 << 20;
 /// An MPI library and the small messages in flight.
 const MPI_BYTES: u64 = 40_000_000;
 
@@ -22,19 +25,21 @@ pub struct Budget {
     slot_bytes: u64,
     /// The most that was held while the inputs were loaded.
     loading_bytes: u64,
-    /// What is taken once the devices are closed.
+    /// What is taken once the tasks are over, and whether the devices then still hold their memory.
     afterwards_bytes: u64,
+    devices_stay_open: bool,
 }
 
 impl Budget {
     pub fn new(share: &Share) -> Result<Self> {
-        let own_bytes = PROGRAM_BYTES + if share.ranks > 1 { MPI_BYTES } else { 0 };
+        let own_bytes = PROGRAM_BYTES + share.threads() as u64 * THREAD_BYTES + if share.ranks > 1 { MPI_BYTES } else { 0 };
         Ok(Self {
             limit_bytes: share.resources.limit_bytes(share.host)?,
             taken: vec![("the program", own_bytes)],
             slot_bytes: 0,
             loading_bytes: 0,
             afterwards_bytes: 0,
+devices_stay_open: false,
         })
     }
 
@@ -46,14 +51,14 @@ impl Budget {
         self.slot_bytes += bytes;
     }
 
-    /// For a buffer that is allocated only after the devices have freed theirs.
+    /// For a buffer that is allocated only while no task runs.
     pub fn take_afterwards(&mut self, bytes: u64) {
         self.afterwards_bytes += bytes;
     }
 
-    /// Says that the devices hold their memory to the end after all.
+    /// Says that the devices hold their memory to the end.
     pub fn keep_devices_open(&mut self) {
-        self.taken.push(("writing the outputs", std::mem::take(&mut self.afterwards_bytes)));
+        self.devices_stay_open = true;
     }
 
     /// For a step of loading, which holds so many `bytes` for a while. A large one that does not fit
@@ -78,8 +83,9 @@ impl Budget {
 
     /// The most that the process then holds.
     pub fn peak_bytes(&self, slots: usize, device_bytes: u64) -> u64 {
-        let slots_bytes = self.slots_bytes(slots, device_bytes.max(self.afterwards_bytes));
-        self.loading_bytes.max(self.taken_bytes().saturating_add(slots_bytes))
+        let kept_bytes = slots as u64 * self.slot_bytes.min(KEPT_BYTES) + if self.devices_stay_open { device_bytes } else { 0 };
+        let most_bytes = self.slots_bytes(slots, device_bytes).max(kept_bytes + self.afterwards_bytes);
+        self.loading_bytes.max(self.taken_bytes() + most_bytes)
     }
 
     pub fn fits(&self, slots: usize, device_bytes: u64) -> bool {
@@ -88,7 +94,11 @@ impl Budget {
 
     /// What is left for the devices of so many slots together.
     pub fn left_bytes(&self, slots: usize) -> u64 {
-        self.limit_bytes.saturating_sub(self.taken_bytes() + self.slots_bytes(slots, 0))
+        let held_bytes = match self.devices_stay_open {
+            true => Self { loading_bytes: 0, ..self.clone() }.peak_bytes(slots, 0),
+            false => self.taken_bytes() + self.slots_bytes(slots, 0),
+        };
+        self.limit_bytes.saturating_sub(held_bytes)
     }
 
     /// Says that `what` needs more than the limit, and by `advice` what needs less.

@@ -72,7 +72,7 @@ impl ShotNeeds {
                 }
                 _ => 0,
             };
-            // A patch is resampled to the output through a buffer of half its size.
+            // A patch takes half as much again while it is resampled, or cut into tiles.
             let host_bytes = (gather_bytes + inputs.processing_bytes(summary))
                 + (plan.host_bytes() + fitting_bytes + of_patches(&window) * 3 / 2);
             let (cpu, gpu, gpu_host_bytes) =

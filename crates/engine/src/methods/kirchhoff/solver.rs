@@ -83,7 +83,7 @@ impl KirchhoffSolver {
         let stations_m = survey.summaries().iter().flat_map(|shot| [shot.low_m, shot.high_m]);
         let solver = Self {
             batches: batches.count(),
-            // The image is held as the operator's tiles, and then whole.
+            // The image is held in two forms at once: the operator's tiles, whole, and the farm's tiles.
             batch_bytes: trace_bytes + 2 * result + operator.needs().chunk_bytes as u64,
             image_bytes,
             all_tables: operator.tables_around(stations_m),
