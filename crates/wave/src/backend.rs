@@ -165,7 +165,7 @@ pub struct Leg {
 }
 
 pub enum Action {
-    /// Copies the newest level to a snapshot's location, with zeros for cells that are not active.
+    /// Copies the newest level's active cells to a snapshot's location. The others count as zeros.
     Store(Snapshot),
     /// Adds a snapshot's products to their sums, in the cells that are active at this level.
     Accumulate(Snapshot, Vec<Product>),

@@ -2,7 +2,7 @@
 //!
 //! Internal to echolith, with no stable interface. A [`Shot`] is one discrete problem of some
 //! [`Equation`], and a [`Propagator`] solves it. The time loops, storage and imaging conditions are
-//! in `drivers/`; they hand runs of steps to a [`Backend`]. [`reference`] is the plainest back end,
+//! in `drivers/`; they hand runs of steps to a [`Backend`]. [`mod@reference`] is the plainest one,
 //! and every other must pass [`conformance`] against it.
 
 mod active_region;

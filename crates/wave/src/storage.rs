@@ -10,7 +10,7 @@ pub enum Storage {
     Memory,
     /// Every snapshot, compressed.
     Compressed,
-    /// Only a shell around the imaged cells, from which the field is computed again backwards.
+    /// Only the boundary of the imaged cells, from which the wavefield is reconstructed backwards.
     Boundary,
     /// Every snapshot, compressed, in a scratch file.
     Disk,

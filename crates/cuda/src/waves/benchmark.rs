@@ -1,6 +1,6 @@
 //! Times the codec and a plain copy.
 
-use super::Cuda;
+use super::backend::Cuda;
 use super::boxes::{Boxes, DeviceProduct, DeviceSnapshot};
 use super::codec::{Codec, HEADER_WORDS};
 use super::layout::{Layout, QUAD};

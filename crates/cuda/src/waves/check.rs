@@ -1,6 +1,6 @@
 //! The check of a GPU against the CPU, before it is trusted with a job.
 
-use super::Cuda;
+use super::backend::Cuda;
 use crate::Error;
 use echolith_grid::relative_error;
 use echolith_wave::conformance::Setup;

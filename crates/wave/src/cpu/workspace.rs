@@ -30,6 +30,7 @@ pub struct CpuShot {
     buffer: Buffer,
     /// For each wavefield, which of its two levels is the newest.
     newest: Vec<usize>,
+    /// Volumes, like the recorded traces, are allocated at their first use.
     volumes: Vec<Vec<f32>>,
     codec: HostCodec,
     /// The columns and the traces of the sources, and those of the receivers.
@@ -78,11 +79,10 @@ impl CpuShot {
             cpml,
             buffer,
             newest: vec![0; request.wavefields],
-            // Pages of zeros cost nothing until they are written.
-            volumes: (0..request.volumes).map(|_| vec![0.0; imaged_cells]).collect(),
+            volumes: vec![Vec::new(); request.volumes],
             codec: HostCodec::default(),
             columns: [shot.sources(), shot.receivers()].map(|it| Columns::new(&size.grid, it)),
-            traces: [0, size.receivers].map(|count| Traces::zeros(count, size.levels)),
+            traces: [(); 2].map(|()| Traces::zeros(0, size.levels)),
             tables: Default::default(),
             shot,
         })
@@ -192,6 +192,20 @@ impl CpuShot {
         if is_cancelled.into_inner() { Err(Error::Cancelled) } else { Ok(()) }
     }
 
+    fn volume(&mut self, volume: usize) -> &mut Vec<f32> {
+        if self.volumes[volume].is_empty() {
+            self.volumes[volume] = vec![0.0; self.shot.size().imaged_grid().cells()];
+        }
+        &mut self.volumes[volume]
+    }
+
+    fn recorded(&mut self) -> &mut Traces {
+        if self.traces[1].values.is_empty() {
+            self.traces[1] = Traces::zeros(self.shot.size().receivers, self.shot.size().levels);
+        }
+        &mut self.traces[1]
+    }
+
     /// The codec, and the part of the store in which it works on a snapshot of these `cells`.
     fn codec_for(&mut self, cells: &Window) -> (&mut HostCodec, &mut [f32]) {
         let store = &mut self.buffer.floats()[self.layout.wavefield_start(self.newest.len())..];
@@ -237,7 +251,15 @@ impl Workspace for CpuShot {
             let table = &mut self.tables[which];
             self.columns[which].spread(&self.traces[which], start..start + count, table);
         }
+        for action in run.legs.iter().flat_map(|leg| &leg.actions) {
+            let Action::Accumulate(_, products) = action else { continue };
+            for product in products {
+                let Array::Volume(sum) = product.sum else { continue };
+                self.volume(sum);
+            }
+        }
         if stepping.record {
+            self.recorded();
             self.columns[1].clear(&mut self.tables[1], count);
         }
         let coded = run.legs.iter().flat_map(|leg| &leg.actions).find_map(|action| {
@@ -266,7 +288,7 @@ impl Workspace for CpuShot {
     }
 
     fn take_recorded(&mut self) -> Result<Traces, Error> {
-        Ok(std::mem::replace(&mut self.traces[1], Traces::zeros(0, 1)))
+        Ok(std::mem::replace(self.recorded(), Traces::zeros(0, 1)))
     }
 
     fn load_volume(&mut self, volume: usize, values: Vec<f32>) -> Result<(), Error> {
@@ -275,7 +297,7 @@ impl Workspace for CpuShot {
     }
 
     fn take_volume(&mut self, volume: usize) -> Result<Vec<f32>, Error> {
-        Ok(std::mem::take(&mut self.volumes[volume]))
+        Ok(std::mem::take(self.volume(volume)))
     }
 
     fn unload_compressed(&mut self, room_bytes: Option<u64>) -> Result<Unloaded, Error> {

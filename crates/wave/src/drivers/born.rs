@@ -1,6 +1,6 @@
 //! Born modelling: the incident wavefield and the one that it scatters advance by turns.
 
-use super::propagator::{Propagator, Schedule};
+use super::propagator::{Propagator, RunPlan};
 use super::snapshots::SnapshotCells;
 use super::time_loop::Pass;
 use crate::Shot;
@@ -40,9 +40,9 @@ impl Propagator {
         };
 
         let (period, fixed_bytes) = (size.snapshot_every, capabilities.needs.born_bytes());
-        let schedule =
-            Schedule { run_steps: period, period, passes: 2, fixed_bytes, store_floats: &|_| 0 };
-        let mut time_loop = self.open(Request::new(shot, 2, 1), schedule)?;
+        let plan =
+            RunPlan { run_steps: period, period, passes: 2, fixed_bytes, store_floats: &|_| 0 };
+        let mut time_loop = self.open(Request::new(shot, 2, 1), plan)?;
         time_loop.workspace.load_volume(0, strength)?;
         time_loop.load_traces(Stations::Sources, source_traces.clone())?;
         time_loop.reset(INCIDENT)?;

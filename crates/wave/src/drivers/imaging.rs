@@ -1,10 +1,12 @@
 //! Imaging: a forward pass that stores the source wavefield, and an adjoint pass that meets it.
 
-use super::propagator::{Propagator, Schedule};
+use super::propagator::{Propagator, RunPlan};
 use super::sampling::stand_in_wave;
 use super::scratch_file::ScratchFile;
 use super::snapshots::SnapshotCells;
-use super::source_store::{Compressed, Passes, Reconstruction, SOURCE, SourceStore, Uncompressed};
+use super::source_store::{
+    Adjoint, Compressed, OpenShot, Reconstruction, SOURCE, SourceStore, Uncompressed,
+};
 use super::time_loop::{Pass, TimeLoop, lock};
 use crate::backend::{Array, Capabilities, Product, Request, Stations};
 use crate::memory::FLOAT;
@@ -34,8 +36,7 @@ fn cross_correlation(adjoint: usize, with_illumination: bool) -> Vec<Product> {
 
 /// A stored source wavefield. Its memory counts against its propagator's limit until it is dropped.
 pub struct ForwardState {
-    time_loop: TimeLoop,
-    snapshots: SnapshotCells,
+    shot: OpenShot,
     store: Box<dyn SourceStore>,
     storage: Storage,
 }
@@ -56,16 +57,13 @@ impl Propagator {
         let Capabilities { needs, spill_bytes, memory_name: memory, .. } = capabilities;
         let choose = |budget_bytes| needs.choose(self.options.storage, budget_bytes, spill_bytes);
         let budget_bytes = capabilities.memory_bytes;
-        let chosen = choose(budget_bytes).map_err(|needed_bytes| Error::Memory {
-            needed_bytes,
-            budget_bytes,
-            memory,
-        })?;
+        let refusal = |needed_bytes| Error::Memory { needed_bytes, budget_bytes, memory };
+        let chosen = choose(budget_bytes).map_err(refusal)?;
         let smallest = choose(0).or_else(choose).unwrap_or(chosen);
         let mut open = |storage| {
             self.open_for_imaging(shot, &snapshots, capabilities, storage).map(|it| (storage, it))
         };
-        let (storage, (mut time_loop, mut store)) = match open(chosen) {
+        let (mut storage, (mut time_loop, mut store)) = match open(chosen) {
             Err(Error::DeviceMemory(_)) if smallest != chosen => open(smallest)?,
             opened => opened?,
         };
@@ -78,16 +76,13 @@ impl Propagator {
         }
         time_loop.load_traces(Stations::Sources, source_traces.clone())?;
         time_loop.reset(SOURCE)?;
-        store.forward(Passes { time_loop: &mut time_loop, snapshots: &snapshots }, record)?;
-        let recorded = record.then(|| time_loop.take_recorded()).transpose()?;
-        let storage =
-            match storage {
-                Storage::Compressed | Storage::Disk if !time_loop.is_sampled => {
-                    if store.uses_disk() { Storage::Disk } else { Storage::Compressed }
-                }
-                chosen => chosen,
-            };
-        Ok((ForwardState { time_loop, snapshots, store, storage }, recorded))
+        let mut shot = OpenShot { time_loop, snapshots };
+        store.forward(&mut shot, record)?;
+        let recorded = record.then(|| shot.time_loop.take_recorded()).transpose()?;
+        if matches!(storage, Storage::Compressed | Storage::Disk) && !shot.time_loop.is_sampled {
+            storage = if store.uses_disk() { Storage::Disk } else { Storage::Compressed };
+        }
+        Ok((ForwardState { shot, store, storage }, recorded))
     }
 
     fn open_for_imaging(
@@ -100,30 +95,27 @@ impl Propagator {
         let (needs, size) = (capabilities.needs, shot.size());
         let (period, steps) = (size.snapshot_every, size.levels - 1);
         let fixed_bytes = Needs { snapshots: 0, boundary: 0, ..needs }.imaging_bytes(storage);
-        let schedule =
-            Schedule { run_steps: period, period, passes: 2, fixed_bytes, store_floats: &|_| 0 };
+        let plan =
+            RunPlan { run_steps: period, period, passes: 2, fixed_bytes, store_floats: &|_| 0 };
         let request = Request { injects_receivers: true, ..Request::new(shot, 1, 2) };
         let share = |runs: &[Range<usize>]| (runs.len() * period) as f64 / steps as f64;
-        let mut accounts = lock(&self.accounts);
-        accounts.profile.storage = accounts.profile.storage.max(Some(storage));
+        let slowest = lock(&self.accounts).profile.storage.max(Some(storage));
+        lock(&self.accounts).profile.storage = slowest;
         match storage {
             Storage::Memory => {
-                drop(accounts);
                 let run_steps = (capabilities.run_steps / period).max(1) * period;
                 let store_floats = &|runs: &[Range<usize>]| snapshots.floats(runs);
-                let schedule = Schedule { run_steps, store_floats, ..schedule };
-                Ok((self.open(request, schedule)?, Box::new(Uncompressed::default())))
+                let plan = RunPlan { run_steps, store_floats, ..plan };
+                Ok((self.open(request, plan)?, Box::new(Uncompressed::default())))
             }
             Storage::Boundary => {
-                drop(accounts);
                 let boundary = SavedBoundary::new(size);
                 let all = boundary.saved_levels;
                 // The levels of one run must not share a slot.
                 let slots = |runs: &_| ((share(runs) * all as f64) as usize + period).min(all);
                 let store_floats = &|runs: &[Range<usize>]| slots(runs) * boundary.floats_per_level;
                 let request = Request { wavefields: 2, zeroes_store: true, ..request };
-                let time_loop =
-                    self.open(request, Schedule { passes: 3, store_floats, ..schedule })?;
+                let time_loop = self.open(request, RunPlan { passes: 3, store_floats, ..plan })?;
                 let slots = slots(&time_loop.runs);
                 Ok((time_loop, Box::new(Reconstruction { boundary, slots })))
             }
@@ -135,13 +127,14 @@ impl Propagator {
                 let expected_bytes = needs.snapshots / Storage::EXPECTED_RATIO;
                 let kept_bytes = expected_bytes.min(room_bytes.unwrap_or(0));
                 let spill_bytes = room_bytes.map_or(0, |_| capabilities.spill_bytes);
+                let mut accounts = lock(&self.accounts);
                 let profile = &mut accounts.profile;
                 profile.memory_bytes = profile.memory_bytes.max(fixed_bytes + kept_bytes);
                 let scratch_bytes = (expected_bytes - kept_bytes).saturating_sub(spill_bytes);
                 profile.scratch_bytes = profile.scratch_bytes.max(scratch_bytes);
                 drop(accounts);
 
-                let time_loop = self.open(Request { compresses: true, ..request }, schedule)?;
+                let time_loop = self.open(Request { compresses: true, ..request }, plan)?;
                 let here_bytes = self.limit.map_or(u64::MAX, |it| it.room_bytes - fixed_bytes);
                 // A sample sends the same share of its snapshots to disk as the full shot.
                 let sampled = |bytes: u64| (bytes as f64 * share(&time_loop.runs)) as u64;
@@ -168,19 +161,17 @@ impl ForwardState {
         receiver_traces: Traces,
         with_illumination: bool,
     ) -> Result<Correlation, Error> {
-        let Self { mut time_loop, snapshots, mut store, storage } = self;
+        let Self { mut shot, mut store, storage } = self;
         // Only reconstruction still needs the sources' wavefield.
-        let adjoint = usize::from(storage == Storage::Boundary);
-        time_loop.load_traces(Stations::Receivers, receiver_traces)?;
-        time_loop.reset(adjoint)?;
-        store.adjoint(
-            Passes { time_loop: &mut time_loop, snapshots: &snapshots },
-            Pass::backwards(adjoint, Stations::Receivers),
-            &cross_correlation(adjoint, with_illumination),
-        )?;
-        let grid = time_loop.shot.size().imaged_grid();
-        let mut take =
-            |sum| time_loop.workspace.take_volume(sum).map(|values| Volume { grid, values });
+        let wavefield = usize::from(storage == Storage::Boundary);
+        shot.time_loop.load_traces(Stations::Receivers, receiver_traces)?;
+        shot.time_loop.reset(wavefield)?;
+        let pass = Pass::backwards(wavefield, Stations::Receivers);
+        let products = cross_correlation(wavefield, with_illumination);
+        store.adjoint(&mut shot, &Adjoint { pass, products })?;
+        let (grid, workspace) =
+            (shot.time_loop.shot.size().imaged_grid(), &mut shot.time_loop.workspace);
+        let mut take = |sum| workspace.take_volume(sum).map(|values| Volume { grid, values });
         let illumination = with_illumination.then(|| take(ILLUMINATION)).transpose()?;
         Ok(Correlation { image: take(IMAGE)?, illumination })
     }

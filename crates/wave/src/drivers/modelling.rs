@@ -1,6 +1,6 @@
 //! Forward modelling, and the timing of its bare steps.
 
-use super::propagator::{Propagator, Schedule};
+use super::propagator::{Propagator, RunPlan};
 use super::sampling::stand_in_wave;
 use super::time_loop::{Pass, TimeLoop};
 use crate::backend::{Capabilities, Request, Stations};
@@ -41,8 +41,8 @@ impl Propagator {
     fn open_for_modelling(&mut self, shot: &Arc<Shot>) -> Result<TimeLoop, Error> {
         let Capabilities { needs, run_steps, .. } = self.capabilities(shot);
         let (period, fixed_bytes) = (run_steps, needs.modelling_bytes());
-        let schedule = Schedule { run_steps, period, passes: 1, fixed_bytes, store_floats: &|_| 0 };
-        self.open(Request::new(shot, 1, 0), schedule)
+        let plan = RunPlan { run_steps, period, passes: 1, fixed_bytes, store_floats: &|_| 0 };
+        self.open(Request::new(shot, 1, 0), plan)
     }
 }
 

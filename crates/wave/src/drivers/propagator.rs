@@ -38,7 +38,7 @@ pub struct Propagator {
 }
 
 /// How an algorithm goes through a shot.
-pub(super) struct Schedule<'a> {
+pub(super) struct RunPlan<'a> {
     /// The steps in a run, and those between updates of the active cells.
     pub run_steps: usize,
     pub period: usize,
@@ -77,8 +77,8 @@ impl Propagator {
     }
 
     /// Picks the runs to take, and allocates the arrays of `request` with a store for those runs.
-    pub(super) fn open(&mut self, request: Request, schedule: Schedule) -> Result<TimeLoop, Error> {
-        let Schedule { run_steps, period, passes, fixed_bytes, store_floats } = schedule;
+    pub(super) fn open(&mut self, request: Request, plan: RunPlan) -> Result<TimeLoop, Error> {
+        let RunPlan { run_steps, period, passes, fixed_bytes, store_floats } = plan;
         let (shot, steps) = (request.shot.clone(), request.shot.size().levels - 1);
         let Capabilities { memory_bytes, memory_name: memory, .. } = self.capabilities(&shot);
         let runs = |count| even_sample(steps, run_steps, count);
@@ -99,6 +99,7 @@ impl Propagator {
             spare_bytes = spare_bytes.min(left_of(limit.room_bytes, bytes_for(count))?);
         }
         accounts.profile.is_sampled |= count < all;
+        drop(accounts);
 
         let is_timed = self.limit.is_some();
         // Compressed snapshots have a use for all the memory that is left.
@@ -107,9 +108,8 @@ impl Propagator {
         let workspace =
             self.backend.open(&Request { store_floats, spare_bytes, is_timed, ..request })?;
         let overheads = workspace.overheads();
-        accounts.profile.first_touch_bytes += overheads.first_touch_bytes;
-        accounts.profile.first_touch_s += overheads.first_touch_s;
-        drop(accounts);
+        lock(&self.accounts).profile.first_touch_bytes += overheads.first_touch_bytes;
+        lock(&self.accounts).profile.first_touch_s += overheads.first_touch_s;
         let mut time_loop = TimeLoop {
             shot,
             workspace,

@@ -53,12 +53,12 @@ pub fn even_sample(steps: usize, length: usize, count: usize) -> Vec<Range<usize
     starts.map(|run| run * length..steps.min((run + 1) * length)).collect()
 }
 
-/// Values that stand in for a wave: never zero, and with ten or more samples to a wavelength, so
-/// that they take as long to compress as a real one.
+/// Values that stand in for a wave: never zero, and smooth enough to compress about as well and as
+/// fast as a real one.
 pub fn stand_in_wave(count: usize) -> Vec<f32> {
     let value = |i: u16| {
         let i = f32::from(i);
-        0.1 + (0.11 * i).sin() + (0.37 * i).sin() + 0.3 * (0.61 * i).sin()
+        0.1 + (0.07 * i).sin() + 0.3 * (0.19 * i).sin()
     };
     let period: Vec<f32> = (0..4093).map(value).collect();
     period.iter().copied().cycle().take(count).collect()

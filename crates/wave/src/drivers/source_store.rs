@@ -13,28 +13,39 @@ use std::ops::Range;
 pub const SOURCE: usize = 0;
 
 /// What the two passes of a shot share.
-pub struct Passes<'a> {
-    pub time_loop: &'a mut TimeLoop,
-    pub snapshots: &'a SnapshotCells,
+pub struct OpenShot {
+    pub time_loop: TimeLoop,
+    pub snapshots: SnapshotCells,
+}
+
+/// The adjoint wavefield's pass, and the imaging condition.
+pub struct Adjoint {
+    pub pass: Pass,
+    pub products: Vec<Product>,
+}
+
+impl Adjoint {
+    fn image(&self, snapshot: Option<Snapshot>) -> Vec<Action> {
+        Vec::from_iter(snapshot.map(|snapshot| Action::Accumulate(snapshot, self.products.clone())))
+    }
 }
 
 pub trait SourceStore: Send {
     /// Steps the source wavefield through the shot, and stores it. The receivers may `record`.
-    fn forward(&mut self, passes: Passes, record: bool) -> Result<(), Error>;
+    fn forward(&mut self, shot: &mut OpenShot, record: bool) -> Result<(), Error>;
 
-    /// Steps the `adjoint` wavefield back, and adds the `products` of each snapshot to their sums.
-    fn adjoint(&mut self, passes: Passes, adjoint: Pass, products: &[Product])
-    -> Result<(), Error>;
+    /// Steps the adjoint wavefield back, and images each snapshot as it meets it.
+    fn adjoint(&mut self, shot: &mut OpenShot, adjoint: &Adjoint) -> Result<(), Error>;
 
     fn uses_disk(&self) -> bool {
         false
     }
 }
 
-impl Passes<'_> {
+impl OpenShot {
     /// Steps forwards, stores each snapshot at its `location`, and calls `after` if it ends a run.
     fn store(
-        self,
+        &mut self,
         record: bool,
         location: impl Fn(usize) -> Option<Location>,
         mut after: impl FnMut(&mut TimeLoop) -> Result<(), Error>,
@@ -57,10 +68,6 @@ fn meeting(time_loop: &TimeLoop, run: Range<usize>) -> Range<usize> {
     run.start + size.snapshot_every..(run.end + size.snapshot_every).min(size.levels - 1)
 }
 
-fn imaging(snapshot: Option<Snapshot>, products: &[Product]) -> Vec<Action> {
-    Vec::from_iter(snapshot.map(|snapshot| Action::Accumulate(snapshot, products.to_vec())))
-}
-
 /// Every snapshot as it is, one after another in the store.
 #[derive(Default)]
 pub struct Uncompressed {
@@ -68,25 +75,20 @@ pub struct Uncompressed {
 }
 
 impl SourceStore for Uncompressed {
-    fn forward(&mut self, passes: Passes, record: bool) -> Result<(), Error> {
+    fn forward(&mut self, shot: &mut OpenShot, record: bool) -> Result<(), Error> {
         let mut offset = 0;
-        for (level, floats) in passes.snapshots.reached_by(&passes.time_loop.runs) {
+        for (level, floats) in shot.snapshots.reached_by(&shot.time_loop.runs) {
             self.locations.insert(level, Location::Store(offset));
             offset += floats;
         }
-        passes.store(record, |level| self.locations.get(&level).copied(), |_| Ok(()))
+        shot.store(record, |level| self.locations.get(&level).copied(), |_| Ok(()))
     }
 
-    fn adjoint(
-        &mut self,
-        passes: Passes,
-        adjoint: Pass,
-        products: &[Product],
-    ) -> Result<(), Error> {
-        let snapshot = |level| passes.snapshots.at(level, *self.locations.get(&level)?);
-        passes.time_loop.for_each_run(&[adjoint], |time_loop, run| {
+    fn adjoint(&mut self, shot: &mut OpenShot, adjoint: &Adjoint) -> Result<(), Error> {
+        let snapshot = |level| shot.snapshots.at(level, *self.locations.get(&level)?);
+        shot.time_loop.for_each_run(&[adjoint.pass], |time_loop, run| {
             let levels = meeting(time_loop, run);
-            time_loop.advance(adjoint, levels, |level| imaging(snapshot(level), products))
+            time_loop.advance(adjoint.pass, levels, |level| adjoint.image(snapshot(level)))
         })
     }
 }
@@ -117,33 +119,24 @@ impl Compressed {
 }
 
 impl SourceStore for Compressed {
-    fn forward(
-        &mut self,
-        Passes { time_loop, snapshots }: Passes,
-        record: bool,
-    ) -> Result<(), Error> {
+    fn forward(&mut self, shot: &mut OpenShot, record: bool) -> Result<(), Error> {
         let mut count = 0;
         let unload = |time_loop: &mut TimeLoop| {
             count += 1;
             if count > self.lag { self.unload(time_loop) } else { Ok(()) }
         };
-        Passes { time_loop, snapshots }.store(record, |_| Some(Location::Codec), unload)?;
-        (0..count.min(self.lag)).try_for_each(|_| self.unload(time_loop))
+        shot.store(record, |_| Some(Location::Codec), unload)?;
+        (0..count.min(self.lag)).try_for_each(|_| self.unload(&mut shot.time_loop))
     }
 
-    fn adjoint(
-        &mut self,
-        passes: Passes,
-        adjoint: Pass,
-        products: &[Product],
-    ) -> Result<(), Error> {
-        let snapshot = |level| passes.snapshots.at(level, Location::Codec);
-        passes.time_loop.for_each_run(&[adjoint], |time_loop, run| {
+    fn adjoint(&mut self, shot: &mut OpenShot, adjoint: &Adjoint) -> Result<(), Error> {
+        let snapshot = |level| shot.snapshots.at(level, Location::Codec);
+        shot.time_loop.for_each_run(&[adjoint.pass], |time_loop, run| {
             if snapshot(run.end).is_some() {
                 time_loop.workspace.reload_compressed(self.file.pop()?)?;
             }
             let levels = meeting(time_loop, run);
-            time_loop.advance(adjoint, levels, |level| imaging(snapshot(level), products))
+            time_loop.advance(adjoint.pass, levels, |level| adjoint.image(snapshot(level)))
         })
     }
 
@@ -180,12 +173,13 @@ impl Reconstruction {
 }
 
 impl SourceStore for Reconstruction {
-    fn forward(&mut self, Passes { time_loop, .. }: Passes, record: bool) -> Result<(), Error> {
+    fn forward(&mut self, shot: &mut OpenShot, record: bool) -> Result<(), Error> {
         // Cells must stay active to the end, since the run back starts from all of them.
         let pass = |record| Pass {
             keeps_cells: true,
             ..Pass::forwards(SOURCE, Some(Stations::Sources), record)
         };
+        let time_loop = &mut shot.time_loop;
         let (levels, save) = (time_loop.shot.size().levels, |level| self.save(level));
         time_loop.for_each_run(&[pass(record)], |it, run| it.advance(pass(record), run, save))?;
         if !time_loop.is_sampled {
@@ -196,19 +190,14 @@ impl SourceStore for Reconstruction {
         Ok(())
     }
 
-    fn adjoint(
-        &mut self,
-        passes: Passes,
-        adjoint: Pass,
-        products: &[Product],
-    ) -> Result<(), Error> {
+    fn adjoint(&mut self, shot: &mut OpenShot, adjoint: &Adjoint) -> Result<(), Error> {
         let source = Pass { keeps_cells: true, ..Pass::backwards(SOURCE, Stations::Sources) };
-        passes.time_loop.for_each_run(&[adjoint, source], |time_loop, run| {
+        shot.time_loop.for_each_run(&[adjoint.pass, source], |time_loop, run| {
             let levels = meeting(time_loop, run);
-            time_loop.advance(adjoint, levels.clone(), |_| Vec::new())?;
+            time_loop.advance(adjoint.pass, levels.clone(), |_| Vec::new())?;
             time_loop.advance(source, levels, |level| {
-                let snapshot = passes.snapshots.at(level, Location::Wavefield);
-                self.restore(level).chain(imaging(snapshot, products)).collect()
+                let snapshot = shot.snapshots.at(level, Location::Wavefield);
+                self.restore(level).chain(adjoint.image(snapshot)).collect()
             })
         })
     }
