@@ -15,7 +15,7 @@ pub use random_access::Archive;
 
 use anyhow::{anyhow, ensure};
 use budget::{ErrorBudget, PowerHistogram};
-use echolith_codec::{Contract, Method};
+use echolith_codec::{Compression, ErrorBound};
 use record::{FieldReader, RecordReader, RecordWriter};
 use slab::{ErrorLimit, Slab};
 use std::io::{Read, Write};
@@ -43,24 +43,25 @@ pub struct Summary {
     pub non_finite_samples: u64,
 }
 
-/// `method` is `Method::Small` or `Method::Fast`. `progress` hears of the fraction that is done.
+/// `method` is `Compression::Small` or `Compression::Fast`. `progress` hears of the fraction that is done.
 pub fn compress(
     original: &Original,
-    contract: Contract,
-    method: fn(Contract) -> Method,
+    contract: ErrorBound,
+    method: fn(ErrorBound) -> Compression,
     out: impl Write,
     progress: impl Fn(f64),
 ) -> Result<Summary, Error> {
     let contract = contract.validate().map_err(|error| Error::Input(error.into()))?;
     let mut read = 0.0;
-    let passes = if matches!(contract, Contract::SnrDb(_)) { 1.0 + ENERGY_PASS_COST } else { 1.0 };
+    let passes =
+        if matches!(contract, ErrorBound::SnrDb(_)) { 1.0 + ENERGY_PASS_COST } else { 1.0 };
     let mut advance = |slab: &Slab, cost: f64| {
         read += cost * slab.bytes.len() as f64;
         progress(read / (passes * original.length() as f64));
     };
     // A ratio over the whole file needs the whole file's energy first.
     let mut budget = ErrorBudget::default();
-    if let Contract::SnrDb(db) = contract {
+    if let ErrorBound::SnrDb(db) = contract {
         let mut powers = PowerHistogram::default();
         for slab in original.slabs() {
             let slab = slab.map_err(Error::Input)?;
@@ -77,8 +78,8 @@ pub fn compress(
     for slab in original.slabs() {
         let slab = slab.map_err(Error::Input)?;
         let limit = match contract {
-            Contract::SnrDb(_) => budget.share_of(&slab),
-            Contract::MaxError(bound) => ErrorLimit::Each(bound),
+            ErrorBound::SnrDb(_) => budget.share_of(&slab),
+            ErrorBound::MaxError(bound) => ErrorLimit::Each(bound),
         };
         let mut record = vec![SLAB];
         summary.non_finite_samples +=

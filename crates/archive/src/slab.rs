@@ -5,7 +5,7 @@
 
 use crate::record::{FieldReader, deflate};
 use anyhow::{Context, Result, ensure};
-use echolith_codec::{Contract, Method, Stream};
+use echolith_codec::{Compression, ErrorBound, Stream};
 use echolith_formats::{ByteOrder, SampleFormat};
 use rayon::prelude::*;
 
@@ -84,7 +84,7 @@ impl Slab {
     pub fn encode(
         &self,
         limit: ErrorLimit,
-        method: fn(Contract) -> Method,
+        method: fn(ErrorBound) -> Compression,
         record: &mut Vec<u8>,
     ) -> Result<u64> {
         let TraceEncoding { format, order, header_bytes } = self.encoding;
@@ -109,7 +109,7 @@ impl Slab {
         echolith_codec::encode(
             &values,
             self.shape,
-            Method::Small(Contract::MaxError(0.0)),
+            Compression::Small(ErrorBound::MaxError(0.0)),
             &mut zeros,
         )?;
         drop(values);
@@ -156,28 +156,28 @@ impl Slab {
     fn lossy_stream(
         &self,
         limit: ErrorLimit,
-        method: fn(Contract) -> Method,
+        method: fn(ErrorBound) -> Compression,
         values: &mut [f32],
         kept: &mut [bool],
     ) -> Result<Option<Vec<u8>>> {
         let (mut contract, each, total) = match limit {
             ErrorLimit::Each(bound) if self.encoding.format.is_integer() => {
                 // Rounding to an integer takes back anything short of a half.
-                (Contract::MaxError(bound.floor() + 0.499), bound, f64::INFINITY)
+                (ErrorBound::MaxError(bound.floor() + 0.499), bound, f64::INFINITY)
             }
             ErrorLimit::Each(0.0) => return Ok(None),
-            ErrorLimit::Each(bound) => (Contract::MaxError(bound), bound, f64::INFINITY),
+            ErrorLimit::Each(bound) => (ErrorBound::MaxError(bound), bound, f64::INFINITY),
             ErrorLimit::Total { squared_error, energy } => {
                 let db = 10.0 * (energy / squared_error).log10();
                 match energy {
                     // Only f64 can be so small that its square is lost.
                     0.0 if self.encoding.format == SampleFormat::F64 => {
-                        (Contract::MaxError(0.0), 0.0, 0.0)
+                        (ErrorBound::MaxError(0.0), 0.0, 0.0)
                     }
                     _ if squared_error >= energy => {
-                        (Contract::MaxError(f64::MAX), f64::INFINITY, f64::INFINITY)
+                        (ErrorBound::MaxError(f64::MAX), f64::INFINITY, f64::INFINITY)
                     }
-                    _ => (Contract::SnrDb(db.clamp(1e-9, 1e3)), f64::INFINITY, squared_error),
+                    _ => (ErrorBound::SnrDb(db.clamp(1e-9, 1e3)), f64::INFINITY, squared_error),
                 }
             }
         };
@@ -193,7 +193,7 @@ impl Slab {
             if squared_error <= total {
                 return Ok(Some(stream));
             }
-            let Contract::SnrDb(db) = &mut contract else { break };
+            let ErrorBound::SnrDb(db) = &mut contract else { break };
             let missing_db = 10.0 * (squared_error / total).log10();
             *db = (*db + (missing_db + 0.02) * 1.5f64.powi(attempt)).min(1e3);
             self.read_values(values, kept);

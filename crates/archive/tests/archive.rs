@@ -1,7 +1,7 @@
 //! Whole files, there and back.
 
 use echolith_archive::{Archive, Error, Original, compress, decompress};
-use echolith_codec::{Contract, Method};
+use echolith_codec::{Compression, ErrorBound};
 use echolith_formats::{ByteOrder, SampleFormat};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -79,7 +79,7 @@ impl Fixture {
         fixture
     }
 
-    fn compressed(&self, contract: Contract, method: fn(Contract) -> Method) -> Vec<u8> {
+    fn compressed(&self, contract: ErrorBound, method: fn(ErrorBound) -> Compression) -> Vec<u8> {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join(self.name);
         std::fs::write(&path, &self.bytes).unwrap();
@@ -122,7 +122,7 @@ impl Fixture {
     }
 
     /// Checks all that is promised of `compressed`.
-    fn assert_restored(&self, compressed: &[u8], contract: Contract) {
+    fn assert_restored(&self, compressed: &[u8], contract: ErrorBound) {
         let mut back = restored(compressed).unwrap();
         let (mut energy, mut squared_error, mut largest) = (0.0, 0.0, 0.0_f64);
         for range in &self.samples {
@@ -147,8 +147,8 @@ impl Fixture {
         }
         assert!(back == self.bytes, "bytes other than samples changed");
         match contract {
-            Contract::SnrDb(db) => assert!(squared_error <= energy * 10f64.powf(-db / 10.0)),
-            Contract::MaxError(bound) => assert!(largest <= bound, "{largest}"),
+            ErrorBound::SnrDb(db) => assert!(squared_error <= energy * 10f64.powf(-db / 10.0)),
+            ErrorBound::MaxError(bound) => assert!(largest <= bound, "{largest}"),
         }
     }
 }
@@ -189,8 +189,8 @@ proptest! {
     ) {
         let (order, scale) = (if is_big { ByteOrder::Big } else { ByteOrder::Little }, 10f64.powf(exponent));
         let fixture = Fixture::segy(format, order, shape, |at| scale * event(at));
-        let contract = if is_ratio { Contract::SnrDb(db) } else { Contract::MaxError(scale * 10f64.powf(-db / 20.0)) };
-        let compressed = fixture.compressed(contract, if is_fast { Method::Fast } else { Method::Small });
+        let contract = if is_ratio { ErrorBound::SnrDb(db) } else { ErrorBound::MaxError(scale * 10f64.powf(-db / 20.0)) };
+        let compressed = fixture.compressed(contract, if is_fast { Compression::Fast } else { Compression::Small });
         fixture.assert_restored(&compressed, contract);
         fixture.assert_excerpts(&compressed);
     }
@@ -198,14 +198,14 @@ proptest! {
 
 #[test]
 fn common_formats_really_shrink_and_cubes_shrink_most() {
-    let contract = Contract::SnrDb(40.0);
+    let contract = ErrorBound::SnrDb(40.0);
     for format in [SampleFormat::Ibm, SampleFormat::I16, SampleFormat::F32, SampleFormat::F64] {
         let cube = Fixture::segy(format, ByteOrder::Big, [30, 30, 60], |at| 1e4 * event(at));
         let line = Fixture::segy(format, ByteOrder::Big, [900, 1, 60], |[x, _, z]| {
             1e4 * event([x / 30, x % 30, z])
         });
         let [cube, line] =
-            [cube, line].map(|fixture| fixture.compressed(contract, Method::Small).len());
+            [cube, line].map(|fixture| fixture.compressed(contract, Compression::Small).len());
         assert!(cube < line && line < 900 * 60 / 3, "{format:?}: {cube} and {line}");
     }
 }
@@ -223,9 +223,9 @@ fn arrays_of_any_shape_keep_nan_and_infinity() {
         for (format, is_fortran) in [(SampleFormat::F32, false), (SampleFormat::F64, true)] {
             let fixture = Fixture::npy(format, is_fortran, shape, value);
             for contract in
-                [Contract::SnrDb(30.0), Contract::MaxError(0.01), Contract::MaxError(0.0)]
+                [ErrorBound::SnrDb(30.0), ErrorBound::MaxError(0.01), ErrorBound::MaxError(0.0)]
             {
-                let compressed = fixture.compressed(contract, Method::Fast);
+                let compressed = fixture.compressed(contract, Compression::Fast);
                 fixture.assert_restored(&compressed, contract);
                 if shape.len() > 1 {
                     fixture.assert_excerpts(&compressed);
@@ -243,8 +243,8 @@ fn a_faint_slab_of_a_large_file_costs_next_to_nothing() {
         ..64 => event([at / plane, at / 300 % 256, at % 300]),
         _ => 1e-9 * (at * at % 1009) as f64,
     });
-    let compressed = fixture.compressed(Contract::SnrDb(40.0), Method::Fast);
-    fixture.assert_restored(&compressed, Contract::SnrDb(40.0));
+    let compressed = fixture.compressed(ErrorBound::SnrDb(40.0), Compression::Fast);
+    fixture.assert_restored(&compressed, ErrorBound::SnrDb(40.0));
     fixture.assert_excerpts(&compressed);
     assert!(compressed.len() < 64 * plane / 20, "{}", compressed.len());
 }
@@ -256,7 +256,7 @@ const STORED: &[u8] = include_bytes!("stored/v1.ez");
 fn the_stored_file_is_restored() {
     let value = |at| if at == [3, 4, 5] { 1e60 } else { 1e3 * event(at) };
     let fixture = Fixture::segy(SampleFormat::Ibm, ByteOrder::Big, [9, 8, 40], value);
-    fixture.assert_restored(STORED, Contract::MaxError(10.0));
+    fixture.assert_restored(STORED, ErrorBound::MaxError(10.0));
     fixture.assert_excerpts(STORED);
 }
 

@@ -2,7 +2,7 @@
 //!
 //! Usage: measure FILE NX NY NZ SNR_DB, with FILE in little-endian float32.
 
-use echolith_codec::{Contract, Method, Stream, encode};
+use echolith_codec::{Compression, ErrorBound, Stream, encode};
 use std::error::Error;
 use std::time::Instant;
 
@@ -21,16 +21,16 @@ fn main() -> Result<(), Box<dyn Error>> {
         return Err("usage: measure FILE NX NY NZ SNR_DB".into());
     };
     let shape = [x.parse()?, y.parse()?, z.parse()?];
-    let contract = Contract::SnrDb(snr_db.parse()?);
+    let contract = ErrorBound::SnrDb(snr_db.parse()?);
     let raw = std::fs::read(file)?;
     let values: Vec<f32> = raw.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
     rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global()?;
 
     let (mut bytes, mut back) = (Vec::new(), values.clone());
     for (name, method) in [
-        ("small", Method::Small(contract)),
-        ("fast", Method::Fast(contract)),
-        ("lossless", Method::Lossless),
+        ("small", Compression::Small(contract)),
+        ("fast", Compression::Fast(contract)),
+        ("lossless", Compression::Lossless),
     ] {
         let encode_s = best_seconds(|| {
             bytes.clear();

@@ -3,7 +3,7 @@
 use crate::block::{BlockCoder, ErrorGoal};
 use crate::block_stats::{self, BlockStats};
 use crate::tiling::{Setting, Tiling};
-use crate::{Contract, Error, Method, rate, stream};
+use crate::{Compression, Error, ErrorBound, rate, stream};
 use rayon::prelude::*;
 use std::ops::Range;
 
@@ -18,16 +18,16 @@ const TASKS_A_THREAD: usize = 16;
 pub fn encode(
     values: &[f32],
     shape: [usize; 3],
-    method: Method,
+    method: Compression,
     out: &mut Vec<u8>,
 ) -> Result<(), Error> {
     if stream::samples_in(shape) != Some(values.len()) {
         return Err(Error::Shape { values: values.len(), shape });
     }
     let (setting, contract) = match method {
-        Method::Small(contract) => (Setting::Small, Some(contract.validate()?)),
-        Method::Fast(contract) => (Setting::Fast, Some(contract.validate()?)),
-        Method::Lossless => (Setting::Lossless, None),
+        Compression::Small(contract) => (Setting::Small, Some(contract.validate()?)),
+        Compression::Fast(contract) => (Setting::Fast, Some(contract.validate()?)),
+        Compression::Lossless => (Setting::Lossless, None),
     };
     let tiling = Tiling::new(shape, setting);
     let block_stats = match contract {
@@ -43,8 +43,8 @@ pub fn encode(
     stream::begin(shape, &tiling, out);
     let mut encoder = Encoder { values, tiling, block_stats, written: Vec::new(), out };
     match contract {
-        Some(Contract::SnrDb(db)) => encoder.write_at_snr(db),
-        Some(Contract::MaxError(bound)) => encoder.write_remaining(ErrorGoal::MaxError(bound)),
+        Some(ErrorBound::SnrDb(db)) => encoder.write_at_snr(db),
+        Some(ErrorBound::MaxError(bound)) => encoder.write_remaining(ErrorGoal::MaxError(bound)),
         None => encoder.write_remaining(ErrorGoal::Lossless),
     }
     stream::finish(start, &tiling, encoder.written.iter().map(|block| block.bytes), encoder.out);

@@ -39,7 +39,7 @@ pub use stream::{Stream, most_bytes};
 
 /// What the decoded values must satisfy.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Contract {
+pub enum ErrorBound {
     /// 20 log₁₀(‖values‖ / ‖error‖) over the whole array is at least this, which is above zero.
     SnrDb(f64),
     /// No value is off by more than this, which is not negative.
@@ -47,11 +47,11 @@ pub enum Contract {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Method {
+pub enum Compression {
     /// For files: large blocks and entropy coding.
-    Small(Contract),
+    Small(ErrorBound),
     /// For snapshots and messages: small blocks and bit packing.
-    Fast(Contract),
+    Fast(ErrorBound),
     /// Keeps every bit, NaN and infinity included. Saves much only on zeros and constants.
     Lossless,
 }
@@ -74,7 +74,7 @@ pub enum Error {
     Damaged(&'static str),
 }
 
-impl Contract {
+impl ErrorBound {
     pub fn validate(self) -> Result<Self, Error> {
         match self {
             Self::SnrDb(db) if !(db.is_finite() && db > 0.0) => Err(Error::BadSnr(db)),

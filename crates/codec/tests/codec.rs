@@ -1,10 +1,10 @@
 //! The contracts, damaged input and the stored format.
 
-use echolith_codec::{Contract, Error, Method, Stream, encode, most_bytes};
+use echolith_codec::{Compression, Error, ErrorBound, Stream, encode, most_bytes};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-fn compressed(values: &[f32], shape: [usize; 3], method: Method) -> Vec<u8> {
+fn compressed(values: &[f32], shape: [usize; 3], method: Compression) -> Vec<u8> {
     let mut bytes = Vec::new();
     encode(values, shape, method, &mut bytes).unwrap();
     assert!(bytes.len() <= most_bytes(shape));
@@ -18,19 +18,19 @@ fn decompressed(bytes: &[u8]) -> Vec<f32> {
     values
 }
 
-fn holds(contract: Contract, values: &[f32], back: &[f32]) -> bool {
+fn holds(contract: ErrorBound, values: &[f32], back: &[f32]) -> bool {
     let mut errors = values.iter().zip(back).map(|(&a, &b)| (f64::from(a) - f64::from(b)).abs());
     match contract {
-        Contract::MaxError(bound) => errors.all(|error| error <= bound),
-        Contract::SnrDb(db) => {
+        ErrorBound::MaxError(bound) => errors.all(|error| error <= bound),
+        ErrorBound::SnrDb(db) => {
             let energy: f64 = values.iter().map(|&value| f64::from(value).powi(2)).sum();
             errors.map(|error| error * error).sum::<f64>() <= energy * 10f64.powf(-db / 10.0)
         }
     }
 }
 
-fn all_methods(contract: Contract) -> [Method; 3] {
-    [Method::Small(contract), Method::Fast(contract), Method::Lossless]
+fn all_methods(contract: ErrorBound) -> [Compression; 3] {
+    [Compression::Small(contract), Compression::Fast(contract), Compression::Lossless]
 }
 
 /// Even over [-1, 1].
@@ -92,8 +92,8 @@ proptest! {
 
     #[test]
     fn the_ratio_in_decibels_holds((values, shape, _) in arrays(), db in 0.01..170.0) {
-        let contract = Contract::SnrDb(db);
-        for method in [Method::Small(contract), Method::Fast(contract)] {
+        let contract = ErrorBound::SnrDb(db);
+        for method in [Compression::Small(contract), Compression::Fast(contract)] {
             let back = decompressed(&compressed(&values, shape, method));
             prop_assert!(holds(contract, &values, &back), "{method:?} {shape:?}");
         }
@@ -101,8 +101,8 @@ proptest! {
 
     #[test]
     fn the_largest_error_holds((values, shape, scale) in arrays(), exponent in -9.0..1.0) {
-        let contract = Contract::MaxError(if exponent < -8.5 { 0.0 } else { scale * 10f64.powf(exponent) });
-        for method in [Method::Small(contract), Method::Fast(contract)] {
+        let contract = ErrorBound::MaxError(if exponent < -8.5 { 0.0 } else { scale * 10f64.powf(exponent) });
+        for method in [Compression::Small(contract), Compression::Fast(contract)] {
             let back = decompressed(&compressed(&values, shape, method));
             prop_assert!(holds(contract, &values, &back), "{method:?} {shape:?}");
         }
@@ -113,7 +113,7 @@ proptest! {
         let oddities = [-0.0, f32::INFINITY, f32::from_bits(0xffa0_0001)];
         let count = values.len().max(1);
         values.iter_mut().skip(at % count).zip(oddities).for_each(|(value, odd)| *value = odd);
-        let back = decompressed(&compressed(&values, shape, Method::Lossless));
+        let back = decompressed(&compressed(&values, shape, Compression::Lossless));
         prop_assert!(values.iter().zip(back).all(|(a, b)| a.to_bits() == b.to_bits()));
     }
 
@@ -139,17 +139,17 @@ fn the_budget_is_spent_and_waves_compress_at_any_scale() {
     for (shape, scale) in [([90, 80, 100], 1.0), ([500, 1, 400], 1e-25), ([50, 60, 70], 1e30)] {
         let values: Vec<f32> = wavefront(shape).iter().map(|value| value * scale).collect();
         let [small, fast, _] =
-            all_methods(Contract::SnrDb(40.0)).map(|method| compressed(&values, shape, method));
+            all_methods(ErrorBound::SnrDb(40.0)).map(|method| compressed(&values, shape, method));
         assert!(small.len() < fast.len() && fast.len() < 4 * values.len() / 30, "{shape:?}");
         for bytes in [small, fast] {
-            assert!(!holds(Contract::SnrDb(41.0), &values, &decompressed(&bytes)), "{shape:?}");
+            assert!(!holds(ErrorBound::SnrDb(41.0), &values, &decompressed(&bytes)), "{shape:?}");
         }
     }
 }
 
 #[test]
 fn zeros_are_nearly_free() {
-    for method in all_methods(Contract::SnrDb(40.0)) {
+    for method in all_methods(ErrorBound::SnrDb(40.0)) {
         assert!(compressed(&vec![0.0; 1 << 21], [128; 3], method).len() < 1100);
     }
 }
@@ -157,7 +157,7 @@ fn zeros_are_nearly_free() {
 #[test]
 fn slabs_decode_on_their_own() {
     for shape in [[150, 20, 40], [600, 1, 300]] {
-        for method in all_methods(Contract::SnrDb(40.0)) {
+        for method in all_methods(ErrorBound::SnrDb(40.0)) {
             let bytes = compressed(&wavefront(shape), shape, method);
             let stream = Stream::parse(&bytes).unwrap();
             for (slab, expected) in decompressed(&bytes).chunks(stream.slab_len()).enumerate() {
@@ -172,14 +172,19 @@ fn slabs_decode_on_their_own() {
 
 #[test]
 fn bad_arguments_are_refused_by_name_and_write_nothing() {
-    let at_40_db = Method::Fast(Contract::SnrDb(40.0));
+    let at_40_db = Compression::Fast(ErrorBound::SnrDb(40.0));
     for (last, shape, method, expected) in [
         (f32::NAN, [2, 1, 2], at_40_db, "value 3 is NaN"),
-        (f32::NEG_INFINITY, [2, 1, 2], Method::Small(Contract::MaxError(1.0)), "value 3 is -inf"),
+        (
+            f32::NEG_INFINITY,
+            [2, 1, 2],
+            Compression::Small(ErrorBound::MaxError(1.0)),
+            "value 3 is -inf",
+        ),
         (1.0, [2, 2, 2], at_40_db, "4 values do not fit"),
-        (1.0, [usize::MAX; 3], Method::Lossless, "4 values do not fit"),
-        (1.0, [2, 1, 2], Method::Fast(Contract::SnrDb(f64::NAN)), "above 0 dB"),
-        (1.0, [2, 1, 2], Method::Fast(Contract::MaxError(-1.0)), "0 or more"),
+        (1.0, [usize::MAX; 3], Compression::Lossless, "4 values do not fit"),
+        (1.0, [2, 1, 2], Compression::Fast(ErrorBound::SnrDb(f64::NAN)), "above 0 dB"),
+        (1.0, [2, 1, 2], Compression::Fast(ErrorBound::MaxError(-1.0)), "0 or more"),
     ] {
         let mut out = vec![7];
         let error = encode(&[0.0, 1.0, 2.0, last], shape, method, &mut out).unwrap_err();
@@ -214,7 +219,7 @@ const STORED: [([usize; 3], u32, &[u8]); 5] = [
 fn stored_streams_decode_as_they_always_have() {
     for (shape, checksum, bytes) in STORED {
         let back = decompressed(bytes);
-        assert!(holds(Contract::SnrDb(60.0), &wavefront(shape), &back));
+        assert!(holds(ErrorBound::SnrDb(60.0), &wavefront(shape), &back));
         let raw: Vec<u8> = back.iter().flat_map(|value| value.to_le_bytes()).collect();
         assert_eq!(crc32fast::hash(&raw), checksum);
     }

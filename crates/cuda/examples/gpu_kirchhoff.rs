@@ -5,7 +5,7 @@
 use echolith_cuda::{Cuda, Kirchhoff, Options};
 use echolith_grid::{Gather, Grid, Traces, Volume, relative_error};
 use echolith_imaging::Wavelet;
-use echolith_kirchhoff::{Cpu, Domain, Gathers, Operator, Settings, Spread, Summation};
+use echolith_kirchhoff::{Cpu, Domain, Gathers, Operator, Settings, StationExtent, Summation};
 use std::time::Instant;
 
 const SAMPLES: usize = 1500;
@@ -39,7 +39,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let settings = Settings {
             domain: Domain::Depth,
             image,
-            spread: Spread::of_shots(&all),
+            spread: StationExtent::of_shots(&all),
             wavelet: Wavelet::Ricker { peak_hz: 15.0, delay_s: 0.0 },
             max_hz: 37.5,
             aperture_m: 2.0 * side_m,

@@ -16,12 +16,12 @@ pub struct Workload {
     pub footprints: Vec<[Range<u32>; 2]>,
     /// Whether there are many rounds. Devices then stay open while outputs are written.
     pub iterates: bool,
-    pub needs: Needs,
+    pub needs: MethodNeeds,
 }
 
 /// The large buffers that a method holds besides its inputs, its stack and its solver's; in bytes.
 #[derive(Clone, Copy, Default)]
-pub struct Needs {
+pub struct MethodNeeds {
     /// The largest task's result.
     pub result: u64,
     /// A round's request, once.

@@ -1,7 +1,7 @@
 //! The fold of a flat reflector: how many traces image it at each place and depth, and how strongly.
 //!
 //! It is counted on nodes that are far coarser than the image, with straight rays in the RMS velocity
-//! under each midpoint. [`crate::even_gain`] turns its sum over shots into the gain that evens it out.
+//! under each midpoint. [`crate::fold_gain`] turns its sum over shots into the gain that evens it out.
 
 use crate::{Conditioning, ramp};
 use echolith_grid::{AnyVolume, Gather, Grid, Point, Volume, Window, is_live, offset_m};

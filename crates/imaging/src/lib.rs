@@ -30,7 +30,7 @@ pub use model::{Model, Values};
 pub use modelling::model_shot;
 pub use plan::{Plan, Spread};
 pub use rtm::{Patch, migrate_shot};
-pub use stack::{apply_gain, compensate, compensation_bytes, even_gain, gain_bytes};
+pub use stack::{apply_gain, compensate, compensation_bytes, fold_gain, gain_bytes};
 pub use wavelet::Wavelet;
 
 /// The largest magnitude, and never zero. What enters a propagator is divided by it, so that its

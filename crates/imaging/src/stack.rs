@@ -29,7 +29,7 @@ const LAGS: usize = 256;
 const SLAB_CELLS: usize = 1 << 19;
 
 /// The gain at each node of `fold`, which holds the sum over shots. Stations lie near `stations_m`.
-pub fn even_gain(
+pub fn fold_gain(
     mut fold: Volume,
     vertical: Vertical,
     stations_m: f64,
@@ -190,7 +190,7 @@ pub fn compensate(
         (acoustics.velocity, acoustics.fold(&image.grid));
     let fold =
         illumination.regridded(&Regrid::new(image.grid, nodes, Interpolation::Average), |it| it);
-    let mut gain = even_gain(fold, vertical, stations_m, &acoustics.wavelet, acoustics.band);
+    let mut gain = fold_gain(fold, vertical, stations_m, &acoustics.wavelet, acoustics.band);
     // Smoothed over two wavelengths, so that it moves no reflector.
     let mut slowness = Regrid::new(velocity.grid, nodes, Interpolation::Average)
         .apply(&velocity.values, f32::recip);
@@ -207,7 +207,7 @@ pub fn compensation_bytes(image: &Grid, acoustics: &Acoustics, threads: usize) -
     size_of::<f32>() * planes * nodes.shape[1] * nodes.shape[2] + gain_bytes(image, &nodes, threads)
 }
 
-/// The most that [`even_gain`] and [`apply_gain`] hold on so many threads, with the fold on `nodes`
+/// The most that [`fold_gain`] and [`apply_gain`] hold on so many threads, with the fold on `nodes`
 /// and without the image.
 pub fn gain_bytes(image: &Grid, nodes: &Grid, threads: usize) -> usize {
     let slab = image.cells().min(SLAB_CELLS) + 3 * image.shape[1] * image.shape[2];

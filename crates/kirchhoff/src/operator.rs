@@ -11,7 +11,7 @@ pub(crate) const CHUNK_SAMPLES: usize = 1 << 20;
 
 /// Memory that an operator needs, besides traces and images.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Needs {
+pub struct MemoryNeeds {
     pub velocity_bytes: usize,
     pub table_bytes: usize,
     /// What each thread holds while it solves a table.
@@ -128,10 +128,10 @@ impl Operator {
         crate::filter::delay_s(&self.settings.wavelet)
     }
 
-    pub fn needs(&self) -> Needs {
+    pub fn needs(&self) -> MemoryNeeds {
         let chunk_bytes = 2 * CHUNK_SAMPLES * size_of::<f32>();
         match &self.times {
-            Traveltimes::Depth(tables) => Needs {
+            Traveltimes::Depth(tables) => MemoryNeeds {
                 velocity_bytes: size_of_val(&tables.slowness().values[..]),
                 table_bytes: tables.table_bytes(),
                 solver_bytes: tables.solver_bytes(),
@@ -139,10 +139,10 @@ impl Operator {
                 fewest_tables: tables.most_per_trace(),
                 most_tables: tables.control_points_around([f64::MIN; 3], [f64::MAX; 3]),
             },
-            Traveltimes::Time { rms, .. } => Needs {
+            Traveltimes::Time { rms, .. } => MemoryNeeds {
                 velocity_bytes: size_of_val(&rms.values[..]),
                 chunk_bytes,
-                ..Needs::default()
+                ..MemoryNeeds::default()
             },
         }
     }

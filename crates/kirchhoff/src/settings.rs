@@ -15,14 +15,14 @@ pub enum Domain {
 
 /// Where a survey's stations can be.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Spread {
+pub struct StationExtent {
     /// The depths of the shallowest and the deepest station.
     pub depths_m: [f64; 2],
     /// The longest offset along x and along y.
     pub offsets_m: [f64; 2],
 }
 
-impl Spread {
+impl StationExtent {
     /// Takes each shot's source and two opposite corners of the box around its stations.
     pub fn of(shots: impl IntoIterator<Item = [Point; 3]>) -> Self {
         let mut spread = Self { depths_m: [f64::INFINITY, f64::NEG_INFINITY], offsets_m: [0.0; 2] };
@@ -48,7 +48,7 @@ impl Spread {
 pub struct Settings {
     pub domain: Domain,
     pub image: Grid,
-    pub spread: Spread,
+    pub spread: StationExtent,
     pub wavelet: Wavelet,
     pub max_hz: f64,
     /// The horizontal margin around a trace's stations.

@@ -1,6 +1,6 @@
 //! The trace headers of a SEG-Y velocity, which the outputs repeat.
 
-use crate::Frame;
+use crate::WorldTransform;
 use crate::frame::length;
 use crate::headers::metres_per_unit;
 use echolith_grid::Grid;
@@ -30,7 +30,7 @@ pub(crate) struct Bin {
 
 impl Bins {
     /// Gives up the file's coordinates if the job file has put the model elsewhere.
-    pub fn placed(mut self, grid: &Grid, frame: &Frame) -> Self {
+    pub fn placed(mut self, grid: &Grid, frame: &WorldTransform) -> Self {
         let unit_m = metres_per_unit(self.in_feet);
         self.has_coordinates &= self.traces.iter().all(|bin| {
             let at = frame.to_model(bin.world.map(|part| part * unit_m));

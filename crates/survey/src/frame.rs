@@ -9,7 +9,7 @@ pub(crate) const WORLD_AXES: [[f64; 2]; 2] = [[1.0, 0.0], [0.0, 1.0]];
 /// A rigid map between world coordinates (east, north) and the model's x and y. It may mirror,
 /// which no wave notices. Where the model runs east and north, its coordinates are the world's.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Frame {
+pub struct WorldTransform {
     /// World position of the model's x = 0, y = 0.
     pub origin_m: [f64; 2],
     /// World directions of the model's x and y, as unit vectors.
@@ -18,7 +18,7 @@ pub struct Frame {
     pub ignores_y: bool,
 }
 
-impl Frame {
+impl WorldTransform {
     pub fn to_model(&self, world_m: [f64; 2]) -> [f64; 2] {
         let from_origin = difference(world_m, self.origin_m);
         self.axes.map(|axis| dot(axis, from_origin))

@@ -1,7 +1,7 @@
 //! Shots that a program hands over as arrays.
 
 use crate::shots::{Bounds, FREE_SURFACE, Stations};
-use crate::{Fold, Model, ShotSummary, Tally, limits};
+use crate::{FoldMap, HeaderStatistics, Model, ShotSummary, limits};
 use anyhow::{Context, Result, ensure};
 use echolith_grid::{Gather, Point, all_finite, offset_m};
 
@@ -11,11 +11,12 @@ pub(crate) fn index(
     gathers: &mut [Gather],
     model: &Model,
     free_surface: bool,
-) -> Result<(Vec<ShotSummary>, Tally)> {
+) -> Result<(Vec<ShotSummary>, HeaderStatistics)> {
     let (count, most) = (gathers.len(), limits::MAX_SHOTS);
     ensure!((1..=most).contains(&count), "a survey needs 1 to {most} shots, and this has {count}");
     let bounds = Bounds { grid: model.velocity.grid, free_surface, margins_m: [0.0; 3] };
-    let mut tally = Tally { fold: Fold::over(&bounds), ..Tally::default() };
+    let mut tally =
+        HeaderStatistics { fold: FoldMap::over(&bounds), ..HeaderStatistics::default() };
     let mut summaries = Vec::with_capacity(count);
     for (gather, number) in gathers.iter_mut().zip(1..) {
         check(gather, &bounds).with_context(|| format!("shot {number}"))?;

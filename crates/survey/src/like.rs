@@ -14,12 +14,12 @@ const SLACK: f64 = 1e-2;
 
 /// The geometry of a volume, without its samples.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Like {
+pub struct OutputGeometry {
     /// A model with the volume's grid and headers, and no values.
     pub geometry: Model,
 }
 
-impl Like {
+impl OutputGeometry {
     /// Reads the headers as `velocity` has its own read. `in_time`, the last axis is in seconds.
     pub fn load(path: &Path, velocity: &VelocitySpec, in_time: bool) -> Result<Self> {
         let spec = VelocitySpec {

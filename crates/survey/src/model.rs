@@ -2,7 +2,7 @@
 
 use crate::bins::Bins;
 use crate::lists::per_axis;
-use crate::{Frame, Samples, limits};
+use crate::{Samples, WorldTransform, limits};
 use anyhow::{Context, Result, bail, ensure};
 use echolith_grid::{Grid, Volume};
 use serde::{Deserialize, Serialize};
@@ -17,7 +17,7 @@ pub struct Model {
     pub file_grid: Grid,
     /// The time axis, if the velocities are RMS.
     pub times: Option<TimeAxis>,
-    pub frame: Frame,
+    pub frame: WorldTransform,
     /// The files that it was read from.
     pub files: Vec<PathBuf>,
     /// The traces of a SEG-Y velocity, whose headers the outputs repeat.
@@ -62,7 +62,8 @@ impl Model {
     /// As [`Self::from_velocity`], without the checks.
     pub fn from_volume(velocity: Volume) -> Self {
         let ignores_y = !velocity.grid.is_3d();
-        let frame = Frame { origin_m: [0.0; 2], axes: crate::frame::WORLD_AXES, ignores_y };
+        let frame =
+            WorldTransform { origin_m: [0.0; 2], axes: crate::frame::WORLD_AXES, ignores_y };
         let velocity = Volume { grid: velocity.grid, values: Samples::Own(velocity.values) };
         Self {
             file_grid: velocity.grid,

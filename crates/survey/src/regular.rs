@@ -3,7 +3,7 @@
 use crate::lists::{one_or_more, per_axis};
 use crate::shots::{Bounds, FREE_SURFACE, Stations};
 
-use crate::{Dropped, Fold, Model, Notes, ShotSummary, Span, Tally, limits};
+use crate::{Dropped, FoldMap, HeaderStatistics, Model, Notes, ShotSummary, Span, limits};
 use anyhow::{Result, bail, ensure};
 use echolith_grid::{Point, offset_m};
 use serde::{Deserialize, Serialize};
@@ -158,7 +158,7 @@ impl Regular {
         model: &Model,
         free_surface: bool,
         notes: &mut Notes,
-    ) -> Result<(Self, Vec<ShotSummary>, Tally)> {
+    ) -> Result<(Self, Vec<ShotSummary>, HeaderStatistics)> {
         let grid = model.velocity.grid;
         let sources = StationGrid::new("survey.sources", &spec.sources, grid.is_3d())?;
         let receivers = StationGrid::new("survey.receivers", &spec.receivers, grid.is_3d())?;
@@ -166,7 +166,10 @@ impl Regular {
         let bounds = Bounds { grid, free_surface, margins_m: [0.0; 3] };
         let regular = Self { bounds, receivers, moving: spec.moving };
 
-        let mut tally = Tally { fold: Fold::over(&regular.bounds), ..Tally::default() };
+        let mut tally = HeaderStatistics {
+            fold: FoldMap::over(&regular.bounds),
+            ..HeaderStatistics::default()
+        };
         let mut summaries = Vec::new();
         for source_m in sources.points_m(&regular.bounds) {
             let summary =
@@ -237,7 +240,7 @@ fn check_sizes(
 }
 
 /// Exact up to ten million traces; beyond that, estimated from evenly spread shots.
-fn count_fold(regular: &Regular, summaries: &[ShotSummary], tally: &mut Tally) {
+fn count_fold(regular: &Regular, summaries: &[ShotSummary], tally: &mut HeaderStatistics) {
     let every = tally.usable.div_ceil(10_000_000) as usize;
     for &ShotSummary { source_m, .. } in summaries.iter().step_by(every) {
         for receiver_m in regular.receivers_m(source_m).take(10_000_000) {

@@ -3,7 +3,8 @@
 use crate::regular::Regular;
 use crate::shots::{self, FileIndex};
 use crate::{
-    Frame, Model, Notes, RegularSpec, ShotSummary, ShotsSpec, Tally, in_memory, limits, text_header,
+    HeaderStatistics, Model, Notes, RegularSpec, ShotSummary, ShotsSpec, WorldTransform, in_memory,
+    limits, text_header,
 };
 use anyhow::Result;
 use echolith_grid::{Gather, Grid, Point, Traces, all_finite};
@@ -41,11 +42,11 @@ pub(crate) struct TraceGeometry {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Survey {
     summaries: Vec<ShotSummary>,
-    tally: Tally,
+    tally: HeaderStatistics,
     pub(crate) source: ShotSource,
     /// The model's place in the world, its grid and its map projection, for the headers of shots
     /// that have none of their own.
-    pub(crate) frame: Frame,
+    pub(crate) frame: WorldTransform,
     pub(crate) grid: Grid,
     map_lines: Vec<String>,
 }
@@ -87,7 +88,7 @@ impl Survey {
 
     fn new(
         summaries: Vec<ShotSummary>,
-        tally: Tally,
+        tally: HeaderStatistics,
         source: ShotSource,
         model: &Model,
     ) -> Result<Self> {
@@ -116,7 +117,7 @@ impl Survey {
         &self.summaries
     }
 
-    pub fn tally(&self) -> &Tally {
+    pub fn tally(&self) -> &HeaderStatistics {
         &self.tally
     }
 

@@ -35,7 +35,7 @@ pub struct Status {
     pub fraction: f64,
     pub left_s: Option<f64>,
     pub shots: Shots,
-    /// A [`Spot`] for each position of the [`Map`].
+    /// A [`ShotState`] for each position of the [`Map`].
     pub spots: String,
     pub ranks: Vec<Rank>,
     /// The latest, oldest first.
@@ -111,14 +111,14 @@ pub struct Shots {
 
 /// Shots that share a position on the map show the last of these that any of them has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Spot {
+pub enum ShotState {
     Done,
     Waiting,
     Running,
     Failed,
 }
 
-impl Spot {
+impl ShotState {
     pub fn letter(self) -> char {
         ['d', 'w', 'r', 'f'][self as usize]
     }

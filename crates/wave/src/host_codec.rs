@@ -2,7 +2,7 @@
 
 use crate::backend::Unloaded;
 use crate::{Error, Storage};
-use echolith_codec::{Contract, Method, Stream, encode};
+use echolith_codec::{Compression, ErrorBound, Stream, encode};
 
 #[derive(Default)]
 pub struct HostCodec {
@@ -13,7 +13,7 @@ pub struct HostCodec {
 impl HostCodec {
     pub fn compress(&mut self, values: &[f32], shape: [usize; 3]) -> Result<(), Error> {
         self.current.clear();
-        let method = Method::Fast(Contract::SnrDb(Storage::SNAPSHOT_SNR_DB));
+        let method = Compression::Fast(ErrorBound::SnrDb(Storage::SNAPSHOT_SNR_DB));
         Ok(encode(values, shape, method, &mut self.current)?)
     }
 

@@ -270,7 +270,7 @@ impl Lanes for Avx2 {
 
 #[cfg(test)]
 mod tests {
-    use crate::{Contract, Method, Stream, encode};
+    use crate::{Compression, ErrorBound, Stream, encode};
     use std::cell::Cell;
 
     thread_local!(static WIDEST_BITS: Cell<usize> = const { Cell::new(512) });
@@ -284,8 +284,12 @@ mod tests {
         let sample = |i: usize| (0.05 * i as f32).sin() * (1e-4 * i as f32).cos().powi(40);
         for shape in [[35, 41, 70], [300, 1, 333]] {
             let values: Vec<f32> = (0..shape.iter().product()).map(sample).collect();
-            for contract in [Contract::SnrDb(45.0), Contract::MaxError(1e-4)] {
-                for method in [Method::Fast(contract), Method::Small(contract), Method::Lossless] {
+            for contract in [ErrorBound::SnrDb(45.0), ErrorBound::MaxError(1e-4)] {
+                for method in [
+                    Compression::Fast(contract),
+                    Compression::Small(contract),
+                    Compression::Lossless,
+                ] {
                     let [widest, others @ ..] =
                         [(512, 1), (256, 2), (0, 5)].map(|(bits, threads)| {
                             let pool = rayon::ThreadPoolBuilder::new()

@@ -5,7 +5,7 @@ use crate::Error;
 use echolith_grid::{Gather, Grid, Traces, Volume, relative_error};
 use echolith_imaging::Wavelet;
 use echolith_kirchhoff::{
-    Cpu, Domain, Gathers, Operator, Settings, Spread, Summation, rms_velocity,
+    Cpu, Domain, Gathers, Operator, Settings, StationExtent, Summation, rms_velocity,
 };
 
 const TOLERANCE: f64 = 1e-4;
@@ -29,7 +29,7 @@ impl Kirchhoff {
         let settings = Settings {
             domain: if is_in_time { Domain::Time { datum_m: -20.0 } } else { Domain::Depth },
             image,
-            spread: Spread::of_shots(&shots),
+            spread: StationExtent::of_shots(&shots),
             wavelet: Wavelet::Ricker { peak_hz: 20.0, delay_s: 0.02 },
             max_hz: 50.0,
             aperture_m: 110.0,

@@ -1,7 +1,7 @@
 //! The device's codec against the CPU's, which reads its blocks.
 
 use crate::gpu;
-use echolith_codec::{Contract, Method, Stream, encode};
+use echolith_codec::{Compression, ErrorBound, Stream, encode};
 use echolith_cuda::Options;
 use echolith_grid::{Grid, Volume, relative_error};
 use echolith_wave::Storage;
@@ -55,7 +55,7 @@ fn the_cpu_decodes_the_devices_blocks_to_the_same_values_within_the_contract() {
             Stream::parse(&stream).unwrap().decode(&mut on_cpu).unwrap();
             let snr_db = -20.0 * relative_error(&trip.decoded, &volume.values).log10();
             let mut own = Vec::new();
-            let method = Method::Fast(Contract::SnrDb(Storage::SNAPSHOT_SNR_DB));
+            let method = Compression::Fast(ErrorBound::SnrDb(Storage::SNAPSHOT_SNR_DB));
             encode(&volume.values, shape, method, &mut own).unwrap();
             println!("{name} {shape:?}: {snr_db:.1} dB, {} bytes, CPU {}", stream.len(), own.len());
             assert!(relative_error(&trip.decoded, &on_cpu) < 2e-6);

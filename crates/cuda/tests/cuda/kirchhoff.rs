@@ -2,7 +2,7 @@ use crate::gpu;
 use echolith_cuda::{Kirchhoff, Options};
 use echolith_grid::{Gather, Grid, Traces, Volume, relative_error};
 use echolith_imaging::Wavelet;
-use echolith_kirchhoff::{Cpu, Domain, Gathers, Operator, Settings, Spread, Summation};
+use echolith_kirchhoff::{Cpu, Domain, Gathers, Operator, Settings, StationExtent, Summation};
 
 /// Receivers all along a model that is far longer than the aperture.
 fn shots() -> Vec<Gather> {
@@ -27,7 +27,7 @@ fn settings() -> Settings {
         domain: Domain::Depth,
         // Neither end lies on the model's.
         image: MODEL.part(&[63..150, 0..1, 0..55]),
-        spread: Spread::of_shots(&shots()),
+        spread: StationExtent::of_shots(&shots()),
         wavelet: Wavelet::Ricker { peak_hz: 20.0, delay_s: 0.0 },
         max_hz: 50.0,
         aperture_m: 200.0,

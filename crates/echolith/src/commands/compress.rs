@@ -3,7 +3,7 @@
 use crate::flags::Force;
 use anyhow::{Context, Result, anyhow};
 use echolith_archive::{Archive, Error, Original};
-use echolith_codec::{Contract, Method};
+use echolith_codec::{Compression, ErrorBound};
 use echolith_engine::front_end::{self, bad_input};
 use echolith_formats::{FileKind, PendingFile, SampleFormat};
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
@@ -62,7 +62,7 @@ pub struct DecompressArguments {
 
 pub fn compress(arguments: CompressArguments) -> Result<()> {
     let CompressArguments { input, output, snr, max_error, fast, sample_format, force } = arguments;
-    let contract = snr.map(Contract::SnrDb).or(max_error.map(Contract::MaxError));
+    let contract = snr.map(ErrorBound::SnrDb).or(max_error.map(ErrorBound::MaxError));
     let mut contract = contract.context("no contract")?.validate().map_err(bad_input)?;
     let format = sample_format.map(|floats| match floats {
         Floats::Ibm => SampleFormat::Ibm,
@@ -74,12 +74,12 @@ pub fn compress(arguments: CompressArguments) -> Result<()> {
             "warning: samples are labelled IBM but look like IEEE floats, so they are kept \
              exactly; give --sample-format ieee or --sample-format ibm to compress them further"
         );
-        contract = Contract::MaxError(0.0);
+        contract = ErrorBound::MaxError(0.0);
     }
     check_replaceable((&input, &output), force, || {
         (!Archive::is_at(&output)).then(|| "holds uncompressed data".into())
     })?;
-    let method = if fast { Method::Fast } else { Method::Small };
+    let method = if fast { Compression::Fast } else { Compression::Small };
     let summary = write_whole(&output, |file, progress| {
         echolith_archive::compress(&original, contract, method, file, progress)
     })?;

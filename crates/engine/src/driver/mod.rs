@@ -100,9 +100,9 @@ impl<'a> Driver<'a> {
             saved.iter().chain(&kept).try_for_each(|path| folder.remove(path))?;
         }
         let earlier = match saved.iter().any(|path| path.exists()) {
-            _ if start.restart => live::Earlier::Ignored,
-            true => live::Earlier::Resumed,
-            false => live::Earlier::NothingSaved,
+            _ if start.restart => live::EarlierRun::Ignored,
+            true => live::EarlierRun::Resumed,
+            false => live::EarlierRun::NothingSaved,
         };
         observer.notify(Event::Begun);
         let digest = run_digest(job, &inputs.run_id, command, team.hosts.len(), start.resources);

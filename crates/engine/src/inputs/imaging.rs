@@ -7,7 +7,7 @@ use crate::resources::Budget;
 use anyhow::{Context, Result, ensure};
 use echolith_imaging::Mute;
 use echolith_processing::{Finding, shot_weights, shot_weights_bytes};
-use echolith_survey::{Like, Notes, ShotsSpec, VelocityKind};
+use echolith_survey::{Notes, OutputGeometry, ShotsSpec, VelocityKind};
 
 /// How a migration differs from others in its inputs.
 #[derive(Clone, Copy, Default)]
@@ -96,7 +96,8 @@ impl Inputs {
         let (model, survey) = (&self.model, &self.survey);
         let own = if is_refined { model.imaged_grid(survey) } else { model.file_grid };
         if let Some(path) = &job.output.like {
-            let mut like = Like::load(path, &job.velocity, in_time).context("output.like")?;
+            let mut like =
+                OutputGeometry::load(path, &job.velocity, in_time).context("output.like")?;
             like.geometry.time_datum_m = Some(model.velocity.grid.origin_m[2]);
             like.geometry.adopt_projection(survey)?;
             let named = || format!("output.like: {}", path.display());

@@ -26,7 +26,7 @@ use echolith_grid::Grid;
 use echolith_imaging::{Acoustics, Band, Conditioning, Mute, Wavelet};
 use echolith_inversion::Physics;
 use echolith_processing::{Air, Finding, Processing};
-use echolith_survey::{Like, Model, SampleCheck, ShotSummary, Span, Survey};
+use echolith_survey::{Model, OutputGeometry, SampleCheck, ShotSummary, Span, Survey};
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
@@ -40,7 +40,7 @@ pub struct Inputs {
     pub survey: Survey,
     /// On which the image is computed, and that of the volume on which it is written, if they differ.
     pub output_grid: Grid,
-    pub like: Option<Like>,
+    pub like: Option<OutputGeometry>,
     /// Whether the image's vertical axis is two-way time.
     pub is_in_time: bool,
     /// Whether the shots' recorded traces are used, or only their stations.
@@ -109,7 +109,7 @@ impl Inputs {
             echolith_picture::drawing_bytes(&self.output_grid, rayon::current_num_threads());
         // A picture of less than two thirds of it is drawn from a copy.
         let copy = float_bytes(self.output_grid.cells()) * 2 / 3;
-        copy + (drawing + self.like.as_ref().map_or(0, Like::resampled_bytes)) as u64
+        copy + (drawing + self.like.as_ref().map_or(0, OutputGeometry::resampled_bytes)) as u64
     }
 
     /// The job's velocity with its other parameters.

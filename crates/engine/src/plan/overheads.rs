@@ -6,7 +6,7 @@ use crate::outputs::ImageLabel;
 use crate::resources::{forget_peak, peak_resident_bytes};
 use crate::setup::Setup;
 use crate::solver::{affordable, layers, timed};
-use crate::workload::{Needs, Workload};
+use crate::workload::{MethodNeeds, Workload};
 use anyhow::{Context, Result, anyhow};
 use echolith_farm::{Array, Portable, Stack, Sum};
 use echolith_grid::Grid;
@@ -114,7 +114,7 @@ impl<'a> TrialFolder<'a> {
 
     /// Times what rank 0 writes during the job and after it. Returns the memory that was held before
     /// an image was made, and what that added.
-    pub fn time_outputs(&self, work: &mut Work, needs: Needs) -> Result<[u64; 2]> {
+    pub fn time_outputs(&self, work: &mut Work, needs: MethodNeeds) -> Result<[u64; 2]> {
         let (setup @ Setup { inputs, .. }, saving_s) =
             (self.setup, |bytes| self.writing_s(bytes, 1 << 16));
         let Results::Stacked(image) = &work.results else {

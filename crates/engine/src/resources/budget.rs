@@ -32,14 +32,16 @@ pub struct Budget {
 
 impl Budget {
     pub fn new(share: &Share) -> Result<Self> {
-        let own_bytes = PROGRAM_BYTES + share.threads() as u64 * THREAD_BYTES + if share.ranks > 1 { MPI_BYTES } else { 0 };
+        let own_bytes = PROGRAM_BYTES
+            + share.threads() as u64 * THREAD_BYTES
+            + if share.ranks > 1 { MPI_BYTES } else { 0 };
         Ok(Self {
             limit_bytes: share.resources.limit_bytes(share.host)?,
             taken: vec![("the program", own_bytes)],
             slot_bytes: 0,
             loading_bytes: 0,
             afterwards_bytes: 0,
-devices_stay_open: false,
+            devices_stay_open: false,
         })
     }
 
@@ -83,8 +85,10 @@ devices_stay_open: false,
 
     /// The most that the process then holds.
     pub fn peak_bytes(&self, slots: usize, device_bytes: u64) -> u64 {
-        let kept_bytes = slots as u64 * self.slot_bytes.min(KEPT_BYTES) + if self.devices_stay_open { device_bytes } else { 0 };
-        let most_bytes = self.slots_bytes(slots, device_bytes).max(kept_bytes + self.afterwards_bytes);
+        let kept_bytes = slots as u64 * self.slot_bytes.min(KEPT_BYTES)
+            + if self.devices_stay_open { device_bytes } else { 0 };
+        let most_bytes =
+            self.slots_bytes(slots, device_bytes).max(kept_bytes + self.afterwards_bytes);
         self.loading_bytes.max(self.taken_bytes() + most_bytes)
     }
 

@@ -82,7 +82,7 @@ impl ShotNeeds {
         };
         let (shots, mut most) = (survey.shot_count(), None::<Self>);
         let (mut costs, mut footprints) = (Vec::with_capacity(shots), Vec::with_capacity(shots));
-        let mut needs = workload::Needs::default();
+        let mut needs = workload::MethodNeeds::default();
         for first in (0..shots).step_by(PLANS_AT_ONCE) {
             let some = (first..shots.min(first + PLANS_AT_ONCE)).into_par_iter();
             for planned in some.map(plan_shot).collect::<Vec<_>>() {

@@ -3,7 +3,7 @@
 
 use super::{Stack, Tiles};
 use crate::Portable;
-use echolith_codec::{Contract, Method, Stream};
+use echolith_codec::{Compression, ErrorBound, Stream};
 use serde::{Deserialize, Serialize};
 use std::error::Error;
 
@@ -85,7 +85,7 @@ fn pack(
     snr_db: Option<f64>,
     is_weight: bool,
 ) -> Result<PackedTile<Bytes>, String> {
-    let (mut method, mut dropped_bits) = (Method::Lossless, 0);
+    let (mut method, mut dropped_bits) = (Compression::Lossless, 0);
     match snr_db {
         Some(snr_db) if is_weight => {
             let kept = (snr_db / (20.0 * 2_f64.log10())).ceil() as u32;
@@ -93,7 +93,7 @@ fn pack(
             let round = |bits: u32| (bits + (1 << dropped_bits >> 1)) >> dropped_bits;
             values.iter_mut().for_each(|value| *value = f32::from_bits(round(value.to_bits())));
         }
-        Some(snr_db) => method = Method::Fast(Contract::SnrDb(snr_db)),
+        Some(snr_db) => method = Compression::Fast(ErrorBound::SnrDb(snr_db)),
         None => {}
     }
     let mut stream = Vec::new();

@@ -8,7 +8,7 @@ mod traveltimes;
 
 use echolith_grid::{Gather, Grid, Volume};
 use echolith_imaging::Wavelet;
-use echolith_kirchhoff::{Cpu, Domain, Gathers, Operator, Settings, Spread};
+use echolith_kirchhoff::{Cpu, Domain, Gathers, Operator, Settings, StationExtent};
 
 const PEAK_HZ: f64 = 20.0;
 const DELAY_S: f64 = 0.075;
@@ -21,7 +21,7 @@ fn settings(image: Grid, shots: &[Gather], midpoint_spacing_m: f64) -> Settings 
     Settings {
         domain: Domain::Depth,
         image,
-        spread: Spread::of_shots(shots),
+        spread: StationExtent::of_shots(shots),
         wavelet: Wavelet::Ricker { peak_hz: PEAK_HZ, delay_s: DELAY_S },
         max_hz: 2.5 * PEAK_HZ,
         aperture_m: 10_000.0,

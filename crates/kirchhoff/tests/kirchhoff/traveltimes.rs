@@ -4,7 +4,7 @@
 use crate::exact::{Medium, distance_m, record};
 use crate::{grid, image_on, in_time, migrate, operator, settings};
 use echolith_grid::{Gather, Grid, Point, Volume, cells_of};
-use echolith_kirchhoff::{Cpu, Error, Gathers, Settings, Spread};
+use echolith_kirchhoff::{Cpu, Error, Gathers, Settings, StationExtent};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -38,7 +38,7 @@ fn times_in_a_linear_gradient_are_within_a_fifth_of_a_percent() {
         // At the surface, and between anchors in every direction.
         for station_m in [[1003.0, y, 0.0], [777.7, y, 133.0]] {
             let shots = clock([station_m; 2]);
-            let spread = Spread { depths_m: [0.0, 300.0], offsets_m: [0.0; 2] };
+            let spread = StationExtent { depths_m: [0.0, 300.0], offsets_m: [0.0; 2] };
             let operator =
                 operator(&medium.on(image), Settings { spread, max_hz, ..raw(image, &shots) });
             let near_m = 3.0 * operator.lattice().grid.spacing_m[0];

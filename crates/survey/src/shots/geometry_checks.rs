@@ -1,7 +1,7 @@
 //! Refuses geometry that fits in the model, but that the headers give reason to doubt.
 
 use super::tally::OffsetSums;
-use super::{FileIndex, ShotsSpec, Tally};
+use super::{FileIndex, HeaderStatistics, ShotsSpec};
 use crate::span::rounded;
 use crate::{Notes, Span};
 use anyhow::{Result, bail, ensure};
@@ -15,7 +15,7 @@ const WATER_M_S: f64 = 1500.0;
 
 /// How many times longer the coordinates make the offsets than byte 37 does, if that is set. It is 1
 /// where they agree.
-fn offset_ratio(recorded: &FileIndex, tally: &Tally) -> Option<f64> {
+fn offset_ratio(recorded: &FileIndex, tally: &HeaderStatistics) -> Option<f64> {
     let OffsetSums { stated_m, level_m, slant_m, traces } = tally.offset_sums;
     let agrees = |ratio: f64| (0.67..1.5).contains(&ratio);
     // DENISE and SOFI2D write millimetres there.
@@ -28,7 +28,7 @@ fn offset_ratio(recorded: &FileIndex, tally: &Tally) -> Option<f64> {
     (is_telling && level_m > 0.0).then_some(level_m / stated_m)
 }
 
-fn is_tiny(recorded: &FileIndex, tally: &Tally) -> bool {
+fn is_tiny(recorded: &FileIndex, tally: &HeaderStatistics) -> bool {
     let (grid, file) = (&recorded.rules.bounds.grid, &recorded.files[0]);
     let model_m = (0..2).map(|axis| grid.end_m()[axis] - grid.origin_m[axis]).fold(0.0, f64::max);
     let travelled_m = WATER_M_S * file.interval_s * file.layout.samples as f64;
@@ -39,7 +39,7 @@ fn is_tiny(recorded: &FileIndex, tally: &Tally) -> bool {
 pub(super) fn check_scalars(
     spec: &ShotsSpec,
     recorded: &FileIndex,
-    tally: &Tally,
+    tally: &HeaderStatistics,
     notes: &mut Notes,
 ) -> Result<()> {
     let grid = &recorded.rules.bounds.grid;
@@ -77,7 +77,11 @@ pub(super) fn check_scalars(
     Ok(())
 }
 
-pub(super) fn check_stations(spec: &ShotsSpec, recorded: &FileIndex, tally: &Tally) -> Result<()> {
+pub(super) fn check_stations(
+    spec: &ShotsSpec,
+    recorded: &FileIndex,
+    tally: &HeaderStatistics,
+) -> Result<()> {
     let (name, bytes) = (recorded.files[0].path.display(), &spec.bytes);
     let shots = recorded.reciprocal_shots.unwrap_or(recorded.runs.len()) as u64;
     // One shot may well be fired at the origin, one receiver lie there, or a well stand there.

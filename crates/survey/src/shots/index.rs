@@ -6,7 +6,7 @@
 
 use super::header_values::HeaderValues;
 use super::rules::{Conventions, Dropped, Rules, Stations};
-use super::{Fold, ShotSummary, Tally};
+use super::{FoldMap, HeaderStatistics, ShotSummary};
 use crate::limits;
 use anyhow::{Context, Result, ensure};
 use echolith_formats::{Layout, Trace, TraceFile, TraceHeader};
@@ -196,7 +196,7 @@ impl FileIndex {
 pub(crate) struct ScanResult {
     pub runs: Vec<Runs>,
     pub summaries: Vec<ShotSummary>,
-    pub tally: Tally,
+    pub tally: HeaderStatistics,
     /// The number of shots, if the gathers are the receivers'.
     pub reciprocal_shots: Option<usize>,
     /// The conventions under which the headers were read.
@@ -225,14 +225,15 @@ struct Segment {
 #[derive(Default)]
 struct Piece {
     segments: Vec<Segment>,
-    tally: Tally,
+    tally: HeaderStatistics,
     fold_bins: Vec<u32>,
 }
 
 /// Scans all headers in parallel. Shots are numbered as they first appear. It breaks off once there are
 /// more than `most_shots`.
 pub(crate) fn scan(rules: &Rules, files: &[ShotFile], most_shots: usize) -> Result<ScanResult> {
-    let mut tally = Tally { fold: Fold::over(&rules.bounds), ..Tally::default() };
+    let mut tally =
+        HeaderStatistics { fold: FoldMap::over(&rules.bounds), ..HeaderStatistics::default() };
     let mut shots = ShotTable::default();
     let mut pieces = files.iter().flat_map(|file| {
         let (count, step) = (file.layout.traces, PIECE_TRACES as usize);
@@ -269,7 +270,7 @@ pub(crate) fn in_millimetres(position_m: Point) -> [i64; 3] {
     position_m.map(|metres| (metres * 1e3).round() as i64)
 }
 
-fn scan_piece(rules: &Rules, fold: &Fold, file: &ShotFile, traces: Range<u64>) -> Result<Piece> {
+fn scan_piece(rules: &Rules, fold: &FoldMap, file: &ShotFile, traces: Range<u64>) -> Result<Piece> {
     let (layout, mut piece, mut latest) = (&file.layout, Piece::default(), None);
     file.open()?.for_each_header(traces, |number, header| {
         let trace = file.first_trace + number;

@@ -23,7 +23,7 @@ pub(crate) use rules::{Bounds, Stations};
 pub(crate) use sample_labels::check_sample_labels;
 pub use statics::StaticsChoice;
 pub use summary::ShotSummary;
-pub use tally::{Fold, Tally};
+pub use tally::{FoldMap, HeaderStatistics};
 
 use crate::headers::{self, LengthUnit, Remap};
 use crate::{Model, Notes, limits};
@@ -126,7 +126,7 @@ pub(crate) fn index(
     model: &Model,
     free_surface: bool,
     notes: &mut Notes,
-) -> Result<(FileIndex, Vec<ShotSummary>, Tally)> {
+) -> Result<(FileIndex, Vec<ShotSummary>, HeaderStatistics)> {
     let mut rules = Rules::new(spec, model, free_surface)?;
     let files = open_all(spec, &files::find(spec, model, notes)?, notes)?;
     let ScanResult { runs, summaries, tally, reciprocal_shots, conventions } =

@@ -1,6 +1,6 @@
 //! Puts what the scan found into words: assumptions, warnings, or a refusal.
 
-use super::{Dropped, FileIndex, ShotsSpec, Tally, geometry_checks};
+use super::{Dropped, FileIndex, HeaderStatistics, ShotsSpec, geometry_checks};
 use crate::headers::is_in_feet;
 use crate::span::rounded;
 use crate::{Notes, Span};
@@ -14,7 +14,7 @@ pub(crate) const FREE_SURFACE: &str = "on the free surface at the model's top, w
 pub(crate) fn explain(
     spec: &ShotsSpec,
     recorded: &FileIndex,
-    tally: &Tally,
+    tally: &HeaderStatistics,
     notes: &mut Notes,
 ) -> Result<()> {
     describe_files(recorded, notes);
@@ -85,7 +85,7 @@ fn describe_files(recorded: &FileIndex, notes: &mut Notes) {
     kinds.into_iter().take(5).for_each(|kind| notes.assume(kind));
 }
 
-fn describe_conventions(recorded: &FileIndex, tally: &Tally, notes: &mut Notes) {
+fn describe_conventions(recorded: &FileIndex, tally: &HeaderStatistics, notes: &mut Notes) {
     let rules = &recorded.rules;
     let negative = recorded.files.iter().filter(|file| rules.is_negative(&file.layout)).count();
     if negative > 0 {
@@ -110,7 +110,7 @@ fn describe_conventions(recorded: &FileIndex, tally: &Tally, notes: &mut Notes) 
     }
 }
 
-fn why(reason: Dropped, recorded: &FileIndex, tally: &Tally) -> String {
+fn why(reason: Dropped, recorded: &FileIndex, tally: &HeaderStatistics) -> String {
     let (rules, grid) = (&recorded.rules, &recorded.rules.bounds.grid);
     match reason {
         Dropped::TraceId => {
@@ -139,7 +139,7 @@ fn why(reason: Dropped, recorded: &FileIndex, tally: &Tally) -> String {
 }
 
 /// The settings that would bring stations into the model, for each way in which they miss it.
-fn advise_on_placing(recorded: &FileIndex, tally: &Tally) -> String {
+fn advise_on_placing(recorded: &FileIndex, tally: &HeaderStatistics) -> String {
     let (rules, grid) = (&recorded.rules, &recorded.rules.bounds.grid);
     let [x, y, z] = tally.world_m;
     let is_above = z.low < grid.origin_m[2];
@@ -180,7 +180,11 @@ fn advise_on_placing(recorded: &FileIndex, tally: &Tally) -> String {
 }
 
 /// A 2-D model keeps only the distance along its line.
-fn explain_projection(recorded: &FileIndex, tally: &Tally, notes: &mut Notes) -> Result<()> {
+fn explain_projection(
+    recorded: &FileIndex,
+    tally: &HeaderStatistics,
+    notes: &mut Notes,
+) -> Result<()> {
     let (grid, ignores_y) = (&recorded.rules.bounds.grid, recorded.rules.frame.ignores_y);
     let (Span { low, high }, along_m) = (tally.off_line_m, tally.along_m.width());
     let stray_m = if ignores_y { (high - low) / 2.0 } else { high.max(-low) };

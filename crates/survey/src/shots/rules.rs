@@ -3,7 +3,7 @@
 use super::statics::StaticFields;
 use super::{Polarity, ShotsSpec};
 use crate::headers::{self, LengthUnit};
-use crate::{Frame, Model};
+use crate::{Model, WorldTransform};
 use anyhow::{Result, ensure};
 use echolith_formats::{Field, Layout, Trace};
 use echolith_grid::{Grid, Point};
@@ -88,7 +88,7 @@ pub(crate) struct Conventions {
 /// How headers are read and traces chosen: everything besides the files that decides the index.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Rules {
-    pub frame: Frame,
+    pub frame: WorldTransform,
     pub bounds: Bounds,
     pub fields: HeaderFields,
     pub keep_ids: Vec<i16>,

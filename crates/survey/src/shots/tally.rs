@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// Statistics of a whole survey's trace headers.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Tally {
+pub struct HeaderStatistics {
     /// Traces that are not dropped, in selected shots or not.
     pub usable: u64,
     /// The number of traces left out for each reason, and the first one's number over all files.
@@ -19,7 +19,7 @@ pub struct Tally {
     pub source_depth_m: Span,
     pub receiver_depth_m: Span,
     pub start_s: Span,
-    pub fold: Fold,
+    pub fold: FoldMap,
     /// The range of the midpoints, along the model's x and y.
     pub midpoints_m: [Span; 2],
     pub statics: StaticsTally,
@@ -64,7 +64,7 @@ impl OffsetSums {
     }
 }
 
-impl Tally {
+impl HeaderStatistics {
     /// Adds the geometry of a trace that is kept. The fold is counted apart.
     pub(crate) fn add_usable(&mut self, stations: &Stations, offset_m: f64, start_s: f64) {
         let &Stations { source_m, receiver_m, off_line_m } = stations;
@@ -157,7 +157,7 @@ impl Tally {
 
 /// Midpoints counted in bins that are multiples or, on a coarse model, parts of its cells.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Fold {
+pub struct FoldMap {
     /// The centre of the first bin.
     pub origin_m: [f64; 2],
     pub bin_m: [f64; 2],
@@ -166,7 +166,7 @@ pub struct Fold {
     pub counts: Vec<u32>,
 }
 
-impl Fold {
+impl FoldMap {
     const MOST_BINS: usize = 400;
     const WIDEST_PART_M: f64 = 50.0;
 

@@ -225,7 +225,7 @@ impl BinGrid {
         axes: [[f64; 2]; 2],
         spacing_m: [f64; 2],
     ) -> (BinPosition, Vec<[f64; 2]>) {
-        let turn = crate::Frame { origin_m: [0.0; 2], axes, ignores_y: false };
+        let turn = crate::WorldTransform { origin_m: [0.0; 2], axes, ignores_y: false };
         let corners = self.indices().zip(world_m).map(|([x, y], &point)| {
             difference(point, turn.to_world([x * spacing_m[0], y * spacing_m[1]]))
         });

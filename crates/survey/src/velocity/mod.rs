@@ -17,7 +17,7 @@ pub use depth_axis::{StatedAxis, stated_axis};
 pub use times::VelocityKind;
 
 use crate::bins::Bins;
-use crate::frame::{self, Frame};
+use crate::frame::{self, WorldTransform};
 use crate::headers::{LengthUnit, Remap};
 use crate::lists::per_axis;
 use crate::span::rounded;
@@ -132,7 +132,7 @@ impl Model {
     pub fn load(spec: &VelocitySpec, notes: &mut Notes) -> Result<Self> {
         let path = &spec.file;
         let mut stored = read(spec, spec.shape.as_deref(), VolumeRole::Velocity, notes)?;
-        let mut finish = || -> Result<(Grid, Frame)> {
+        let mut finish = || -> Result<(Grid, WorldTransform)> {
             check_shape(spec, stored.shape)?;
             let (grid, frame) = resolve_grid(spec, &stored)?;
             if spec.kind == VelocityKind::Interval {
@@ -197,7 +197,7 @@ fn check_shape(spec: &VelocitySpec, shape: [usize; 3]) -> Result<()> {
 }
 
 /// The grid and its place in the world, from the job file's keys or else from the file's headers.
-fn resolve_grid(spec: &VelocitySpec, stored: &FileVolume) -> Result<(Grid, Frame)> {
+fn resolve_grid(spec: &VelocitySpec, stored: &FileVolume) -> Result<(Grid, WorldTransform)> {
     let is_3d = stored.shape[1] > 1;
     let stated = |key: &str, values: &Option<Vec<f64>>| match values {
         Some(values) => per_axis(key, values, is_3d),
@@ -241,8 +241,8 @@ fn resolve_grid(spec: &VelocitySpec, stored: &FileVolume) -> Result<(Grid, Frame
         "the first sample lies at ({east}, {north}, {top}) m; see velocity.origin"
     );
     let [x, y] = if is_rotated { [first_x, 0.0] } else { [east, if is_3d { north } else { 0.0 }] };
-    let turned = Frame { origin_m: [0.0; 2], axes, ignores_y: false }.to_world([x, y]);
-    let frame = Frame {
+    let turned = WorldTransform { origin_m: [0.0; 2], axes, ignores_y: false }.to_world([x, y]);
+    let frame = WorldTransform {
         origin_m: frame::difference([east, north], turned),
         axes,
         ignores_y: !is_3d && !is_rotated && corner[1].is_none(),
@@ -250,7 +250,7 @@ fn resolve_grid(spec: &VelocitySpec, stored: &FileVolume) -> Result<(Grid, Frame
     Ok((Grid { origin_m: [x, y, top], spacing_m, shape: stored.shape }, frame))
 }
 
-fn describe(grid: &Grid, frame: &Frame) -> String {
+fn describe(grid: &Grid, frame: &WorldTransform) -> String {
     let list = |item: &dyn Fn(usize) -> String| {
         grid.axes().iter().map(|&axis| item(axis)).collect::<Vec<_>>().join(" x ")
     };

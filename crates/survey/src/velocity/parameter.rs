@@ -4,7 +4,7 @@ use super::{FileVolume, VelocitySpec, VolumeRole, read, resolve_grid};
 use crate::bins::{Bin, Bins};
 use crate::frame::{difference, length};
 use crate::headers::metres_per_unit;
-use crate::{Frame, Model, Notes, Span, limits};
+use crate::{Model, Notes, Span, WorldTransform, limits};
 use anyhow::{Context, Result, ensure};
 use echolith_formats::FileKind;
 use echolith_grid::{Grid, Volume, all_finite, cells_of};
@@ -13,7 +13,7 @@ use std::path::Path;
 
 impl Model {
     /// Reads a value for each of the velocity's samples, from a file that is laid out as `spec`'s is.
-    pub fn load_overlay(&self, spec: &VelocitySpec, path: &Path) -> Result<Vec<f32>> {
+    pub fn load_mask(&self, spec: &VelocitySpec, path: &Path) -> Result<Vec<f32>> {
         let overlay =
             self.read_on_file_grid(spec, path, VolumeRole::Overlay, &mut Notes::default())?;
         // The velocity may have been extended, or cut short by a trial.
@@ -139,7 +139,7 @@ impl Model {
     fn bring_into_frame(
         &self,
         mut volume: Volume,
-        frame: &Frame,
+        frame: &WorldTransform,
         notes: &mut Notes,
     ) -> Result<Volume> {
         let (own, model) = (volume.grid, self.file_grid);

@@ -3,7 +3,7 @@
 use crate::batches::Batches;
 use crate::inputs::Inputs;
 use echolith_farm::Task;
-use echolith_view::published::{Map, Shots, Spot};
+use echolith_view::published::{Map, ShotState, Shots};
 use std::collections::BTreeMap;
 
 /// More would overlap on the page.
@@ -28,7 +28,11 @@ impl ShotMap {
     }
 
     /// Counts the shots, and spells the map.
-    pub fn tally(&self, batches: &Batches, state_of: impl Fn(Task) -> Spot) -> (Shots, String) {
+    pub fn tally(
+        &self,
+        batches: &Batches,
+        state_of: impl Fn(Task) -> ShotState,
+    ) -> (Shots, String) {
         let (mut spots, mut counts) = (vec![None; self.count], [0; 4]);
         for (task, shots) in batches.iter().enumerate() {
             let state = state_of(task);
@@ -39,7 +43,7 @@ impl ShotMap {
         }
         let [done, _, running, failed] = counts;
         let shots = Shots { total: counts.iter().sum(), done, running, failed, previewed: 0 };
-        (shots, spots.iter().map(|spot| spot.unwrap_or(Spot::Waiting).letter()).collect())
+        (shots, spots.iter().map(|spot| spot.unwrap_or(ShotState::Waiting).letter()).collect())
     }
 }
 

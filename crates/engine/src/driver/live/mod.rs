@@ -9,13 +9,13 @@ mod previews;
 mod status_writer;
 
 pub use previews::{preview_bytes, sampled};
-pub use status_writer::Earlier;
+pub use status_writer::EarlierRun;
 
 use crate::batches::Batches;
 use crate::error::Error;
 use crate::setup::Setup;
 use echolith_farm::{Notice, ProgressSnapshot, RankReport, Task, TaskSet};
-use echolith_view::published::{self, Curve, Rank, Spot, State, Status};
+use echolith_view::published::{self, Curve, Rank, ShotState, State, Status};
 use map::ShotMap;
 use previews::Pace;
 use status_writer::{StatusWriter, rounded};
@@ -47,7 +47,7 @@ impl<'a> Live<'a> {
         hosts: &'a [String],
         command: &str,
         title: &str,
-        earlier: Earlier,
+        earlier: EarlierRun,
     ) -> Self {
         let Setup { job, inputs, observer } = setup;
         let folder = job.output.dir.join(published::FOLDER);
@@ -64,7 +64,9 @@ impl<'a> Live<'a> {
             has_stages: Cell::new(false),
             pace: Pace::new(),
         };
-        live.show_shots(&Batches::one_shot_each(inputs.survey.shot_count()), |_| Spot::Waiting);
+        live.show_shots(&Batches::one_shot_each(inputs.survey.shot_count()), |_| {
+            ShotState::Waiting
+        });
         live.write_velocity();
         live
     }
@@ -102,11 +104,11 @@ impl<'a> Live<'a> {
         let running = TaskSet::from_iter(snapshot.running.iter().copied());
         let failures = self.failures.borrow();
         self.show_shots(batches, |task| match failures.get(&task) {
-            Some(true) => Spot::Failed,
-            _ if snapshot.settled.get(task) == Some(&true) => Spot::Done,
-            _ if running.contains(task) => Spot::Running,
-            Some(false) => Spot::Failed,
-            None => Spot::Waiting,
+            Some(true) => ShotState::Failed,
+            _ if snapshot.settled.get(task) == Some(&true) => ShotState::Done,
+            _ if running.contains(task) => ShotState::Running,
+            Some(false) => ShotState::Failed,
+            None => ShotState::Waiting,
         });
         if !self.has_stages.get() {
             self.status.advance(snapshot.fraction);
@@ -138,13 +140,13 @@ impl<'a> Live<'a> {
     pub fn round_over(&self, done: &TaskSet, batches: &Batches) {
         let failures = self.failures.take();
         self.show_shots(batches, |task| match done.contains(task) {
-            true => Spot::Done,
-            false if failures.contains_key(&task) => Spot::Failed,
-            false => Spot::Waiting,
+            true => ShotState::Done,
+            false if failures.contains_key(&task) => ShotState::Failed,
+            false => ShotState::Waiting,
         });
     }
 
-    fn show_shots(&self, batches: &Batches, state_of: impl Fn(Task) -> Spot) {
+    fn show_shots(&self, batches: &Batches, state_of: impl Fn(Task) -> ShotState) {
         let (shots, spots) = self.spots.tally(batches, state_of);
         self.status.edit(|status| {
             status.shots = published::Shots { previewed: status.shots.previewed, ..shots };

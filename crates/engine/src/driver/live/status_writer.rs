@@ -18,7 +18,7 @@ const MOST_EVENTS: usize = 100;
 
 /// What a run has from the one before it in the same folder.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Earlier {
+pub enum EarlierRun {
     Ignored,
     NothingSaved,
     Resumed,
@@ -70,7 +70,7 @@ impl StatusWriter {
         folder: &Path,
         mut status: Status,
         map: &Map,
-        start: Earlier,
+        start: EarlierRun,
         observer: Arc<dyn Observer>,
     ) -> Self {
         let warned = Once::new();
@@ -82,16 +82,17 @@ impl StatusWriter {
         let path = folder.join(published::STATUS);
         let own =
             [published::STATUS, published::MAP, published::VELOCITY].map(|it| folder.join(it));
-        let replaced = own.iter().filter(|_| start != Earlier::Ignored);
+        let replaced = own.iter().filter(|_| start != EarlierRun::Ignored);
         let replaced = replaced.filter_map(|path| Some((path.clone(), fs::read(path).ok()?)));
         let replaced = replaced.collect();
         let earlier = fs::read(&path).ok().and_then(|json| serde_json::from_slice(&json).ok());
         let earlier = earlier.filter(|earlier: &Status| {
-            start != Earlier::Ignored && earlier.command == status.command
+            start != EarlierRun::Ignored && earlier.command == status.command
         });
-        status.earlier = earlier.as_ref().filter(|_| start == Earlier::Resumed).map(Status::totals);
+        status.earlier =
+            earlier.as_ref().filter(|_| start == EarlierRun::Resumed).map(Status::totals);
         let earlier = earlier.filter(|earlier| earlier.state != State::Done);
-        if let Some(earlier) = earlier.as_ref().filter(|_| start == Earlier::Resumed) {
+        if let Some(earlier) = earlier.as_ref().filter(|_| start == EarlierRun::Resumed) {
             status.shots.previewed = earlier.shots.previewed;
             status.job_since_unix_ms = Some(earlier.job_since_unix_ms());
         } else {

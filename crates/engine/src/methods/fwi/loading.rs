@@ -30,7 +30,7 @@ pub fn load(
 
     let (grid, mut mask) = (inputs.model.velocity.grid, None);
     if let Some(path) = &job.invert.mask {
-        let values = inputs.model.load_overlay(&job.velocity, path).context("invert.mask")?;
+        let values = inputs.model.load_mask(&job.velocity, path).context("invert.mask")?;
         inputs.identity.add("the mask", &values)?;
         (inputs.mask_file, mask) = (Some(path.clone()), Some(Volume { grid, values }));
     }

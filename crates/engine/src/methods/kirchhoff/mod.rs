@@ -20,7 +20,7 @@ use crate::workload::Workload;
 use anyhow::{Result, bail};
 use echolith_farm::Stack;
 use echolith_grid::{Gather, Volume};
-use echolith_imaging::{Band, Fold, Midpoints, apply_gain, even_gain};
+use echolith_imaging::{Band, Fold, Midpoints, apply_gain, fold_gain};
 use echolith_kirchhoff::{Gathers, Migrated};
 use echolith_survey::Notes;
 use serde::{Deserialize, Serialize};
@@ -79,7 +79,7 @@ impl<const IS_IN_TIME: bool> Method for Kirchhoff<IS_IN_TIME> {
             let (fold, rms) = (Volume { grid, values: stack.take(array) }, own.rms(&inputs.model));
             let (vertical, band) =
                 (own.vertical(&inputs.model, rms.as_ref()), Band { max_hz: own.operator.max_hz });
-            let gain = even_gain(fold, vertical, inputs.stations_m(), &inputs.wavelet, band);
+            let gain = fold_gain(fold, vertical, inputs.stations_m(), &inputs.wavelet, band);
             apply_gain(&mut image, &gain);
             gathers::apply_image_gain(own, &mut traces, &gain);
         }

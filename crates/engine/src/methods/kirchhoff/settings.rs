@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use echolith_farm::Array;
 use echolith_grid::{Grid, Volume};
 use echolith_imaging::{Band, Fold, Vertical};
-use echolith_kirchhoff::{Domain, Gathers, Operator, Settings, Spread, rms_velocity};
+use echolith_kirchhoff::{Domain, Gathers, Operator, Settings, StationExtent, rms_velocity};
 use echolith_survey::{Model, Notes, Span};
 use serde::{Deserialize, Serialize};
 
@@ -62,7 +62,9 @@ impl KirchhoffSettings {
         let settings = Settings {
             domain,
             image,
-            spread: Spread::of(survey.summaries().iter().map(|s| [s.source_m, s.low_m, s.high_m])),
+            spread: StationExtent::of(
+                survey.summaries().iter().map(|s| [s.source_m, s.low_m, s.high_m]),
+            ),
             wavelet: inputs.wavelet.clone(),
             max_hz,
             aperture_m: inputs.aperture_m,

@@ -7,7 +7,7 @@ use crate::resources::{Budget, GPU_LIBRARY_BYTES, GpuClaim, ResourcePlan, Share}
 use crate::setup::Setup;
 use crate::solver::{Solver, Timing, TimingTrial};
 use crate::units::{bytes, float_bytes};
-use crate::workload::{Needs, Workload};
+use crate::workload::{MethodNeeds, Workload};
 use anyhow::{Context, Result};
 use echolith_grid::Point;
 use echolith_imaging::gain_bytes;
@@ -93,7 +93,7 @@ impl KirchhoffSolver {
             operator: Arc::new(operator),
             gpu: None,
         };
-        let needs = Needs { result, finishing, ..Needs::default() };
+        let needs = MethodNeeds { result, finishing, ..MethodNeeds::default() };
         Ok((Workload { batches, costs, arrays, footprints, iterates: false, needs }, solver))
     }
 }
