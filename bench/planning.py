@@ -157,7 +157,7 @@ def compare(name: str, folder: Path, planning: list[str], running: list[str]) ->
     started = time.monotonic()
     plan = json.loads(run(folder, *planning, "--json"))
     planning_s = time.monotonic() - started
-    run(folder, *running, "--restart")
+    run(folder, *running, "--restart", "--force")
     report = json.loads((folder / "out/report.json").read_text())
     cells = [name]
     for key, unit, scale in [("seconds", "s", 1), ("peak_memory_bytes", "MB", 1e6)]:
@@ -267,7 +267,7 @@ def shared(echolith: str, folder: Path, _: list[str]) -> None:
         "moving = true\nrecord_s = 0.6\ninterval_s = 0.004\n"
     )
     for ranks in [1, 2, 4]:
-        command = [echolith, "model", "large.toml", "--restart", f"--ranks={ranks}"]
+        command = [echolith, "model", "large.toml", "--restart", "--force", f"--ranks={ranks}"]
         job = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
         most_kib = 0
         while job.poll() is None:

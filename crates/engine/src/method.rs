@@ -17,7 +17,7 @@ use serde::de::DeserializeOwned;
 /// A way to turn a job's shots into a result, in one or more rounds of tasks. Rank 0 loads it, and
 /// sends it to the others.
 pub trait Method: Serialize + DeserializeOwned + Send + Sync + 'static {
-    /// As users read it.
+    /// As users read it. A migration's ends in "migration", by which its files are known again.
     const TITLE: &str;
 
     /// What its tasks run on.

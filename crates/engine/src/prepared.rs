@@ -49,7 +49,7 @@ impl<M: Method> Loaded<M> {
     }
 
     /// As [`Self::read`], and tells the observer what was assumed and measured.
-    pub fn read_aloud(job: &Job, share: &Share) -> Result<Self> {
+    pub fn read_and_notify(job: &Job, share: &Share) -> Result<Self> {
         let mut notes = Notes::default();
         let loaded = Self::read(job, share, &mut notes);
         let findings = loaded.iter().flat_map(|loaded| &loaded.setup.inputs.findings);

@@ -84,13 +84,13 @@ impl OutputFiles {
     }
 }
 
-pub struct Results<'a> {
+pub struct ResultFiles<'a> {
     pub setup: &'a Setup,
     pub command: Command,
     pub files: OutputFiles,
 }
 
-impl Results<'_> {
+impl ResultFiles<'_> {
     fn path(&self, name: &str) -> PathBuf {
         self.setup.job.output.dir.join(name)
     }

@@ -7,7 +7,7 @@ use crate::method::Method;
 use crate::observer::Observer;
 use crate::prepared::{Loaded, Prepared, most_in_transit};
 use crate::resources::{Budget, Resources, Share};
-use crate::results::Results;
+use crate::results::ResultFiles;
 use crate::setup::Setup;
 use crate::team::Team;
 use crate::worker::{Worker, worker};
@@ -88,7 +88,7 @@ pub fn direct<M: Method>(job: Job, process: &Process, farm: &mut Farm<Stack>) ->
     let input_bytes = workload.batches.most_trace_bytes(&setup.inputs.survey);
     let start = Start {
         title: M::TITLE,
-        results: Results { setup, command: *command, files: method.outputs(setup) },
+        results: ResultFiles { setup, command: *command, files: method.outputs(setup) },
         input,
         most_results_in_transit: most_in_transit(workload.needs.result),
         most_inputs_in_transit: most_in_transit(input_bytes),
@@ -105,7 +105,7 @@ pub fn direct<M: Method>(job: Job, process: &Process, farm: &mut Farm<Stack>) ->
 fn load<M: Method>(job: Job, share: &Share) -> Result<Loaded<M>> {
     let ((sender, loaded), pool, own) = (mpsc::channel(), share.resources.pool()?, share.clone());
     std::thread::spawn(move || {
-        let _ = sender.send(pool.install(|| Loaded::read_aloud(&job, &own)));
+        let _ = sender.send(pool.install(|| Loaded::read_and_notify(&job, &own)));
     });
     loop {
         match loaded.recv_timeout(Duration::from_millis(50)) {

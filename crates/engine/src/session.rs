@@ -22,10 +22,7 @@ pub fn run(
     options: Options,
     observer: Arc<dyn Observer>,
 ) -> Result<Outcome, Error> {
-    let (mut job, team) = (job.clone(), Team::alone());
-    let folder = job.is_temporary().then(tempfile::tempdir).transpose();
-    let folder = folder.context("cannot make a temporary folder")?;
-    folder.iter().for_each(|folder| job.output.dir = folder.path().into());
+    let ((job, folder), team) = (job.with_folder()?, Team::alone());
     let link = &mut ThreadLink::mesh(&team.hosts)[ROOT];
     let end = run_as_rank(command, Some(Ok(job)), link, team, options, observer);
     let outcome = end.result?.context("rank 0 has no result")?;

@@ -18,11 +18,11 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// Edits a gather and removes its source. If it `tells`, the user hears what was wrong with it.
-    pub fn process(&self, shot: usize, mut gather: Gather, tells: bool) -> (Gather, Vec<Edit>) {
+    /// Edits a gather and removes its source. If it `notifies`, the user hears what was wrong with it.
+    pub fn process(&self, shot: usize, mut gather: Gather, notifies: bool) -> (Gather, Vec<Edit>) {
         let Inputs { survey, model, processing, conditioning, early_mute, .. } = &self.inputs;
         let lost = survey.summary(shot).traces - gather.traces.count();
-        if lost > 0 && tells {
+        if lost > 0 && notifies {
             let shot = survey.label(shot);
             self.observer.warn(format!("{shot}: {lost} trace(s) are not finite, and left out"));
         }
@@ -34,7 +34,7 @@ impl Setup {
             ..Conditioning::default()
         }
         .apply(&mut gather, &model.velocity);
-        if !edits.is_empty() && tells {
+        if !edits.is_empty() && notifies {
             self.observer.note(format!("{}: {}", survey.label(shot), describe_edits(&edits)));
         }
         (gather, edits)

@@ -101,8 +101,11 @@ fn errors_have_kinds_and_a_refusal_gives_a_limit_that_will_do() {
     };
     let Err(Error::Memory { needed_bytes, .. }) = with_limit(1000) else { panic!("not refused") };
     with_limit(needed_bytes).unwrap();
+    let for_files = Job::from_arrays(velocity(2000.0), stations(9), "velocity.unit = 'km/s'");
+    assert!(matches!(for_files, Err(Error::BadInput(text)) if text.contains("unit")));
     for (keys, expected) in [
         ("migrate.method = 'rmt'", "unknown value `rmt`, expected one of `rtm`"),
+        ("output.spacing = [0, 0]", "output.spacing"),
         ("conditioning.band_hz = [200, 300, 400, 500]", "passes nothing"),
     ] {
         let error = quietly(Command::Migrate, &job(keys)).unwrap_err();

@@ -31,8 +31,9 @@ impl Placement {
     pub fn exchanges(&self, block_bytes: usize) -> Vec<(Exchange, f64)> {
         let (ranks, block) = (self.ranks.len(), block_bytes as f64);
         let (site, others) = (self.site(ROOT), (ranks - 1) as f64);
-        let crowding =
-            (self.crowds()[site.computer] as f64 / self.cores[site.computer] as f64).max(1.0);
+        let crowding = (self.ranks_by_computer()[site.computer] as f64
+            / self.cores[site.computer] as f64)
+            .max(1.0);
         let paths = || (1..ranks).map(|rank| self.path(ROOT, rank).0);
         let latency_s = crowding * paths().map(|level| level.seconds(0.0)).fold(0.0, f64::max);
         // A rank's work on one block to and from each rank, far or near.
@@ -50,7 +51,9 @@ impl Placement {
             crowding
                 * blocks
                 * block
-                * site.seconds_per_byte(3.0 * (self.crowds()[site.computer] * ranks) as f64 * block)
+                * site.seconds_per_byte(
+                    3.0 * (self.ranks_by_computer()[site.computer] * ranks) as f64 * block,
+                )
         };
 
         let mut members = vec![0; self.uplink_bytes_per_s.len()];

@@ -198,12 +198,12 @@ fn scenario(
     };
     // Ranks that wait for a core poll less often.
     let polling =
-        |crowd: usize| if slots.len() > 1 { crowd as f64 * placement.polling_share } else { 0.0 };
+        |ranks: usize| if slots.len() > 1 { ranks as f64 * placement.polling_share } else { 0.0 };
     let left =
-        |(&cores, crowd): (&usize, usize)| cores as f64 / (1.0 + polling(crowd) / cores as f64);
+        |(&cores, ranks): (&usize, usize)| cores as f64 / (1.0 + polling(ranks) / cores as f64);
     let overheads = Overheads {
         carry_s_per_byte: placement.within_group().cpu_bytes_per_s.map_or(0.0, f64::recip),
-        cores: placement.cores.iter().zip(placement.crowds()).map(left).collect(),
+        cores: placement.cores.iter().zip(placement.ranks_by_computer()).map(left).collect(),
         checkpoint_s: work.saving_s,
         pack_s_per_byte: work.pack_s_per_byte,
         unpack_s_per_byte: work.unpack_s_per_byte,

@@ -144,10 +144,10 @@ impl Placement {
     }
 
     /// Each computer's ranks.
-    pub fn crowds(&self) -> Vec<usize> {
-        let mut crowds = vec![0; self.cores.len()];
-        self.sites.iter().for_each(|site| crowds[site.computer] += site.ranks);
-        crowds
+    pub fn ranks_by_computer(&self) -> Vec<usize> {
+        let mut ranks_by_computer = vec![0; self.cores.len()];
+        self.sites.iter().for_each(|site| ranks_by_computer[site.computer] += site.ranks);
+        ranks_by_computer
     }
 
     pub(crate) fn within_host(&self) -> &Level {

@@ -156,10 +156,10 @@ impl Placement {
 
     /// For the slowest host to sum its ranks' buffers in place, or to show them the first's.
     fn in_memory_s(&self, operation: Operation, bytes: usize) -> f64 {
-        let crowds = self.crowds();
+        let ranks_by_computer = self.ranks_by_computer();
         let seconds = self.sites.iter().map(|site| {
             let (ranks, cores) = (site.ranks as f64, self.cores[site.computer] as f64);
-            let crowding = (crowds[site.computer] as f64 / cores).max(1.0);
+            let crowding = (ranks_by_computer[site.computer] as f64 / cores).max(1.0);
             // A sum of two arrays moves three; this reads each term, and the total only once.
             let sums = if operation == Operation::Reduce && ranks > 1.0 {
                 (ranks + 1.0) / 3.0
@@ -190,14 +190,14 @@ impl Pass<'_> {
     fn seconds(&self, children: &BTreeMap<Rank, Vec<Rank>>) -> (f64, &'static str) {
         let (placement, segment) = (self.placement, self.segment_bytes as f64);
         let segments = self.bytes.div_ceil(self.segment_bytes.max(1)).max(1);
-        let crowds = placement.crowds();
+        let ranks_by_computer = placement.ranks_by_computer();
         // To add a segment or to copy it. Half of that is on the buffers in flight, which small
         // segments keep in the cache, and half on the rank's own, which vies with its neighbours'.
         let touch_s = |rank: Rank| {
             let sources = children.get(&rank).map_or(1, Vec::len);
             let in_flight = (segments.min(SEGMENTS_IN_FLIGHT) * sources) as f64 * segment;
-            let crowd = crowds[placement.site(rank).computer] as f64;
-            let working = [in_flight, crowd * (in_flight + self.bytes as f64)];
+            let ranks = ranks_by_computer[placement.site(rank).computer] as f64;
+            let working = [in_flight, ranks * (in_flight + self.bytes as f64)];
             working
                 .map(|bytes| segment / 2.0 * placement.site(rank).seconds_per_byte(bytes))
                 .iter()
@@ -221,8 +221,9 @@ impl Pass<'_> {
             let (own_s, each_s) = if is_summing { (0.0, touching_s) } else { (touching_s, 0.0) };
             below.sort_by(|&a, &b| f64::total_cmp(&ready_s[a], &ready_s[b]));
             // A rank that shares a core must wait its turn to notice a message.
-            let crowding =
-                (crowds[here.computer] as f64 / placement.cores[here.computer] as f64).max(1.0);
+            let crowding = (ranks_by_computer[here.computer] as f64
+                / placement.cores[here.computer] as f64)
+                .max(1.0);
             let mut done_s = 0.0_f64;
             for &child in &below {
                 let (level, bytes_per_s) = placement.path(child, parent);

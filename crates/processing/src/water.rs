@@ -3,7 +3,8 @@
 use crate::Finding;
 use crate::neighbours::StationTree;
 use crate::statistics::median;
-use echolith_grid::{AnyVolume, Point, Volume};
+use echolith_grid::{AnyVolume, Grid, Point, Volume, cells_of};
+use echolith_imaging::ramp;
 use serde::{Deserialize, Serialize};
 use std::ops::RangeInclusive;
 
@@ -29,17 +30,17 @@ pub struct RecordedSeabed {
 impl RecordedSeabed {
     pub fn finding(&self) -> Option<Finding> {
         let depths_m = || self.points_m.iter().map(|at_m| at_m[2]);
-        let value = format!(
-            "{:.0} to {:.0} m deep",
-            depths_m().reduce(f64::min)?,
-            depths_m().reduce(f64::max)?
-        );
+        let [low, high] =
+            [depths_m().reduce(f64::min)?, depths_m().reduce(f64::max)?].map(f64::round);
+        let value =
+            if low < high { format!("{low} to {high} m deep") } else { format!("{low} m deep") };
         let evidence =
             format!("the first reflection of {} shots, at the water's speed", self.points_m.len());
         Some(Finding::new("seabed", value, evidence, "invert.fixed_above_m"))
     }
 }
 
+#[derive(Clone, Debug)]
 pub struct Water {
     /// The number of water samples at the top of each column.
     pub samples: Vec<usize>,
@@ -101,6 +102,28 @@ impl Water {
             *count = grid.nearest([0.0, 0.0, bottom_m])[2] * usize::from(is_sea);
         }
         Self { samples, disagreement_m: Some(typical_m), is_in_model }
+    }
+
+    /// Fades out an `image` between one and two wavelengths above the seabed: the shallower of that in
+    /// the velocity's `grid`, and the shallowest that was `recorded`.
+    pub fn mute(
+        &self,
+        image: &mut Volume,
+        grid: &Grid,
+        recorded: &RecordedSeabed,
+        wavelength_m: f64,
+    ) {
+        let recorded_m = recorded.points_m.iter().map(|at_m| at_m[2]).fold(f64::MAX, f64::min);
+        let (own, [planes, rows, depths]) = (image.grid, image.grid.shape);
+        for (column, [x, y, _]) in
+            image.values.chunks_mut(depths).zip(cells_of(&[0..planes, 0..rows, 0..1]))
+        {
+            let [x, y, _] = grid.nearest([own.position_m(0, x), own.position_m(1, y), 0.0]);
+            let seabed_m = grid.position_m(2, self.samples[x * grid.shape[1] + y]).min(recorded_m);
+            for (z, value) in column.iter_mut().enumerate() {
+                *value *= ramp((own.position_m(2, z) - seabed_m) / wavelength_m, -2.0, -1.0) as f32;
+            }
+        }
     }
 
     /// Carries each column's own water down to the seabed.

@@ -9,7 +9,7 @@
 //! ζ ← decay ζ + gain t        at cells
 //! ```
 //!
-//! and uses t + ζ in position of D² p. That operator is symmetric, so the scheme is its own adjoint.
+//! and uses t + ζ in place of D² p. That operator is symmetric, so the scheme is its own adjoint.
 //! G reaches two cells, so the layer needs no wider halo than the stencil and no pass of its own.
 //! It is stable where the velocity does not change across the layer.
 

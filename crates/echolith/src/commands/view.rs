@@ -30,13 +30,14 @@ fn job_outputs(folder: &Path) -> Vec<PathBuf> {
     let paths = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     let output = |path: PathBuf| {
         let name = Path::new(path.file_name()?);
-        Some(Job::from_keys(Job::read(&path, &[]).ok()?, name).ok()?.output.dir)
+        Some(Job::from_keys(Job::read(&path, &[]).ok()?, name).ok()?.output_dir().to_owned())
     };
     paths.filter(|path| is_job_file(path) && path.is_file()).filter_map(output).collect()
 }
 
 pub fn run(Arguments { path, port, bind }: Arguments) -> Result<()> {
-    let path = if is_job_file(&path) { Job::load(&path, &[])?.output.dir } else { path };
+    let path =
+        if is_job_file(&path) { Job::load(&path, &[])?.output_dir().to_owned() } else { path };
     let host_name = host_name();
     let address = Address { interface: bind, port, host_name: host_name.clone() };
     let server = Server::start(&path, &job_outputs(&path), address).map_err(bad_input)?;

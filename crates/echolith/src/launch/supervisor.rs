@@ -25,10 +25,10 @@ const LAST_WORDS: Duration = Duration::from_secs(1);
 
 pub fn supervise_job(flags: &LaunchFlags, ranks: usize, job: &Job) -> Result<()> {
     // To rank 0, `/dev/stdin` and its like are other files, even where they are no pipe here.
-    let is_own = ["/dev", "/proc"].iter().any(|folder| job.path.starts_with(folder));
-    let is_piped = is_own || !job.path.is_file();
-    let piped_job = is_piped.then(|| serde_json::to_string(&job.table.to_string())).transpose()?;
-    supervise(flags, ranks, job.cluster.timeout_s, piped_job)
+    let is_own = ["/dev", "/proc"].iter().any(|folder| job.path().starts_with(folder));
+    let is_piped = is_own || !job.path().is_file();
+    let piped_job = is_piped.then(|| serde_json::to_string(&job.keys().to_string())).transpose()?;
+    supervise(flags, ranks, job.timeout_s(), piped_job)
 }
 
 pub fn supervise(

@@ -13,7 +13,7 @@ use crate::outputs::write_whole;
 use crate::prepared::Loaded;
 use crate::replacing::{check_replaceable, start_of};
 use crate::resources::{ResourcePlan, Resources, Share};
-use crate::results::Results;
+use crate::results::ResultFiles;
 use crate::setup::Setup;
 use crate::solver::Solver;
 use anyhow::{Result, anyhow};
@@ -50,7 +50,7 @@ pub fn examine<M: Method>(
 ) -> Result<Examined> {
     let loaded = Loaded::<M>::read(job, share, notes)?;
     let Loaded { setup, method, .. } = &loaded;
-    let results = Results { setup, command, files: method.outputs(setup) };
+    let results = ResultFiles { setup, command, files: method.outputs(setup) };
     let found = results.check_inputs().and_then(|()| {
         // What `--force` would let a run replace is only warned of.
         if let Err(error) = results.check(false) {
@@ -96,7 +96,8 @@ pub fn run(
         let Found { plan, mut of_solver, of_method } = found?;
         of_solver.json.extend(of_method.json);
         of_solver.rows.extend(of_method.rows);
-        let pictures = draw(&setup, options, &mut notes)?;
+        let pictures =
+            if job.is_temporary() { Vec::new() } else { draw(&setup, options, &mut notes)? };
         anyhow::Ok(Checked::new(&setup.inputs, &plan, of_solver, of_inversion, pictures))
     };
     let mut checked = check().inspect_err(|_| share.observer.pass_on(&notes))?;

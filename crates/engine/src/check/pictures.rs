@@ -7,6 +7,7 @@ use anyhow::Result;
 use echolith_grid::Point;
 use echolith_imaging::{Band, Wavelet, mean_spectrum, peak_of};
 use echolith_picture::{Axis, Marker, Palette, Panel, draw_figure};
+use std::borrow::Cow;
 
 /// More than a picture can tell apart.
 const MOST_POINTS: usize = 20_000;
@@ -34,8 +35,10 @@ pub fn geometry(inputs: &Inputs) -> Result<Vec<u8>> {
         .equal_scales();
 
     let [nx, ny, nz] = grid.shape;
-    let middle: Vec<f32> =
-        (0..nx).flat_map(|x| model.velocity.column(x, ny / 2)).copied().collect();
+    let middle: Cow<[f32]> = match ny {
+        1 => Cow::Borrowed(&model.velocity.values),
+        _ => (0..nx).flat_map(|x| model.velocity.column(x, ny / 2)).copied().collect(),
+    };
     let along = Axis::new("Model x (m)", grid.origin_m[0], grid.spacing_m[0], nx);
     let down = Axis::new("Depth (m)", grid.origin_m[2], grid.spacing_m[2], nz);
     let in_section =

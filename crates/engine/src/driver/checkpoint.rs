@@ -3,7 +3,7 @@
 use crate::error::bad_input;
 use anyhow::{Result, anyhow};
 use echolith_farm::checkpoint::{self, Error, Fingerprint};
-use echolith_farm::{Portable, Stack, Sum, TaskSet};
+use echolith_farm::{Array, Portable, Stack, Sum, TaskSet};
 use std::path::{Path, PathBuf};
 
 const PIECE_BYTES: usize = 1 << 20;
@@ -18,8 +18,14 @@ impl Checkpoint {
         Ok(checkpoint::save(&self.path, &self.fingerprint, done, stack, pieces)?)
     }
 
-    pub(super) fn load(&self) -> Result<Option<(TaskSet, Stack)>, Error> {
-        checkpoint::load(&self.path, &self.fingerprint)
+    /// Refuses a stack that has other arrays than these, since a missing one would pass for zeros.
+    pub(super) fn load(&self, arrays: &[Array]) -> Result<Option<(TaskSet, Stack)>, Error> {
+        match checkpoint::load::<Stack>(&self.path, &self.fingerprint)? {
+            Some((_, stack)) if !stack.has_only(arrays) => {
+                Err(Error::Changed(vec!["the arrays that are summed".into()]))
+            }
+            loaded => Ok(loaded),
+        }
     }
 
     /// Of the optimiser's state, in a job that iterates.

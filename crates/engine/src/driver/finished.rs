@@ -3,14 +3,14 @@
 //! The files are checkpoints in a hidden folder, and may be deleted at any time. One that does not
 //! match the job in every other respect, echolith's version included, is passed over.
 
-use super::checkpoint::Bytes;
+use super::checkpoint::{Bytes, Checkpoint};
 use crate::error::bad_input;
 use crate::inputs::{Content, Inputs, SHOT_FILES, digest};
 use crate::job::Job;
 use crate::setup::Setup;
 use anyhow::{Context, Result, anyhow};
 use echolith_farm::checkpoint::{self, Fingerprint};
-use echolith_farm::{Stack, TaskSet};
+use echolith_farm::{Array, Stack, TaskSet};
 use echolith_survey::ShotSummary;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
@@ -125,7 +125,8 @@ pub fn leave_out_stacked(
     Setup { job, inputs, observer }: &mut Setup,
     own: &Stacking,
 ) -> Option<()> {
-    if !path(job, "migrate", "stack").exists() {
+    // Only files are known to hold the same traces as before.
+    if job.arrays.is_some() || !path(job, "migrate", "stack").exists() {
         return None;
     }
     let bytes = Bytes::load(&path(job, "migrate", "shots"), &settings(inputs)).ok()??;
@@ -156,13 +157,15 @@ pub fn leave_out_stacked(
 }
 
 /// The stack of the shots that [`leave_out_stacked`] left out.
-pub fn earlier_stack(Setup { job, inputs, .. }: &Setup) -> Result<Stack> {
+pub fn earlier_stack(Setup { job, inputs, .. }: &Setup, arrays: &[Array]) -> Result<Stack> {
     let Some(&adds_to) = inputs.identity.fingerprint.get(ADDS_TO) else {
         return Ok(Stack::default());
     };
     let (mut parts, path) = (settings(inputs), path(job, "migrate", "stack"));
     parts.insert(ADDS_TO.into(), adds_to);
-    let loaded = checkpoint::load(&path, &parts).map_err(anyhow::Error::new);
+    let loaded = Checkpoint { path: path.clone(), fingerprint: parts }
+        .load(arrays)
+        .map_err(anyhow::Error::new);
     let (_, stack) = loaded.and_then(|loaded| loaded.context("it is gone")).map_err(|error| {
         bad_input(anyhow!("cannot go on from {}: {error}; --restart begins again", path.display()))
     })?;

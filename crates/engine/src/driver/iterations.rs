@@ -27,14 +27,14 @@ const UNPOOLED_BYTES: usize = 64 << 20;
 
 /// How far a job of many rounds has come.
 #[derive(Serialize, Deserialize)]
-pub struct Progression<T> {
+pub struct IterationState<T> {
     pub rounds: u32,
     /// The shots that have not been given up.
     pub usable: Vec<usize>,
     pub state: T,
 }
 
-impl<T: DeserializeOwned> Progression<T> {
+impl<T: DeserializeOwned> IterationState<T> {
     fn decode(bytes: &[u8]) -> Result<Self> {
         let (version, rest): (u32, _) = postcard::take_from_bytes(bytes)?;
         ensure!(version == VERSION, "it has version {version}, and this program reads {VERSION}");
@@ -49,11 +49,11 @@ impl Driver<'_> {
         &mut self,
         first: impl FnOnce() -> T,
         go_on: impl FnOnce(&mut T) -> bool,
-    ) -> Result<Progression<T>> {
+    ) -> Result<IterationState<T>> {
         let path = self.checkpoint.state_path();
         let load = |path: &Path| -> Result<_> {
             let bytes = Bytes::load(path, &self.checkpoint.fingerprint)?;
-            bytes.map(|bytes| Progression::<T>::decode(&bytes)).transpose()
+            bytes.map(|bytes| IterationState::<T>::decode(&bytes)).transpose()
         };
         let mut loaded = load(&path).map_err(|error| cannot_resume(&path, error))?;
         if loaded.is_none() {
@@ -66,7 +66,7 @@ impl Driver<'_> {
         }
         self.resumed = loaded.as_ref().map_or(0, |loaded| loaded.usable.len());
         let usable = (0..self.setup.inputs.survey.shot_count()).collect();
-        Ok(loaded.unwrap_or_else(|| Progression { rounds: 0, usable, state: first() }))
+        Ok(loaded.unwrap_or_else(|| IterationState { rounds: 0, usable, state: first() }))
     }
 
     /// Says what the next round is, and the `span` of the job's work that it takes.
@@ -76,12 +76,12 @@ impl Driver<'_> {
     }
 
     /// The job goes on after a failure, as there may be room again by the next time.
-    pub fn save_rounds(&self, progression: &Progression<impl Serialize>) {
+    pub fn save_rounds(&self, saved: &IterationState<impl Serialize>) {
         let (path, observer) = (self.checkpoint.state_path(), &self.setup.observer);
         let save = || -> Result<()> {
             self.folder.ensure_held()?;
             let room = Vec::with_capacity(UNPOOLED_BYTES);
-            let bytes = Bytes(postcard::to_extend(&(VERSION, progression), room)?);
+            let bytes = Bytes(postcard::to_extend(&(VERSION, saved), room)?);
             bytes.save(&path, &self.checkpoint.fingerprint)
         };
         match save() {
@@ -94,13 +94,13 @@ impl Driver<'_> {
     /// whether any shot was given up; it is then no longer usable.
     pub fn sum<T>(
         &mut self,
-        progression: &mut Progression<T>,
+        saved: &mut IterationState<T>,
         shots: Vec<usize>,
         request: impl Serialize,
         arrays: &[Array],
     ) -> Result<(Stack, bool)> {
         let bytes = postcard::to_stdvec(&(request, Some(&shots)))?;
-        let digest = u64::from(progression.rounds) << 32 | u64::from(crc32fast::hash(&bytes));
+        let digest = u64::from(saved.rounds) << 32 | u64::from(crc32fast::hash(&bytes));
         let costs = shots.iter().map(|&shot| self.workload.costs[shot]).collect();
         (self.batches, self.done) = (Cow::Owned(Batches::of_shots(shots)), TaskSet::default());
         let (stack, pieces) = (Stack::default(), Stack::pieces(arrays));
@@ -109,22 +109,22 @@ impl Driver<'_> {
         let ran = (self.resume_round(&mut total.stack))
             .and_then(|()| self.run(bytes, costs, arrays, &mut total));
         self.checkpoint.fingerprint.remove(ROUND);
-        let has_progress = progression.rounds > 0 || !self.done.is_empty();
+        let has_progress = saved.rounds > 0 || !self.done.is_empty();
         if ran.is_err() && has_progress && !self.setup.job.is_temporary() {
             self.setup.observer.info(format!("every finished iteration is saved; {HOW_TO_RESUME}"));
         }
         ran?;
-        progression.rounds += 1;
+        saved.rounds += 1;
         let failed = (0..self.batches.count()).filter(|&task| !self.done.contains(task));
         let failed: Vec<_> = failed.map(|task| self.batches.shots(task)[0]).collect();
-        progression.usable.retain(|shot| failed.binary_search(shot).is_err());
-        ensure!(!progression.usable.is_empty(), "every shot failed");
+        saved.usable.retain(|shot| failed.binary_search(shot).is_err());
+        ensure!(!saved.usable.is_empty(), "every shot failed");
         Ok((total.stack, !failed.is_empty()))
     }
 
     /// Only this process's first round can have been begun before.
     fn resume_round(&mut self, stack: &mut Stack) -> Result<()> {
-        match if self.has_run { Ok(None) } else { self.checkpoint.load() } {
+        match if self.has_run { Ok(None) } else { self.checkpoint.load(&self.workload.arrays) } {
             Ok(None) => {}
             Ok(Some(partial)) => (self.done, *stack) = partial,
             Err(Error::Changed(names)) if names == [ROUND] => {}
@@ -148,16 +148,16 @@ mod tests {
     use echolith_inversion::{ConjugateGradients, FwiState};
 
     /// What a state file holds after its header. It must also be written back the same.
-    fn stored<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Progression<T> {
-        let progression = Progression::decode(bytes).unwrap();
-        assert!(postcard::to_stdvec(&(VERSION, &progression)).unwrap() == bytes);
-        assert!(Progression::<T>::decode(&[&[2], &bytes[1..]].concat()).is_err());
-        progression
+    fn stored<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> IterationState<T> {
+        let saved = IterationState::decode(bytes).unwrap();
+        assert!(postcard::to_stdvec(&(VERSION, &saved)).unwrap() == bytes);
+        assert!(IterationState::<T>::decode(&[&[2], &bytes[1..]].concat()).is_err());
+        saved
     }
 
     #[test]
     fn stored_states_still_read() {
-        let Progression { usable, state, .. } =
+        let IterationState { usable, state, .. } =
             stored::<FwiState>(include_bytes!("../../tests/samples/invert-state-v1.bin"));
         assert_eq!((usable, state.stage, state.iterations()), (vec![0, 1], 0, 2));
         let velocity = state.velocity();

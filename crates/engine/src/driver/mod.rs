@@ -13,7 +13,7 @@ mod report;
 pub use accumulator::Total;
 pub use checkpoint::Checkpoint;
 pub use finished::{Stacking, leave_out_stacked};
-pub use iterations::Progression;
+pub use iterations::IterationState;
 pub use live::{FIRST_PREVIEW_S, Live, preview_bytes, sampled};
 pub use prediction::{PLAN_FILE, PLAN_VERSION, run_digest};
 pub use report::{Finished, Outcome, Product};
@@ -23,7 +23,7 @@ use crate::error::{Error, bad_input};
 use crate::job::{Collect, TraceSource};
 use crate::observer::Event;
 use crate::resources::Resources;
-use crate::results::Results;
+use crate::results::ResultFiles;
 use crate::routing::Routing;
 use crate::setup::Setup;
 use crate::team::Team;
@@ -68,7 +68,7 @@ pub struct Driver<'a> {
 /// How a run is to go.
 pub struct Start<'a> {
     pub title: &'static str,
-    pub results: Results<'a>,
+    pub results: ResultFiles<'a>,
     /// The set-up for the other ranks.
     pub input: Input,
     pub most_results_in_transit: usize,
@@ -91,9 +91,7 @@ impl<'a> Driver<'a> {
         let folder = Folder::lock(&job.output.dir, job.cluster.timeout_s, team, observer)?;
         start.results.check(start.force)?;
         let path = folder.path.join(format!("{command}.checkpoint"));
-        let mut checkpoint = Checkpoint { path, fingerprint: inputs.identity.fingerprint.clone() };
-        // An array that is missing would be taken for zeros.
-        checkpoint.fingerprint.extend(workload.arrays.iter().map(|it| (it.name.into(), 0)).take(1));
+        let checkpoint = Checkpoint { path, fingerprint: inputs.identity.fingerprint.clone() };
         let saved = [checkpoint.path.clone(), checkpoint.state_path()];
         if start.restart {
             let kept = ["state", "shots", "stack"].map(|part| finished::path(job, command, part));
@@ -133,7 +131,9 @@ impl<'a> Driver<'a> {
         stacking: &Stacking,
         preview: impl Fn(&Live, &Stack, &str) -> Result<()>,
     ) -> Result<Stack> {
-        let stack = self.resume()?.map_or_else(|| finished::earlier_stack(self.setup), Ok)?;
+        let stack = self
+            .resume()?
+            .map_or_else(|| finished::earlier_stack(self.setup, &self.workload.arrays), Ok)?;
         let pieces = Stack::pieces(&self.workload.arrays);
         let mut total = StackTotal { stack, pieces, preview: Some(&preview) };
         self.run_all(&mut total)?;
@@ -148,7 +148,10 @@ impl<'a> Driver<'a> {
 
     /// The sum that an earlier run saved, if there is one. Its shots are not run again.
     pub fn resume(&mut self) -> Result<Option<Stack>> {
-        let loaded = self.checkpoint.load().map_err(|error| self.cannot_resume(error))?;
+        let loaded = self
+            .checkpoint
+            .load(&self.workload.arrays)
+            .map_err(|error| self.cannot_resume(error))?;
         Ok(loaded.map(|(done, sum)| {
             (self.resumed, self.done) = (self.batches.shots_in(&done), done);
             sum

@@ -5,6 +5,7 @@ use super::{Inputs, image_grid};
 use crate::job::Job;
 use crate::resources::Budget;
 use anyhow::{Context, Result, ensure};
+use echolith_grid::Volume;
 use echolith_imaging::Mute;
 use echolith_processing::{Finding, shot_weights, shot_weights_bytes};
 use echolith_survey::{Notes, OutputGeometry, ShotsSpec, VelocityKind};
@@ -32,7 +33,10 @@ impl Imaging {
         inputs.is_in_time = self.is_in_time;
         suggested.into_iter().for_each(|suggested| inputs.choose_conditioning(job, suggested));
         if inputs.model.times.is_none() && !inputs.recorded_seabed().points_m.is_empty() {
-            inputs.find_water(None, notes);
+            let water = inputs.find_water(None, notes);
+            let is_sure =
+                water.disagreement_m.is_none() && inputs.recorded_seabed().has_water_moveout;
+            inputs.water = is_sure.then_some(water);
         }
         inputs.smooth(job, notes);
         inputs.lay_out_image(job)?;
@@ -54,6 +58,20 @@ impl Imaging {
 }
 
 impl Inputs {
+    /// Clears the sea in an image. There, RTM turns wide-angle reflections from the seabed into events.
+    pub fn mute_water(&self, job: &Job, image: &mut Volume) {
+        if let Some(water) =
+            self.water.as_ref().filter(|_| job.conditioning.mute_water.unwrap_or(true))
+        {
+            water.mute(
+                image,
+                &self.model.velocity.grid,
+                &self.recorded_seabed(),
+                1500.0 * self.period_s(),
+            );
+        }
+    }
+
     /// Sets the mute, the band-pass and the gain, wherever the job is silent.
     fn choose_conditioning(&mut self, job: &Job, suggested: Suggested) {
         let Suggested { mute_m_per_s, late_s, gain_power, period_s } = suggested;

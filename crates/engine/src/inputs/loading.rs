@@ -7,6 +7,7 @@ use super::parameters::Parameter;
 use super::{Inputs, measuring, wavelet};
 use crate::job::Job;
 use crate::resources::Budget;
+use crate::units::float_bytes;
 use anyhow::{Context, Result};
 use echolith_processing::{Measured, Pulse, RecordedSeabed, Source, Water};
 use echolith_survey::{Model, Notes, ShotsSpec, Survey};
@@ -57,10 +58,14 @@ impl Files {
                 Survey::regular(regular, &model, free_surface, notes)?
             }
         };
-        let bytes = (model.loading_bytes() + survey.indexing_bytes()) as u64;
-        budget.take_while_loading("reading the inputs", bytes, "a coarser velocity needs less")?;
         let mut identity = Identity::of(job, &model, &survey)?;
         let parameters = Parameter::load_all(job, &model, notes)?;
+        // A parameter takes up to four times its size while it is read and digested.
+        let parameter_floats: usize =
+            parameters.iter().flat_map(|it| &it.volume).map(|it| it.values.len()).sum();
+        let bytes = (model.loading_bytes() + survey.indexing_bytes()) as u64
+            + 4 * float_bytes(parameter_floats);
+        budget.take_while_loading("reading the inputs", bytes, "a coarser velocity needs less")?;
         // Their values count, and not the names of their files.
         parameters.iter().try_for_each(|it| identity.add(&format!("medium.{}", it.name), it))?;
         model.adopt_projection(&survey)?;
@@ -143,6 +148,7 @@ impl Files {
             findings: Vec::new(),
             edits: Vec::new(),
             air: None,
+            water: None,
         }
     }
 }

@@ -25,7 +25,7 @@ use anyhow::{Result, anyhow, ensure};
 use echolith_grid::Grid;
 use echolith_imaging::{Acoustics, Band, Conditioning, Mute, Wavelet};
 use echolith_inversion::Physics;
-use echolith_processing::{Air, Finding, Processing};
+use echolith_processing::{Air, Finding, Processing, Water};
 use echolith_survey::{Model, OutputGeometry, SampleCheck, ShotSummary, Span, Survey};
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
@@ -79,6 +79,9 @@ pub struct Inputs {
     pub edits: Vec<String>,
     #[serde(skip)]
     pub air: Option<Air>,
+    /// The sea, if the records and the velocity agree on it.
+    #[serde(skip)]
+    water: Option<Water>,
 }
 
 impl Inputs {

@@ -16,6 +16,7 @@ pub struct ConditioningSection {
     pub band_hz: Option<[f64; 4]>,
     pub point_to_line: Option<bool>,
     pub mute: Option<bool>,
+    pub mute_water: Option<bool>,
     pub mute_m_per_s: Option<f64>,
     mute_lag_s: Option<f64>,
     pub gain_power: Option<f64>,

@@ -36,39 +36,39 @@ const MAX_BYTES: u64 = 16 << 20;
 #[serde(deny_unknown_fields)]
 pub struct Job {
     #[serde(skip)]
-    pub path: PathBuf,
+    pub(crate) path: PathBuf,
     /// The keys as given, overrides included.
     #[serde(skip)]
-    pub table: toml::Table,
+    pub(crate) table: toml::Table,
     /// What takes the place of the velocity's and the shots' files.
     #[serde(skip)]
     pub(crate) arrays: Option<Arc<in_memory::Arrays>>,
     #[serde(default, rename = "version")]
     _version: i64,
-    pub velocity: VelocitySpec,
+    pub(crate) velocity: VelocitySpec,
     #[serde(default)]
-    pub medium: BTreeMap<medium::ParameterName, NumberOrFile>,
+    pub(crate) medium: BTreeMap<medium::ParameterName, NumberOrFile>,
     /// Exactly one of `shots` and `survey` is present.
-    pub shots: Option<ShotsSpec>,
-    pub survey: Option<RegularSpec>,
+    pub(crate) shots: Option<ShotsSpec>,
+    pub(crate) survey: Option<RegularSpec>,
     #[serde(default)]
-    pub wavelet: WaveletSection,
+    pub(crate) wavelet: WaveletSection,
     #[serde(default)]
-    pub conditioning: ConditioningSection,
+    pub(crate) conditioning: ConditioningSection,
     #[serde(default)]
-    pub propagation: PropagationSection,
+    pub(crate) propagation: PropagationSection,
     #[serde(default)]
-    pub migrate: MigrateSection,
+    pub(crate) migrate: MigrateSection,
     #[serde(default)]
-    pub kirchhoff: kirchhoff::KirchhoffSection,
+    pub(crate) kirchhoff: kirchhoff::KirchhoffSection,
     #[serde(default)]
-    pub invert: invert::InvertSection,
+    pub(crate) invert: invert::InvertSection,
     #[serde(default)]
-    pub cluster: ClusterSection,
+    pub(crate) cluster: ClusterSection,
     #[serde(default)]
-    pub output: OutputSection,
+    pub(crate) output: OutputSection,
     #[serde(default)]
-    pub trial: TrialSpec,
+    pub(crate) trial: TrialSpec,
 }
 
 impl Job {
@@ -91,9 +91,27 @@ impl Job {
             ensure!(metadata.len() <= MAX_BYTES, "is too large to be a job file");
             let text = std::fs::read_to_string(path)
                 .context("cannot be read as a job file, which is TOML in UTF-8")?;
-            Self::keys(&text, overrides)
+            Self::parse(&text, overrides)
         };
         Ok(read().with_context(|| path.display().to_string()).map_err(bad_input)?)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// As they were given, overrides included.
+    pub fn keys(&self) -> &toml::Table {
+        &self.table
+    }
+
+    pub fn output_dir(&self) -> &Path {
+        &self.output.dir
+    }
+
+    /// After how long a silent rank is given up.
+    pub fn timeout_s(&self) -> f64 {
+        self.cluster.timeout_s
     }
 
     /// The command that its sections are for.
@@ -106,7 +124,7 @@ impl Job {
         }
     }
 
-    fn keys(text: &str, overrides: &[String]) -> Result<toml::Table> {
+    fn parse(text: &str, overrides: &[String]) -> Result<toml::Table> {
         let mut table: toml::Table = text.parse()?;
         for assignment in overrides {
             overrides::apply(&mut table, assignment)?;

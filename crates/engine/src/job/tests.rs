@@ -6,7 +6,7 @@ const SHORT: &str =
 
 fn parse(text: &str, overrides: &[&str]) -> Result<Job> {
     let overrides: Vec<String> = overrides.iter().map(|&text| text.into()).collect();
-    Job::from_table(Job::keys(text, &overrides)?, Path::new("line 7/job.toml"))
+    Job::from_table(Job::parse(text, &overrides)?, Path::new("line 7/job.toml"))
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! What `echolith plan` prints and draws. The field names are its JSON keys.
 
 use super::machines::Machines;
-use super::subject::Subject;
+use super::planned_job::PlannedJob;
 use crate::driver::PLAN_VERSION;
 use crate::observer::Observer;
 use crate::units::{bytes, duration, table};
@@ -116,13 +116,13 @@ fn warn_if_too_large(
 
 impl Planned {
     pub(super) fn new(
-        subject: &Subject,
+        planned_job: &PlannedJob,
         machines: &Machines,
         sweep: &[usize],
         observer: &dyn Observer,
     ) -> Result<Self> {
         let (placement, nodes) = (&machines.placement, machines.placement.sites.len());
-        let default = default_sweep(nodes, subject.work.costs.len());
+        let default = default_sweep(nodes, planned_job.work.costs.len());
         let others = if sweep.is_empty() { &default } else { sweep };
         let others: BTreeSet<usize> =
             others.iter().copied().filter(|&other| other != nodes).collect();
@@ -131,7 +131,7 @@ impl Planned {
         for &other in &others {
             placements.push(machines.on_nodes(other)?);
         }
-        let forecasts: Vec<_> = placements.par_iter().map(|it| subject.forecast(it)).collect();
+        let forecasts: Vec<_> = placements.par_iter().map(|it| planned_job.forecast(it)).collect();
         let forecast = forecasts[0].as_ref().context("no rank computes")?;
 
         let is_swept = |&(index, _): &(usize, _)| index != 1 || nodes == 1;
@@ -156,13 +156,13 @@ impl Planned {
         };
         let routes = forecast.routes.as_ref();
         let (bottleneck, words) = explain(&forecast.bottleneck, machines);
-        let [root_bytes, other_bytes] = subject.peak_bytes(placement, forecast);
+        let [root_bytes, other_bytes] = planned_job.peak_bytes(placement, forecast);
         warn_if_too_large(placement, [root_bytes, other_bytes], observer);
         Ok(Self {
             version: PLAN_VERSION,
-            run_digest: subject.run_digest,
-            title: subject.title.clone(),
-            assumptions: [&subject.assumptions[..], &machines.assumptions].concat(),
+            run_digest: planned_job.run_digest,
+            title: planned_job.title.clone(),
+            assumptions: [&planned_job.assumptions[..], &machines.assumptions].concat(),
             nodes,
             ranks: placement.ranks.len(),
             seconds: forecast.seconds,
@@ -170,7 +170,7 @@ impl Planned {
             start_and_end_s: forecast.alone_s,
             peak_memory_bytes: root_bytes.max(other_bytes),
             root_memory_bytes: root_bytes,
-            scratch_bytes: subject.memory.scratch_bytes,
+            scratch_bytes: planned_job.memory.scratch_bytes,
             root_bytes_received: forecast.root_bytes_received,
             bytes_between_hosts: forecast.bytes_between_hosts,
             bottleneck,
@@ -184,7 +184,7 @@ impl Planned {
             sweep: swept.iter().map(point).collect(),
             sum_trees: routes.map_or(Vec::new(), |routes| candidates(&routes.sums)),
             input_trees: routes
-                .filter(|_| subject.work.input_bytes > 0)
+                .filter(|_| planned_job.work.input_bytes > 0)
                 .map_or(Vec::new(), |routes| candidates(&routes.input)),
             picture: None,
         })

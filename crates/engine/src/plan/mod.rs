@@ -4,8 +4,8 @@ mod findings;
 mod machines;
 mod numbers;
 mod overheads;
+mod planned_job;
 mod sampling;
-mod subject;
 
 pub use findings::Planned;
 pub use machines::PlanOptions;
@@ -16,9 +16,9 @@ use crate::job::{Command, Job};
 use crate::observer::Observer;
 use crate::outputs::write_whole;
 use anyhow::Result;
+use planned_job::PlannedJob;
 use std::path::Path;
 use std::sync::Arc;
-use subject::Subject;
 
 /// `sampler_for` finds the method that a job has for a command.
 pub fn run(
@@ -28,16 +28,16 @@ pub fn run(
     observer: Arc<dyn Observer>,
     sampler_for: fn(Command, &Job) -> Result<Sampler>,
 ) -> Result<Planned> {
-    let (subject, machines) = if table.contains_key(numbers::SECTION) {
+    let (planned_job, machines) = if table.contains_key(numbers::SECTION) {
         numbers::load(path, table, options, &*observer)?
     } else {
         let job = Job::from_keys(table, path)?;
         let command = options.command.unwrap_or_else(|| job.command());
-        Subject::sample(&job, command, sampler_for(command, &job)?, options, &observer)?
+        PlannedJob::sample(&job, command, sampler_for(command, &job)?, options, &observer)?
     };
-    let mut findings = Planned::new(&subject, &machines, &options.sweep, &*observer)?;
+    let mut findings = Planned::new(&planned_job, &machines, &options.sweep, &*observer)?;
 
-    let (folder, picture) = (&subject.folder, subject.folder.join("plan.png"));
+    let (folder, picture) = (&planned_job.folder, planned_job.folder.join("plan.png"));
     findings.picture = Some(picture.display().to_string());
     let save = || {
         std::fs::create_dir_all(folder)?;

@@ -1,8 +1,8 @@
 //! A workload that is described by numbers alone. docs/planning.md describes every key.
 
 use super::machines::{Machines, PlanOptions};
+use super::planned_job::PlannedJob;
 use super::sampling::Memory;
-use super::subject::Subject;
 use crate::error::bad_input;
 use crate::job::{ClusterSection, check_range};
 use crate::observer::Observer;
@@ -80,7 +80,7 @@ pub fn load(
     table: toml::Table,
     options: &PlanOptions,
     observer: &dyn Observer,
-) -> Result<(Subject, Machines)> {
+) -> Result<(PlannedJob, Machines)> {
     let File { workload: numbers, mut cluster, output, .. } =
         File::parse(table).with_context(|| path.display().to_string()).map_err(bad_input)?;
     let folder = path.parent().unwrap_or(Path::new(""));
@@ -108,7 +108,7 @@ pub fn load(
         slots_bytes: numbers.shot_memory_bytes.unwrap_or(0.0) as u64,
         ..Memory::default()
     };
-    let subject = Subject {
+    let planned_job = PlannedJob {
         title: format!("A workload of {shots} shots"),
         folder: folder.join(output.map_or("out".into(), |output| output.dir)),
         slots: Box::new(move |_, _| Slots {
@@ -116,7 +116,7 @@ pub fn load(
             seconds_per_cost: shot_s,
             ..Slots::default()
         }),
-        ..Subject::new(work, memory, &cluster, &machines)
+        ..PlannedJob::new(work, memory, &cluster, &machines)
     };
-    Ok((subject, machines))
+    Ok((planned_job, machines))
 }

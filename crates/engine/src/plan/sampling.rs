@@ -28,7 +28,7 @@ pub struct Role {
     pub resources: Resources,
     pub ranks: usize,
     /// How many like it share a computer, and so its caches and memory bandwidth.
-    pub crowd: usize,
+    pub ranks_on_computer: usize,
 }
 
 pub struct Sampled {
@@ -75,6 +75,7 @@ pub fn sample<M: Method>(job: &Job, role: &Role, observer: &Arc<dyn Observer>) -
         1 => Ok(0),
         _ => pack(&loaded.setup, &loaded.method, None).map(|input| input.bytes()),
     });
+    let idle_bytes = forget_peak();
     let Schedule { rounds, tasks, volumes_written, update_s } =
         loaded.method.schedule(&loaded.setup)?;
     let mut work = overheads::work(&loaded.setup, &workload, tasks);
@@ -88,12 +89,13 @@ pub fn sample<M: Method>(job: &Job, role: &Role, observer: &Arc<dyn Observer>) -
         None => (workload, solver, ResourcePlan::default()),
     };
     let Loaded { setup, method, .. } = &loaded;
-    // The slots here fill as many cores as the crowd's would.
+    // The slots here fill as many cores as the computer's ranks would.
     let cores = Resources::default().threads(HostShare::ALONE);
     let threads_here = plan.threads_per_slot.min(cores);
-    let count = (plan.slots * role.crowd).min(cores / threads_here).min(workload.costs.len());
+    let count =
+        (plan.slots * role.ranks_on_computer).min(cores / threads_here).min(workload.costs.len());
     let count = if plan.uses_gpu { count.min(plan.slots) } else { count };
-    let idle_bytes = forget_peak().saturating_sub(rounds.len() as u64 * needs.request);
+    forget_peak();
     let (opening_s, slots) = timed(|| Slot::open_all(&solver, count, threads_here));
     let (mut slots, mut timings, mut grown_bytes) = (slots?, Vec::new(), 0);
     work.stages.clear();
@@ -186,7 +188,7 @@ fn load<M: Method>(job: &Job, share: &Share) -> Result<(f64, Loaded<M>)> {
     let index = shots.and_then(|shots| shots.index.as_ref().or(shots.default_index.as_ref()));
     let has_index = || index.is_some_and(|index| index.exists());
     let had_index = has_index();
-    let (mut seconds, mut loaded) = timed(|| Loaded::read_aloud(job, share));
+    let (mut seconds, mut loaded) = timed(|| Loaded::read_and_notify(job, share));
     if loaded.is_ok() && has_index() && !had_index {
         drop(loaded);
         (seconds, loaded) = timed(|| Loaded::read(job, share, &mut Default::default()));

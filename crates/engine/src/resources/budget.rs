@@ -1,4 +1,5 @@
-//! A process's memory limit, from which every large buffer is taken before it is allocated.
+//! A process's memory limit, from which every large buffer is taken. That is before it is allocated,
+//! but for the input files, whose size is known once they are read.
 //!
 //! Whatever owns a buffer says how large it is. What is left goes to the slots' devices, which choose
 //! their storage to fit and are held to it.

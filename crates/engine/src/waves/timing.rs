@@ -56,7 +56,10 @@ pub fn time<S: Solver<Device = Propagator>>(trial: TimingTrial<S>) -> Result<Tim
             {
                 let done;
                 (last_s, done) = timed(|| {
-                    let result = compute(propagator, workload.batches.read(&setup.inputs, task)?)?;
+                    let mut result =
+                        compute(propagator, workload.batches.read(&setup.inputs, task)?)?;
+                    // A job writes its gathers as they come.
+                    result.gathers.clear();
                     if !time.is_zero() {
                         stack.lock().unwrap_or_else(PoisonError::into_inner).add(result);
                     }

@@ -67,6 +67,13 @@ impl Stack {
         self.scalars.get(name).copied().unwrap_or(0.0)
     }
 
+    pub fn has_only(&self, arrays: &[Array]) -> bool {
+        let is_listed = |(name, tiles): (&String, &Tiles)| {
+            arrays.iter().any(|it| it.name == name && it.shape == tiles.shape)
+        };
+        self.arrays.iter().all(is_listed)
+    }
+
     /// Removes an array, and returns all its values.
     pub fn take(&mut self, array: Array) -> Vec<f32> {
         self.arrays.remove(array.name).unwrap_or_default().into_values(array.shape)

@@ -127,6 +127,7 @@ fn stored_checkpoints_of_each_version_still_load() {
         let path = format!("{}/tests/samples/checkpoint-v{version}", env!("CARGO_MANIFEST_DIR"));
         let (found, mut sum) =
             checkpoint::load::<Stack>(path.as_ref(), &fingerprint).unwrap().unwrap();
+        assert_eq!(sum.has_only(&[IMAGE]), version > 1);
         assert_eq!((found, sum.take(Array { name, ..IMAGE })), (done, stack.take(IMAGE)));
     }
 }

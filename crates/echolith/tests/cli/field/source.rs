@@ -195,3 +195,20 @@ fn a_bright_body_under_some_shots_is_not_taken_for_the_seabed() {
         "{depths_m:?}"
     );
 }
+
+#[test]
+fn rtm_clears_the_sea_only_where_the_records_and_the_velocity_agree_on_it() {
+    let file = streamer([6.0, 10.0], true, |time_s| gun(18.0, time_s));
+    for (seabed_m, is_cleared) in [(400.0, true), (550.0, false)] {
+        let velocity = |_, z| if z < seabed_m { 1500.0 } else { 1700.0 };
+        let site = Site::new(&file, &[161, 81], &[10.0; 2], &[0.0; 2], velocity);
+        let [image, whole] =
+            ["", "--set conditioning.mute_water=false"].map(|it| site.migrate("rtm", it));
+        let [sea, rock] =
+            [0..image.sample_at(200.0), image.sample_at(360.0)..image.sample_at(700.0)];
+        let [image, whole] = [&image, &whole].map(|it| it.trace_at([850.0, 0.0]));
+        assert_eq!(image[sea.clone()].iter().all(|&value| value == 0.0), is_cleared);
+        assert!(whole[sea].iter().any(|&value| value != 0.0));
+        assert!(echolith_grid::relative_error(&image[rock.clone()], &whole[rock]) < 1e-5);
+    }
+}

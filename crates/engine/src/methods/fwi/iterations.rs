@@ -3,7 +3,7 @@
 use super::loading::AsRead;
 use super::request::{self, Request, Wanted};
 use super::{divergence, outputs};
-use crate::driver::{Driver, Progression};
+use crate::driver::{Driver, IterationState};
 use crate::error::bad_input;
 use crate::outputs::draw_misfits;
 use crate::setup::Setup;
@@ -27,27 +27,26 @@ pub fn invert(
     let setup @ Setup { job, inputs, observer } = driver.setup;
     let Volume { grid, ref values } = inputs.model.velocity;
     let first = || Volume { grid, values: values.to_vec() };
-    let mut progression =
+    let mut saved =
         driver.resume_rounds(|| FwiState::new(first(), config), |state| state.resume(config))?;
-    let resumed: usize = progression.state.misfits.iter().map(|stage| stage.len() - 1).sum();
-    if progression.rounds > 0 {
+    let resumed: usize = saved.state.misfits.iter().map(|stage| stage.len() - 1).sum();
+    if saved.rounds > 0 {
         observer.info(format!("resuming: {resumed} iteration(s) are done"));
     }
     let mut inversion = Inversion { driver, config, as_read, works, seconds: Vec::new() };
-    while !progression.state.is_over(config) {
-        inversion.evaluate(&mut progression)?;
-        inversion.driver.save_rounds(&progression);
+    while !saved.state.is_over(config) {
+        inversion.evaluate(&mut saved)?;
+        inversion.driver.save_rounds(&saved);
     }
 
     let path = outputs::velocity_path(job, None);
-    let velocity = outputs::write_velocity(setup, config, as_read, &progression.state, &path)?;
-    let usable = progression.usable.clone();
-    inversion.draw_a_shot(&mut progression)?;
-    let stages = config.bands_hz.iter().zip(&progression.state.misfits);
+    let velocity = outputs::write_velocity(setup, config, as_read, &saved.state, &path)?;
+    let usable = saved.usable.clone();
+    inversion.draw_a_shot(&mut saved)?;
+    let stages = config.bands_hz.iter().zip(&saved.state.misfits);
     let stages: Vec<_> =
         stages.map(|(hz, misfits)| json!({ "band_hz": hz, "misfits": misfits })).collect();
-    let signs =
-        divergence::signs(values, &progression.state.velocity().values, grid.shape[2], config);
+    let signs = divergence::signs(values, &saved.state.velocity().values, grid.shape[2], config);
     if !signs.is_empty() {
         let text = format!(
             "the velocity looks diverged, whatever its misfit: {}; begin with a lower \
@@ -61,7 +60,7 @@ pub fn invert(
         ("signs_of_divergence", json!(signs)),
         ("stages", json!(stages)),
         ("iterations_resumed", json!(resumed)),
-        ("gradients", json!(progression.state.evaluations)),
+        ("gradients", json!(saved.state.evaluations)),
         ("gradient_seconds", json!(inversion.seconds)),
     ];
     driver.findings.extend(findings.map(|(key, value)| (key.into(), value)));
@@ -92,18 +91,18 @@ impl Inversion<'_, '_> {
     }
 
     /// Runs one round, and moves the state on.
-    fn evaluate(&mut self, progression: &mut Progression<FwiState>) -> Result<()> {
-        let (state, config, started) = (&progression.state, self.config, Instant::now());
+    fn evaluate(&mut self, saved: &mut IterationState<FwiState>) -> Result<()> {
+        let (state, config, started) = (&saved.state, self.config, Instant::now());
         let (stage, arrays @ [gradient, illumination]) =
             (state.stage, image_arrays(&state.stage_start.grid));
         self.show(state);
         let with_illumination = state.wants_illumination();
-        let wanted = Wanted::Gradient { with_illumination, warns: progression.rounds == 0 };
+        let wanted = Wanted::Gradient { with_illumination, warns: saved.rounds == 0 };
         let request = self.request(state, stage, state.next_velocity(config), wanted);
-        let shots = state.shots(config, &progression.usable);
+        let shots = state.shots(config, &saved.usable);
         let arrays = &arrays[..1 + usize::from(with_illumination)];
-        let (mut stack, has_lost_shots) = self.driver.sum(progression, shots, request, arrays)?;
-        let state = &mut progression.state;
+        let (mut stack, has_lost_shots) = self.driver.sum(saved, shots, request, arrays)?;
+        let state = &mut saved.state;
         if has_lost_shots {
             state.restart_line_search();
             return Ok(());
@@ -143,7 +142,7 @@ impl Inversion<'_, '_> {
         self.driver.live.show_misfits(self.curves(state));
     }
 
-    /// Tells the user of a `outcome` in `stage`, and at its end writes what there is.
+    /// Tells the user of an `outcome` in `stage`, and at its end writes what there is.
     fn report(
         &self,
         state: &FwiState,
@@ -186,13 +185,13 @@ impl Inversion<'_, '_> {
     }
 
     /// The middle shot, in the last stage's band and the final velocity.
-    fn draw_a_shot(&mut self, progression: &mut Progression<FwiState>) -> Result<()> {
-        let (state, Setup { job, inputs, .. }) = (&progression.state, self.driver.setup);
-        let shot = progression.usable[progression.usable.len() / 2];
+    fn draw_a_shot(&mut self, saved: &mut IterationState<FwiState>) -> Result<()> {
+        let (state, Setup { job, inputs, .. }) = (&saved.state, self.driver.setup);
+        let shot = saved.usable[saved.usable.len() / 2];
         let request = self.request(state, state.stage - 1, state.velocity().values, Wanted::Traces);
         let title =
             format!("Shot {}, up to {} Hz", inputs.survey.summary(shot).number, request.corner_hz);
-        let (stack, _) = self.driver.sum(progression, vec![shot], request, &[])?;
+        let (stack, _) = self.driver.sum(saved, vec![shot], request, &[])?;
         let Ok([(_, recorded), (_, modelled)]) = <[_; 2]>::try_from(stack.gathers) else {
             return Ok(());
         };

@@ -126,8 +126,8 @@ impl Method for Fwi {
         let objective = FwiObjective::new(&stage, &medium, &velocity, &self.misfit_config)?;
         drop(velocity);
         serve(&each_shot(|propagator, shot, gather, stack| {
-            let tells = matches!(wanted, Wanted::Gradient { warns: true, .. });
-            let (gather, _) = setup.process(shot, gather, tells);
+            let notifies = matches!(wanted, Wanted::Gradient { warns: true, .. });
+            let (gather, _) = setup.process(shot, gather, notifies);
             if let Wanted::Gradient { with_illumination, .. } = wanted {
                 if let Some((score, patch)) =
                     objective.gradient(propagator, gather, with_illumination)?

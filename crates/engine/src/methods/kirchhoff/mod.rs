@@ -16,6 +16,7 @@ use crate::resources::{Budget, ResourcePlan};
 use crate::results::OutputFiles;
 use crate::setup::{FAULTS, Setup, counted};
 use crate::solver::Compute;
+use crate::units::float_bytes;
 use crate::workload::Workload;
 use anyhow::{Result, bail};
 use echolith_farm::Stack;
@@ -49,6 +50,14 @@ impl<const IS_IN_TIME: bool> Method for Kirchhoff<IS_IN_TIME> {
         }
         let inputs =
             Imaging { is_in_time: IS_IN_TIME, is_by_trace: true }.load(job, budget, notes)?;
+        if IS_IN_TIME {
+            let bytes = inputs.held_bytes() + float_bytes(inputs.model.velocity.values.len());
+            budget.take_while_loading(
+                "making RMS velocities",
+                bytes,
+                "a coarser velocity needs less",
+            )?;
+        }
         let settings = KirchhoffSettings::new(job, &inputs, budget.limit_bytes, notes)?;
         Ok((inputs, Self(settings)))
     }

@@ -1,7 +1,7 @@
 //! Least-squares reverse-time migration: one round migrates the records, and each iteration of
 //! conjugate gradients is one more.
 
-use crate::driver::{Driver, Product, Progression};
+use crate::driver::{Driver, IterationState, Product};
 use crate::error::bad_input;
 use crate::inputs::Inputs;
 use crate::job::Job;
@@ -79,24 +79,23 @@ impl Method for Lsrtm {
         };
         let has_more =
             |state: &mut State| state.as_ref().is_some_and(|it| it.residuals().len() <= iterations);
-        let mut progression: Progression<State> = driver.resume_rounds(|| None, has_more)?;
-        if let Some(solver) = &progression.state {
+        let mut saved: IterationState<State> = driver.resume_rounds(|| None, has_more)?;
+        if let Some(solver) = &saved.state {
             observer
                 .info(format!("resuming: {} iteration(s) are done", solver.residuals().len() - 1));
         }
         let (solver, residuals) = loop {
-            let residuals =
-                progression.state.as_ref().map_or(Vec::new(), ConjugateGradients::residuals);
-            if let Some(solver) = progression.state.take_if(|_| residuals.len() > iterations) {
+            let residuals = saved.state.as_ref().map_or(Vec::new(), ConjugateGradients::residuals);
+            if let Some(solver) = saved.state.take_if(|_| residuals.len() > iterations) {
                 break (solver, residuals);
             }
             let text = format!("iteration {} of {iterations}", residuals.len());
             // The first round has half the propagations of an iteration.
             let share = |rounds: usize| (rounds as f64 - 0.5).max(0.0) / (iterations as f64 + 0.5);
             driver.announce_round(&text, [residuals.len(), residuals.len() + 1].map(share));
-            iterate(driver, &mut progression, unit)?;
-            driver.save_rounds(&progression);
-            if let Some(solver) = &progression.state {
+            iterate(driver, &mut saved, unit)?;
+            driver.save_rounds(&saved);
+            if let Some(solver) = &saved.state {
                 let residuals = solver.residuals();
                 let percent = 100.0 * residuals[residuals.len() - 1];
                 observer.info(format!("{text}: the residual is {percent:.1}% of the records"));
@@ -104,7 +103,7 @@ impl Method for Lsrtm {
                 driver.live.show_image(&image_of(solver));
             }
         };
-        driver.end_rounds(&progression.usable);
+        driver.end_rounds(&saved.usable);
         let image = LABEL.write_image(setup, image_of(&solver), driver.shots_done())?;
         draw_misfits(
             job,
@@ -159,20 +158,20 @@ fn unit(Setup { inputs, .. }: &Setup) -> f64 {
 }
 
 /// Runs one round. If a shot is given up, the problem is another, and is begun again.
-fn iterate(driver: &mut Driver, progression: &mut Progression<State>, unit: f64) -> Result<()> {
-    let (inputs, shots) = (&driver.setup.inputs, progression.usable.clone());
+fn iterate(driver: &mut Driver, saved: &mut IterationState<State>, unit: f64) -> Result<()> {
+    let (inputs, shots) = (&driver.setup.inputs, saved.usable.clone());
     let (grid, arrays @ [image, illumination]) =
         (inputs.output_grid, image_arrays(&inputs.output_grid));
-    let (request, arrays) = match &progression.state {
+    let (request, arrays) = match &saved.state {
         None => (Request::Migrate { unit }, &arrays[..]),
         Some(solver) => {
             (Request::NormalOperator { direction: solver.direction().to_vec() }, &arrays[..1])
         }
     };
-    let (mut stack, has_lost_shots) = driver.sum(progression, shots, request, arrays)?;
+    let (mut stack, has_lost_shots) = driver.sum(saved, shots, request, arrays)?;
     let (energy, image) = (stack.scalar(ENERGY), stack.take(image));
-    match &mut progression.state {
-        Some(_) if has_lost_shots => progression.state = None,
+    match &mut saved.state {
+        Some(_) if has_lost_shots => saved.state = None,
         Some(solver) => solver.update(energy, &image),
         None if energy == 0.0 => {
             return Err(bad_input(anyhow!(
@@ -184,7 +183,7 @@ fn iterate(driver: &mut Driver, progression: &mut Progression<State>, unit: f64)
             let illumination = Volume { grid, values: stack.take(illumination) };
             let (physics, velocity) = (inputs.physics()?, &inputs.model.velocity);
             let solver = ConjugateGradients::new(&physics, velocity, energy, image, illumination);
-            progression.state = Some(solver);
+            saved.state = Some(solver);
         }
     }
     Ok(())

@@ -81,6 +81,7 @@ impl Method for Rtm {
         if !job.migrate.raw {
             let lit = Volume { grid, values: stack.take(illumination) };
             compensate(&mut image, lit, &inputs.acoustics()?, inputs.stations_m());
+            inputs.mute_water(job, &mut image);
         }
         LABEL.write_image(setup, image, driver.shots_done()).map(Product::from)
     }

@@ -16,7 +16,7 @@ use std::sync::Arc;
 /// How a rank would compute, given its host and the cores that it has.
 type SlotsOn = Box<dyn Fn(&Host, usize) -> Slots + Sync>;
 
-pub struct Subject {
+pub struct PlannedJob {
     pub title: String,
     /// Where the plan is saved, and by what a run knows it for its own.
     pub folder: PathBuf,
@@ -36,7 +36,7 @@ fn cores_of_a_rank(site: &Site) -> usize {
     (site.host.cores.unwrap_or(1) / site.ranks).max(1)
 }
 
-impl Subject {
+impl PlannedJob {
     /// With no title, no folder and no slots yet.
     pub fn new(
         mut work: Work,
@@ -97,12 +97,16 @@ impl Subject {
                 device => device,
             },
         };
-        let role = Role { resources, ranks, crowd: placement.crowds()[site.computer] };
+        let role = Role {
+            resources,
+            ranks,
+            ranks_on_computer: placement.ranks_by_computer()[site.computer],
+        };
         let Sampled { work, memory, slots, threads_here, uses_gpu, how, sample, run_id } =
             sampler(job, &role, observer)?;
 
-        let mut subject = Self::new(work, memory, &job.cluster, &machines);
-        subject.assumptions = vec![
+        let mut planned_job = Self::new(work, memory, &job.cluster, &machines);
+        planned_job.assumptions = vec![
             format!("the pace is that of {sample}, run here"),
             format!("a rank works as {how}"),
         ];
@@ -114,18 +118,18 @@ impl Subject {
             let units = if uses_gpu { 1 } else { all.threads(HostShare::ALONE) };
             let (_, gpts_per_s) = kernel_gpts_per_s(all, HostShare::ALONE, observer.clone())?;
             gpts_here = Some(gpts_per_s / units as f64);
-            subject.assumptions.push(format!(
+            planned_job.assumptions.push(format!(
                 "other hosts are faster or slower as their kernel rates are; here it is {gpts_per_s:.2} Gpts/s"
             ));
         }
         if site.host.gpu.is_some() && !uses_gpu && !is_here {
             let text = "a GPU is taken for a CPU of its kernel rate, which understates the time and \
                         overstates the memory; a plan made on its own host does better";
-            subject.assumptions.push(text.into());
+            planned_job.assumptions.push(text.into());
         }
         let (given_threads, here) = (given.threads, machines.here.machine.clone());
         let may_use_gpu = given.device != DeviceChoice::Cpu;
-        subject.slots = Box::new(move |host, cores| {
+        planned_job.slots = Box::new(move |host, cores| {
             let threads = given_threads.unwrap_or(cores);
             let count = slots.count.min(threads);
             let is_other = host.machine.is_none() || host.machine != here;
@@ -148,10 +152,10 @@ impl Subject {
             let seconds_per_cost = slots.seconds_per_cost * units_here * count as f64 / speed;
             Slots { count, threads: threads / count, seconds_per_cost, prepare_s: slots.prepare_s }
         });
-        subject.title = format!("{} {}", command.name(), job.path.display());
-        subject.run_digest = Some(run_digest(job, &run_id, command.name(), ranks, given));
-        subject.folder = job.output.dir.clone();
-        Ok((subject, machines))
+        planned_job.title = format!("{} {}", command.name(), job.path.display());
+        planned_job.run_digest = Some(run_digest(job, &run_id, command.name(), ranks, given));
+        planned_job.folder = job.output.dir.clone();
+        Ok((planned_job, machines))
     }
 
     fn slots_of(&self, placement: &Placement) -> Vec<Slots> {
