@@ -5,12 +5,12 @@
 //! block that it writes and measures the error, so a contract is never a matter of estimates.
 //!
 //! ```
-//! use echolith_codec::{Contract, Method, Stream, encode};
+//! use echolith_codec::{ErrorBound, Compression, Stream, encode};
 //!
 //! let shape = [100, 1, 200];
 //! let values: Vec<f32> = (0..20_000).map(|i| (0.1 * (i % 200 + i / 200) as f32).sin()).collect();
 //! let mut bytes = Vec::new();
-//! encode(&values, shape, Method::Fast(Contract::MaxError(0.01)), &mut bytes)?;
+//! encode(&values, shape, Compression::Fast(ErrorBound::MaxError(0.01)), &mut bytes)?;
 //!
 //! let mut back = vec![0.0; values.len()];
 //! Stream::parse(&bytes)?.decode(&mut back)?;

@@ -98,7 +98,7 @@ fn threads_and_memory_do_not_change_the_image() {
     }
 
     // The least that it asks for is enough, and is kept to. The wavefield must outweigh the picture.
-    let flags = "--threads 2 --set propagation.max_hz=60";
+    let flags = "--threads 2 --set propagation.max_hz=110";
     let image = migrated(folder, flags);
     let refusal = expect(2, folder, &format!("migrate job.toml --restart {flags} --memory 5MB"));
     let needed = refusal
