@@ -44,7 +44,7 @@ SHAPES = {
     "fine cube": Shape((60, 50, 40), 40, 3, 100, 100, "output.spacing=[10,10,8]"),
     "many receivers": Shape((60, 50, 30), 40, 2, 100_000, 100),
     "long shots": Shape((200, 40), 40, 24, 4000, 1000),
-    "single traces": Shape((100, 30), 40, 1_000_000, 1, 40, "propagation.aperture_m=50"),
+    "single traces": Shape((100, 30), 40, 1_000_000, 1, 60, "propagation.aperture_m=50"),
 }
 # For each shape: a command with its keys, and its number of ranks.
 CASES = {

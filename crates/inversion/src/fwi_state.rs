@@ -68,9 +68,11 @@ pub enum StepOutcome {
 }
 
 impl FwiState {
-    /// The number of volumes that it holds at once: its state, a copy to save, those of a step, and the gaps that
-    /// they leave in the heap.
-    pub const VOLUMES: usize = 2 * (2 * HISTORY + 5) + 6 + 14;
+    /// The number of volumes that it holds at once in stages of so many `iterations`: its state, a
+    /// copy to save, those of a step, and the gaps that they leave in the heap.
+    pub fn volumes(iterations: usize) -> usize {
+        2 * (2 * HISTORY.min(iterations) + 5) + 6 + 14
+    }
 
     /// Starts from `velocity`, with its free samples brought within the bounds.
     pub fn new(mut velocity: Volume, config: &FwiConfig) -> Self {

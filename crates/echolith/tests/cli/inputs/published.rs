@@ -4,12 +4,14 @@ use super::fixture::{Segy, Trace};
 use super::{Case, echolith, read_samples};
 use echolith_formats::{Field, ReadOptions, TraceFile};
 use serde_json::Value;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 pub fn data_folder() -> Option<PathBuf> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data");
     if !folder.is_dir() {
-        eprintln!("skipped: there is no {}", folder.display());
+        // The harness hides what a passing test prints with `eprintln!`.
+        writeln!(std::io::stderr(), "skipped: there is no {}", folder.display()).unwrap();
     }
     folder.canonicalize().ok()
 }

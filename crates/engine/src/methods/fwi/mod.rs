@@ -101,7 +101,8 @@ impl Method for Fwi {
         // Two velocities, and a third that each rank makes of them.
         needs.request = 2 * volume_bytes + volume_bytes / 3;
         // With the update mask, and the velocity as it was read.
-        needs.optimiser = (FwiState::VOLUMES as u64 + 2) * volume_bytes;
+        needs.optimiser =
+            (FwiState::volumes(setup.job.invert.iterations) as u64 + 2) * volume_bytes;
         needs.finishing = setup.inputs.writing_bytes();
         Ok((workload, solver))
     }
