@@ -11,7 +11,7 @@ pub fn data_folder() -> Option<PathBuf> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data");
     if !folder.is_dir() {
         // The harness hides what a passing test prints with `eprintln!`.
-        writeln!(std::io::stderr(), "skipped: there is no {}", folder.display()).unwrap();
+        writeln!(std::io::stderr().lock(), "skipped: there is no {}", folder.display()).unwrap();
     }
     folder.canonicalize().ok()
 }
