@@ -6,7 +6,7 @@ use echolith_cuda::{Cuda, Options};
 use echolith_grid::{Grid, Traces, Volume, relative_error};
 use echolith_wave::conformance::Setup;
 use echolith_wave::equation::ACOUSTIC;
-use echolith_wave::{Error, Medium, Propagator, Shot, Storage};
+use echolith_wave::{Error, Layers, Medium, Propagator, Shot, Storage};
 use std::f64::consts::PI;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -29,8 +29,15 @@ fn layered_shot(grid: Grid, snapshots: usize) -> Result<(Arc<Shot>, Traces), Err
         ((inside(z) + 0.1 * inside(x) + 0.05 * inside(y)) / side_m * 8.0).floor().min(8.0)
     };
     let velocity = Volume::from_fn(grid, |at| (1500.0 + 375.0 * layer(at)) as f32);
-    let step_s = (ACOUSTIC.stable_courant)(3, &[]) * CELL_M / 4500.0;
-    let medium = Medium::new(&ACOUSTIC, velocity, Vec::new(), step_s, false)?;
+    let step_s = (ACOUSTIC.stable_courant)(3.0, &[]) * CELL_M / 4500.0;
+    let medium = Medium::new(
+        &ACOUSTIC,
+        velocity,
+        Vec::new(),
+        step_s,
+        Layers::usual(false),
+        &vec![1.0; grid.shape[2]],
+    )?;
     let levels = snapshots * SNAPSHOT_EVERY + 1;
     let mut source = Traces::zeros(1, levels);
     for (level, sample) in source.values.iter_mut().enumerate() {

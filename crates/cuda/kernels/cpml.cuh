@@ -17,11 +17,11 @@ struct Cpml {
     float* zeta;
     // Four rows of TABLE_WIDTH, by slot: the decay and gain of ψ, then those of ζ.
     const float* table;
-    // The first cell of the high layer, and the slots of both.
-    int high, slots;
+    // The end of the low layer, the start of the high one, and the slots of both.
+    int low, high, slots, unused;
 
-    INLINE bool holds(int i) const { return i < LAYER || i >= high; }
-    INLINE int slot(int i) const { return i < LAYER ? i : i - high + LAYER; }
+    INLINE bool holds(int i) const { return i < low || i >= high; }
+    INLINE int slot(int i) const { return i < low ? i : i - high + low; }
 };
 
 template <class T> INLINE T slope(T far_before, T before, T after, T far_after) {
@@ -124,7 +124,7 @@ INLINE float4 term_in_z(const Layout& cells, const Cpml& layer, int x, int y, in
     unpack(above, line), unpack(centre, line + 4), unpack(below, line + 8);
 #pragma unroll
     for (int i = 0; i < 4; i++) plain[i] = curvature(line + 4 + i);
-    if (FREE_SURFACE ? z < layer.high : !layer.holds(z)) return pack(plain);
+    if (!layer.holds(z)) return pack(plain);
     const int plane = cells.rows * layer.slots;
     const Offset memory = (Offset)x * plane + (y * layer.slots + layer.slot(z));
     prefetch_memory(layer, memory, plane);

@@ -6,6 +6,9 @@ struct Step {
     Cpml layers[3];
     Injection injection;
     const float* now;
+    // For each depth, the weight of the derivatives in x and y; and a row on, the potential that a
+    // changing depth step adds.
+    const float* depth_weights;
     // The depths and the tiles to compute, from find_spans.
     const int2* spans;
     const int* stamps;
@@ -105,6 +108,8 @@ KERNEL(step, Step, 2) {
         in_x[i] = own.exists && x >= 0 ? read4(a.now + x * cells.plane() + own.in_plane) : splat(0.0f);
     }
 
+    const float4 lateral_weight = own.exists ? read4(a.depth_weights + z) : splat(0.0f);
+    const float4 potential = own.exists ? read4(a.depth_weights + cells.pitch + z) : splat(0.0f);
     int slot = 0, queue_slot = 0;
 #pragma unroll 1
     for (int x = first_x; x < end_x; x++) {
@@ -129,6 +134,7 @@ KERNEL(step, Step, 2) {
 #pragma unroll
             for (int i = 0; i < LINE; i++) in_y[i] = i == RADIUS ? centre : here[(i - RADIUS) * RING_ROW];
             laplacian = laplacian + term_in_y(cells, a.layers[1], x, y, z, in_y);
+            laplacian = lateral_weight * laplacian - potential * centre;
             laplacian = laplacian + term_in_z(cells, a.layers[2], x, y, z, here[-1], centre, here[1]);
 
             const float4* others = queue + 2 * queue_slot * THREADS;
@@ -166,7 +172,8 @@ KERNEL(step, Step, 3) {
     const float4 below = z + 4 < cells.depths ? read4(here + 4) : splat(0.0f);
     const float4 before = at4(a.next.values + cell), courant_squared = read4(a.next.courant_squared + cell);
 
-    float4 sum = term_in_x(cells, a.layers[0], x, 0, z, in_x);
+    float4 sum = read4(a.depth_weights + z) * term_in_x(cells, a.layers[0], x, 0, z, in_x);
+    sum = sum - read4(a.depth_weights + cells.pitch + z) * centre;
     sum = sum + term_in_z(cells, a.layers[2], x, 0, z, above, centre, below);
     sum = term_at(a.next, cell, sum, centre);
     const Injection& injection = a.injection;

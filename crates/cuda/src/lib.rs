@@ -16,7 +16,7 @@ pub use driver::{Compiled, Program, gpu_count, gpu_uuids};
 pub use error::Error;
 pub use kirchhoff::Kirchhoff;
 pub use reservation::Reservation;
-pub use waves::{Cuda, Options, RoundTrip};
+pub use waves::{Cuda, Options, RoundTrip, Tuning};
 
 /// Every variant of every program, for the compile check.
 pub fn programs() -> Vec<Program> {

@@ -18,6 +18,7 @@ mod observer;
 mod outputs;
 mod plan;
 mod prepared;
+mod profile;
 mod replacing;
 mod resources;
 mod results;

@@ -2,7 +2,7 @@
 
 use crate::details::Details;
 use crate::inputs::Inputs;
-use crate::resources::{Budget, ResourcePlan, Share};
+use crate::resources::{Budget, ResourcePlan, Share, Sockets};
 use crate::setup::Setup;
 use crate::workload::Workload;
 use anyhow::{Result, anyhow};
@@ -56,8 +56,13 @@ impl<D: Send> Slot<D> {
         slots: usize,
         threads_each: usize,
     ) -> Result<Vec<Self>> {
+        let sockets = Sockets::of_this_process();
         let open = |slot| {
-            let pool = ThreadPoolBuilder::new().num_threads(threads_each).build()?;
+            let mut pool = ThreadPoolBuilder::new().num_threads(threads_each);
+            if sockets.are_filled_by(slots, threads_each) {
+                pool = pool.start_handler(sockets.binder(slot));
+            }
+            let pool = pool.build()?;
             let cancelled = Arc::<AtomicBool>::default();
             let (device, description) = pool.install(|| solver.open(slot, cancelled.clone()))?;
             Ok(Self { pool, device, description, cancelled })

@@ -3,10 +3,12 @@
 use crate::batches::{Batches, unpack};
 use crate::method::Method;
 use crate::prepared::Prepared;
+use crate::profile::add_phases;
 use crate::resources::Share;
 use crate::solver::Slot;
 use anyhow::Result;
 use echolith_farm::{RoundHandle, Stack};
+use echolith_phases::{Phase, enter, record};
 use std::sync::Arc;
 
 /// Serves one round at a time, given its request as bytes.
@@ -38,14 +40,18 @@ pub fn worker<M: Method>(prepared: Arc<Prepared<M>>, share: Share) -> Worker {
             let each = slots.iter_mut().map(|slot: &mut Slot<_>| echolith_farm::Slot {
                 cancelled: slot.cancelled.clone(),
                 run: Box::new(move |task, sent| {
-                    let done = slot.run(|device| {
+                    let work = |device: &mut _| {
                         let gathers = match sent.is_empty() {
                             true => batches.read(&setup.inputs, task)?,
                             false => unpack(sent)?,
                         };
+                        enter(Phase::Conditioning);
                         compute(device, gathers)
-                    });
-                    done.map_err(|error| format!("{error:#}"))
+                    };
+                    let (done, phases) = slot.run(|device| record(Phase::Reading, || work(device)));
+                    let mut stack = done.map_err(|error| format!("{error:#}"))?;
+                    add_phases(&mut stack, phases, plan.threads_per_slot);
+                    Ok(stack)
                 }),
             });
             handle.take().expect("a method serves a round once").serve(each.collect());

@@ -1,6 +1,6 @@
 //! Moves a volume to another grid, one axis at a time.
 
-use crate::{Grid, Volume, Window, windowed_sinc};
+use crate::{DepthMap, Grid, Volume, Window, windowed_sinc};
 use rayon::prelude::*;
 use std::ops::Range;
 
@@ -22,6 +22,24 @@ pub enum Interpolation {
     Average,
 }
 
+impl Interpolation {
+    /// `ratio` is the new step over the old.
+    fn kernel(self, ratio: f64) -> Kernel {
+        let stretch = ratio.max(1.0);
+        match self {
+            Self::BandLimited => Kernel::Sinc { radius: 6, stretch: 1.0 },
+            // On a much coarser grid the band's peak may lie at the cut, so all of the flank is below it.
+            Self::Image => {
+                Kernel::Sinc { radius: 6, stretch: stretch * (ratio - 0.5).clamp(1.0, 1.2) }
+            }
+            Self::Material if ratio >= 0.8 => Kernel::Sinc { radius: 4, stretch },
+            Self::AntiAliased => Kernel::Sinc { radius: 4, stretch },
+            Self::Material | Self::Linear => Kernel::Triangle { radius: 1.0 },
+            Self::Average => Kernel::Triangle { radius: stretch },
+        }
+    }
+}
+
 /// The old samples that make each new one on an axis: the first, and the weights from there on.
 type Taps = Vec<(usize, Vec<f32>)>;
 
@@ -41,43 +59,61 @@ impl Regrid {
 
     /// As [`Self::new`], but as if `from` ended at the edges of `window`.
     pub fn within(from: Grid, window: &Window, to: Grid, interpolation: Interpolation) -> Self {
-        Self::with_kernels(from, window, to, |axis| {
-            let ratio = to.spacing_m[axis] / from.spacing_m[axis];
-            match interpolation {
-                Interpolation::BandLimited => Kernel::Sinc { radius: 6, stretch: 1.0 },
-                // On a much coarser grid the band's peak may lie at the cut, so all of the flank is below it.
-                Interpolation::Image => Kernel::Sinc {
-                    radius: 6,
-                    stretch: ratio.max(1.0) * (ratio - 0.5).clamp(1.0, 1.2),
-                },
-                Interpolation::Material if ratio >= 0.8 => {
-                    Kernel::Sinc { radius: 4, stretch: ratio.max(1.0) }
-                }
-                Interpolation::AntiAliased => Kernel::Sinc { radius: 4, stretch: ratio.max(1.0) },
-                Interpolation::Material | Interpolation::Linear => Kernel::Triangle { radius: 1.0 },
-                Interpolation::Average => Kernel::Triangle { radius: ratio.max(1.0) },
-            }
-        })
+        Self::with_kernels(
+            from,
+            window,
+            to,
+            |_, ratio| interpolation.kernel(ratio),
+            |z_m| (z_m, 1.0),
+        )
+    }
+
+    /// As [`Self::within`], to a grid whose depths are mapped.
+    pub fn onto_mapped(
+        from: Grid,
+        window: &Window,
+        (to, map): (Grid, &DepthMap),
+        interpolation: Interpolation,
+    ) -> Self {
+        let place = |mapped_m| (map.true_m(mapped_m), map.stretch_at(mapped_m));
+        Self::with_kernels(from, window, to, |_, ratio| interpolation.kernel(ratio), place)
+    }
+
+    /// As [`Self::new`], from a grid whose depths are mapped.
+    pub fn from_mapped(
+        (from, map): (Grid, &DepthMap),
+        to: Grid,
+        interpolation: Interpolation,
+    ) -> Self {
+        let place = |true_m| (map.mapped_m(true_m), map.stretch_at(map.mapped_m(true_m)).recip());
+        Self::with_kernels(from, &from.whole(), to, |_, ratio| interpolation.kernel(ratio), place)
     }
 
     /// [`Volume::smooth`] as a map that can be transposed. Its cost grows with the radius.
     pub fn smoothing(grid: Grid, radius_m: f64) -> Self {
-        Self::with_kernels(grid, &grid.whole(), grid, |axis| Kernel::Triangle {
+        let kernel = |axis: usize, _| Kernel::Triangle {
             radius: (radius_m / grid.spacing_m[axis]).max(1.0),
-        })
+        };
+        Self::with_kernels(grid, &grid.whole(), grid, kernel, |z_m| (z_m, 1.0))
     }
 
+    /// `kernel` is given an axis, and the new step over the old. `place` turns a new depth into an
+    /// old one, with the derivative of that.
     fn with_kernels(
         from: Grid,
         window: &Window,
         to: Grid,
-        kernel: impl Fn(usize) -> Kernel,
+        kernel: impl Fn(usize, f64) -> Kernel + Sync,
+        place: impl Fn(f64) -> (f64, f64) + Sync,
     ) -> Self {
         let taps = [0, 1, 2].map(|axis| {
-            let position = |index| from.index_at(axis, to.position_m(axis, index));
-            (0..to.shape[axis])
-                .map(|index| kernel(axis).taps_at(position(index), &window[axis]))
-                .collect()
+            let taps_of = |index| {
+                let new_m = to.position_m(axis, index);
+                let (old_m, stretch) = if axis == 2 { place(new_m) } else { (new_m, 1.0) };
+                kernel(axis, stretch * to.spacing_m[axis] / from.spacing_m[axis])
+                    .taps_at(from.index_at(axis, old_m), &window[axis])
+            };
+            (0..to.shape[axis]).into_par_iter().map(taps_of).collect()
         });
         Self { from, window: window.clone(), to, taps }
     }

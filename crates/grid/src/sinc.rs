@@ -11,7 +11,8 @@ pub fn windowed_sinc(distance: f64, radius: usize) -> f64 {
     } else if distance.fract() == 0.0 {
         f64::from(distance == 0.0)
     } else {
-        (PI * distance).sin() / (PI * distance) * kaiser(distance / radius as f64, KAISER_SHAPE)
+        let window = bessel_i0(KAISER_SHAPE * (1.0 - (distance / radius as f64).powi(2)).sqrt());
+        (PI * distance).sin() / (PI * distance) * window / const { bessel_i0(KAISER_SHAPE) }
     }
 }
 
@@ -26,7 +27,7 @@ pub fn kaiser(position: f64, shape: f64) -> f64 {
     bessel_i0(shape * (1.0 - position * position).max(0.0).sqrt()) / bessel_i0(shape)
 }
 
-fn bessel_i0(x: f64) -> f64 {
+const fn bessel_i0(x: f64) -> f64 {
     let (mut sum, mut term, mut order) = (1.0, 1.0, 0.0);
     while term > 1e-10 * sum {
         order += 1.0;

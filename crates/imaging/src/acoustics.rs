@@ -2,14 +2,10 @@
 
 use crate::band::Band;
 use crate::model::{Model, Property};
+use crate::velocity_bounds::VelocityBounds;
 use crate::{Error, Fold, Vertical, Wavelet};
-use echolith_grid::{AnyVolume, Grid, Window, cells_of};
+use echolith_grid::{AnyVolume, Grid};
 use echolith_wave::Equation;
-use rayon::prelude::*;
-
-/// The most bins of columns for which the range of velocity is kept. Planning a shot looks at
-/// each bin under it, so this bounds the time to plan.
-const MOST_BINS: f64 = 1024.0;
 
 /// A model, a wavelet, and how waves are to be propagated with them.
 #[derive(Clone)]
@@ -24,16 +20,12 @@ pub struct Acoustics<'a> {
     pub(crate) band: Band,
     pub(crate) aperture_m: f64,
     pub(crate) free_surface: bool,
-    bin_columns: [usize; 2],
-    /// The slowest and fastest velocity in each bin, by x and then y.
-    bin_ranges_m_s: Vec<Vec<[f32; 2]>>,
+    pub(crate) bounds: VelocityBounds,
+    /// Each depth step suits this share of the slowest velocity at its depth.
+    pub(crate) slowest_share: f64,
+    /// Whether the waves only make an image, and no trace is taken from them.
+    pub(crate) is_for_rtm: bool,
 }
-
-fn widen([low, high]: [f32; 2], other: [f32; 2]) -> [f32; 2] {
-    [low.min(other[0]), high.max(other[1])]
-}
-
-const NO_RANGE: [f32; 2] = [f32::MAX, 0.0];
 
 impl<'a> Acoustics<'a> {
     /// A free surface lies at the velocity's first depth.
@@ -45,20 +37,8 @@ impl<'a> Acoustics<'a> {
         free_surface: bool,
     ) -> Result<Self, Error> {
         let (velocity, (equation, properties)) = (model.velocity, model.equation()?);
-        let (band, shape) = (Band { max_hz }, velocity.grid.shape);
+        let band = Band { max_hz };
         let wavelet_extent_s = wavelet.extent_s(band).ok_or(Error::WaveletOutOfBand { max_hz })?;
-        let bins_along = if velocity.grid.is_3d() { MOST_BINS.sqrt() } else { MOST_BINS } as usize;
-        let bin_columns = [0, 1].map(|axis| shape[axis].div_ceil(bins_along));
-        let bin = |axis: usize, first: usize| first..shape[axis].min(first + bin_columns[axis]);
-        let range_in = |x: usize, y: usize| {
-            let columns = [bin(0, x), bin(1, y), 0..1];
-            let values = cells_of(&columns).flat_map(|[x, y, _]| velocity.column(x, y));
-            values.fold(NO_RANGE, |range, &value| widen(range, [value; 2]))
-        };
-        let xs = (0..shape[0]).into_par_iter().step_by(bin_columns[0]);
-        let bin_ranges_m_s = xs
-            .map(|x| (0..shape[1]).step_by(bin_columns[1]).map(|y| range_in(x, y)).collect())
-            .collect();
         Ok(Self {
             velocity,
             equation,
@@ -68,9 +48,21 @@ impl<'a> Acoustics<'a> {
             band,
             aperture_m,
             free_surface,
-            bin_columns,
-            bin_ranges_m_s,
+            bounds: VelocityBounds::new(velocity),
+            slowest_share: 1.0,
+            is_for_rtm: false,
         })
+    }
+
+    /// Leaves room in the depth steps for the velocity to fall to a `share` of what it is. With 0,
+    /// every cell is a cube.
+    pub fn allowing_slower(self, share: f64) -> Self {
+        Self { slowest_share: share, ..self }
+    }
+
+    /// Makes every absorbing layer thin. Their echoes would show in a trace, but not in an image.
+    pub fn for_rtm(self) -> Self {
+        Self { is_for_rtm: true, ..self }
     }
 
     pub fn max_hz(&self) -> f64 {
@@ -79,22 +71,11 @@ impl<'a> Acoustics<'a> {
 
     /// The shortest dominant wavelength.
     pub(crate) fn wavelength_m(&self) -> f64 {
-        let [slowest_m_s, _] = self.range_m_s(&self.velocity.grid.shape.map(|cells| 0..cells));
-        slowest_m_s * self.band.period_s()
+        self.bounds.slowest_m_s * self.band.period_s()
     }
 
     pub(crate) fn fold(&self, image: &Grid) -> Fold<'a> {
         let nodes = Fold::nodes(image, [self.wavelength_m(); 3]);
         Fold { nodes, vertical: Vertical::Depth(self.velocity), period_s: self.band.period_s() }
-    }
-
-    /// Bounds on the velocity in the columns of `window`.
-    pub(crate) fn range_m_s(&self, window: &Window) -> [f64; 2] {
-        let bins = |axis: usize| {
-            window[axis].start / self.bin_columns[axis]
-                ..window[axis].end.div_ceil(self.bin_columns[axis])
-        };
-        let ranges = self.bin_ranges_m_s[bins(0)].iter().flat_map(|row| &row[bins(1)]);
-        ranges.copied().fold(NO_RANGE, widen).map(f64::from)
     }
 }

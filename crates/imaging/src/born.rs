@@ -12,9 +12,9 @@ use echolith_wave::{Correlation, ForwardState, Medium, Propagator, Shot};
 use std::f64::consts::TAU;
 use std::sync::Arc;
 
-/// The time step suits the fastest velocity rounded up to a whole power of this. So a small change
-/// seldom alters it, and a wide bound on the velocity costs nothing until it is reached.
-const VELOCITY_RUNG: f64 = 1.04;
+/// The time step is rounded down to a whole power of this. So a small change seldom alters it, and
+/// a wide bound on the velocity costs nothing until it is reached.
+const STEP_RUNG: f64 = 1.04;
 
 /// What an inversion has added to the squared slowness.
 #[derive(Clone, Copy)]
@@ -55,8 +55,8 @@ impl BornOperator {
         let plan = Plan::new(acoustics, &Spread::of(gather))?;
         let window = plan.image_window(acoustics, grid);
         let Some(cells) = cells_under(&plan, grid, &window, false) else { return Ok(None) };
-        let to = plan.size.grid.part(&cells);
-        let regrid = Regrid::within(*grid, &window, to, Interpolation::AntiAliased);
+        let to = (plan.size.grid.part(&cells), &plan.depth_map);
+        let regrid = Regrid::onto_mapped(*grid, &window, to, Interpolation::AntiAliased);
         let ((shot, source), clipped) = (plan.build(acoustics, gather)?, Vec::new());
         let time_map = TimeMap::new(plan.steps, gather);
         Ok(Some(Self { time_map, band_hz, plan, shot, source, window, cells, regrid, clipped }))
@@ -74,7 +74,8 @@ impl BornOperator {
         let (grid, window) = (plan.size.grid, plan.aperture.clone());
         let model = &acoustics.velocity.grid;
         let Some(cells) = cells_under(&plan, model, &window, true) else { return Ok(None) };
-        let regrid = Regrid::within(*model, &window, grid.part(&cells), Interpolation::Material);
+        let to = (grid.part(&cells), &plan.depth_map);
+        let regrid = Regrid::onto_mapped(*model, &window, to, Interpolation::Material);
         let unchanged = plan.squared_slowness(acoustics);
         let mut changed = unchanged.values.clone();
         let (least, mut clipped) = ((OVERSHOOT * change.fastest_m_s).powi(-2) as f32, Vec::new());
@@ -86,8 +87,12 @@ impl BornOperator {
         }
         changed.iter_mut().for_each(|value| *value = value.max(least));
 
-        let fastest_m_s = f64::from(changed.iter().copied().fold(f32::MAX, f32::min)).powf(-0.5);
-        let plan = plan.with_step_for(VELOCITY_RUNG.powf(fastest_m_s.log(VELOCITY_RUNG).ceil()));
+        let mut least = vec![f32::MAX; grid.shape[2]];
+        for column in changed.chunks(grid.shape[2]) {
+            least.iter_mut().zip(column).for_each(|(least, &value)| *least = least.min(value));
+        }
+        let step_s = plan.stable_step_s(least.into_iter().map(|it| f64::from(it).powf(-0.5)));
+        let plan = plan.with_step(STEP_RUNG.powf(step_s.log(STEP_RUNG).floor()));
         let mut medium = plan.medium(acoustics, unchanged)?;
         medium.set_squared_slowness(&changed);
         drop(changed);
@@ -96,7 +101,7 @@ impl BornOperator {
         Ok(Some(Self { time_map, band_hz, plan, shot, source, window, cells, regrid, clipped }))
     }
 
-    /// The side of a computing cell.
+    /// The width of a computing cell.
     pub fn cell_m(&self) -> f64 {
         self.plan.size.grid.spacing_m[0]
     }
@@ -112,7 +117,12 @@ impl BornOperator {
         self.clipped.iter().for_each(|&index| in_cells[index] = 0.0);
         let peak = peak_of(&in_cells);
         let mut strength = vec![0.0; self.plan.size.imaged_grid().cells()];
-        self.among_imaged().zip(in_cells).for_each(|(index, value)| strength[index] = value / peak);
+        for ((first, stretch), column) in self.columns().zip(in_cells.chunks(self.cells[2].len())) {
+            let cells = strength[first..].iter_mut().zip(column).zip(stretch);
+            cells.for_each(|((strength, value), stretch)| {
+                *strength = value * *stretch as f32 / peak
+            });
+        }
         let stepped = propagator.born(&self.shot, &self.source, strength)?;
         let scale = f64::from(peak) * self.cell_weight();
         self.in_record_time(&stepped, |hz| scale * (TAU * hz).powi(2))
@@ -149,7 +159,13 @@ impl BornOperator {
 
         let back = self.regrid.transposed();
         let returned = |sums: Volume, clipped: &[usize], scale: f64| {
-            let mut values: Vec<_> = self.among_imaged().map(|index| sums.values[index]).collect();
+            let mut values =
+                Vec::with_capacity(self.cells.iter().map(ExactSizeIterator::len).product());
+            for (first, stretch) in self.columns() {
+                values.extend(
+                    sums.values[first..].iter().zip(stretch).map(|(sum, by)| sum * *by as f32),
+                );
+            }
             clipped.iter().for_each(|&index| values[index] = 0.0);
             let values = back.apply(&values, |value| (f64::from(value) * scale) as f32).values;
             ensure_finite(&values).map(|()| values)
@@ -173,17 +189,19 @@ impl BornOperator {
         ensure_finite(&traces.values).map(|()| traces)
     }
 
-    /// The volume and the steps that a cell stands for at a snapshot.
+    /// The volume and the steps that a cubic cell stands for at a snapshot.
     fn cell_weight(&self) -> f64 {
         let size = &self.plan.size;
         self.cell_m().powi(size.grid.axes().len() as i32) * size.snapshot_every as f64
     }
 
-    /// Where each of `cells` lies among the imaged ones.
-    fn among_imaged(&self) -> impl Iterator<Item = usize> {
+    /// Where each column of `cells` starts among the imaged ones, and its cells' volumes in cubes.
+    fn columns(&self) -> impl Iterator<Item = (usize, &[f64])> {
         let (imaged, grid) = (self.plan.size.imaged(), self.plan.size.imaged_grid());
-        cells_of(&self.cells)
-            .map(move |cell| grid.index([0, 1, 2].map(|a| cell[a] - imaged[a].start)))
+        let [xs, ys, zs] = &self.cells;
+        let tops = xs.clone().flat_map(move |x| ys.clone().map(move |y| [x, y, zs.start]));
+        let stretch = &self.plan.depth_map.stretches()[zs.clone()];
+        tops.map(move |top| (grid.index([0, 1, 2].map(|a| top[a] - imaged[a].start)), stretch))
     }
 }
 
@@ -191,8 +209,9 @@ impl BornOperator {
 /// beyond each edge of `grid` that it touches.
 fn cells_under(plan: &Plan, grid: &Grid, window: &Window, extends: bool) -> Option<Window> {
     let (part, computing) = (Some(grid.part(window)).filter(|it| it.cells() > 0)?, plan.size.grid);
-    let mut cells = Medium::undamped(&computing, plan.size.free_surface);
-    let [first, last] = [part.origin_m, part.end_m()].map(|at_m| computing.nearest(at_m));
+    let mut cells = Medium::undamped(&computing, plan.size.layers);
+    let [first, last] = [part.origin_m, part.end_m()]
+        .map(|[x, y, z]| computing.nearest([x, y, plan.depth_map.mapped_m(z)]));
     for &axis in computing.axes() {
         if !extends || window[axis].start > 0 {
             cells[axis].start = cells[axis].start.max(first[axis]);

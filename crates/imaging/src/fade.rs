@@ -2,7 +2,7 @@
 
 use crate::band::ramp;
 use crate::{Acoustics, Spread};
-use echolith_grid::{Grid, Interpolation, Point, Regrid, Volume, cells_of};
+use echolith_grid::{DepthMap, Grid, Interpolation, Point, Regrid, Volume, cells_of};
 use rayon::prelude::*;
 
 /// Fades the outer third of the aperture, so that shots leave no edges in the stack.
@@ -36,6 +36,7 @@ const AROUND_SOURCE: [usize; 2] = [3, 10];
 /// the Laplacian turns that into a false reflector, far brighter than any true one.
 pub fn near_stations(
     image: &mut Volume,
+    map: &DepthMap,
     source_m: Point,
     receivers_m: &[Point],
     acoustics: &Acoustics,
@@ -45,14 +46,25 @@ pub fn near_stations(
         acoustics.velocity.at(source_m) / acoustics.wavelet.dominant_hz(acoustics.band);
     let node_cells =
         ((wavelength_m / NODES_PER_WAVELENGTH / grid.spacing_m[0]).round() as usize).max(2);
-    let shape = grid.shape.map(|cells| (cells - 1).div_ceil(node_cells) + 1);
-    let spacing_m = grid.spacing_m.map(|cell_m| cell_m * node_cells as f64);
-    let mut weights = Volume::from_fn(Grid { spacing_m, shape, ..grid }, |_| 1.0);
+    let mut nodes = Grid {
+        origin_m: grid.origin_m,
+        spacing_m: grid.spacing_m.map(|cell_m| cell_m * node_cells as f64),
+        shape: grid.shape.map(|cells| (cells - 1).div_ceil(node_cells) + 1),
+    };
+    // Only the depths down to where the deepest station's fade ends are touched.
+    let deepest_m = receivers_m.iter().map(|at| at[2]).fold(source_m[2], f64::max);
+    nodes.shape[2] = nodes.index_at(2, deepest_m) as usize + AROUND_SOURCE[1] + 2;
+    let depths = (grid.index_at(2, map.mapped_m(nodes.end_m()[2])) as usize + 1).min(grid.shape[2]);
+    let mut weights = Volume { grid: nodes, values: vec![1.0; nodes.cells()] };
     lower_around(&mut weights, &[source_m], AROUND_SOURCE);
     lower_around(&mut weights, receivers_m, AROUND_RECEIVERS);
-    let regrid = Regrid::new(weights.grid, grid, Interpolation::Linear);
+    let faded = Grid { shape: [grid.shape[0], grid.shape[1], depths], ..grid };
+    let regrid = Regrid::onto_mapped(nodes, &nodes.whole(), (faded, map), Interpolation::Linear);
     let weights = weights.regridded(&regrid, |weight| weight).values;
-    image.values.par_iter_mut().zip(weights).for_each(|(value, weight)| *value *= weight);
+    let columns = image.values.par_chunks_mut(grid.shape[2]).zip(weights.par_chunks(depths));
+    columns.for_each(|(column, weights)| {
+        column.iter_mut().zip(weights).for_each(|(it, by)| *it *= by)
+    });
 }
 
 fn lower_around(weights: &mut Volume, stations_m: &[Point], [silent, clear]: [usize; 2]) {

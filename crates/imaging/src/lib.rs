@@ -7,6 +7,7 @@ mod acoustics;
 mod band;
 mod born;
 mod conditioning;
+mod depth_steps;
 mod error;
 mod fade;
 mod fold;
@@ -16,6 +17,7 @@ mod plan;
 mod rtm;
 mod stack;
 mod time_map;
+mod velocity_bounds;
 mod wavelet;
 
 pub use acoustics::Acoustics;

@@ -1,7 +1,7 @@
 //! An earth model: a velocity and named parameters, and the equation that they call for.
 
 use crate::error::Error;
-use echolith_grid::{AnyVolume, Grid, Interpolation, Regrid, Volume, Window};
+use echolith_grid::{AnyVolume, DepthMap, Grid, Interpolation, Regrid, Volume, Window};
 use echolith_wave::{Equation, Parameter, equation};
 use rayon::prelude::*;
 
@@ -84,12 +84,17 @@ impl<'a> Property<'a> {
     }
 
     /// Its values on the grid `to`, from the part of its own that `window` picks.
-    pub fn resampled(&self, window: impl Fn(&Grid) -> Window, to: Grid) -> Volume {
+    pub fn resampled(
+        &self,
+        window: impl Fn(&Grid) -> Window,
+        (to, map): (Grid, &DepthMap),
+    ) -> Volume {
         let from = match self.values {
             Values::Uniform(value) => return Volume { grid: to, values: vec![value; to.cells()] },
             Values::Volume(volume) => volume,
         };
-        let regrid = Regrid::within(from.grid, &window(&from.grid), to, Interpolation::Material);
+        let regrid =
+            Regrid::onto_mapped(from.grid, &window(&from.grid), (to, map), Interpolation::Material);
         let mut volume = regrid.apply(&from.values, self.parameter.to_interpolated);
         let ([low, high], restore) = (self.range(), self.parameter.from_interpolated);
         volume.values.par_iter_mut().for_each(|value| *value = restore(*value).clamp(low, high));

@@ -2,19 +2,26 @@
 
 use crate::model::{Property, Values};
 use crate::time_map::TimeAxis;
-use crate::{Acoustics, Error};
-use echolith_grid::{Gather, Grid, Interpolation, Point, Regrid, Traces, Volume, Window};
-use echolith_wave::{ActiveRegion, Medium, Shot, Size, Station, cpml, scheme};
+use crate::{Acoustics, Error, depth_steps};
+use echolith_grid::{DepthMap, Gather, Grid, Interpolation, Point, Regrid, Traces, Volume, Window};
+use echolith_phases::{Phase, enter};
+use echolith_wave::{ActiveRegion, Layers, Medium, Shot, Size, Station, Thickness, scheme};
 use rayon::prelude::*;
 use std::f64::consts::TAU;
 use std::sync::Arc;
 
 /// Limits for one shot, each far above what a machine can finish.
 const MOST_CELLS: f64 = 5e10;
+const MOST_DEPTHS: f64 = 1e6;
 const MOST_STEPS: f64 = 1e7;
 
 /// A band-limited step in velocity overshoots. This much is kept, and costs as much in time.
 pub(crate) const OVERSHOOT: f64 = 1.03;
+
+/// The tangents of the widest angles from square at which a straight path may meet a moderate layer:
+/// 75°, and at the bottom 45°, since rays flatten on their way down.
+const WIDEST_TANGENT: f64 = 3.7;
+const WIDEST_TANGENT_AT_BOTTOM: f64 = 1.0;
 
 /// Positions that differ by less than this share of a cell count as the same.
 const SLACK: f64 = 1e-4;
@@ -22,12 +29,11 @@ const SLACK: f64 = 1e-4;
 /// What planning needs to know of a shot.
 #[derive(Clone, Copy, Debug)]
 pub struct Spread {
+    pub source_m: Point,
     /// Corners of the box around its source and receivers.
     pub low_m: Point,
     pub high_m: Point,
     pub receivers: usize,
-    /// Whether the receivers are known to share a depth, which takes less memory.
-    pub receivers_at_one_depth: bool,
     /// Record time of its last sample.
     pub end_s: f64,
 }
@@ -39,19 +45,35 @@ impl Spread {
                 gather.receivers_m.iter().map(|at| at[axis]).fold(gather.source_m[axis], pick)
             })
         };
+
         let last_start_s = gather.starts_s.iter().copied().fold(f64::MIN, f64::max);
         let end_s = last_start_s + (gather.traces.samples - 1) as f64 * gather.interval_s;
         Self {
+            source_m: gather.source_m,
             low_m: corner(f64::min),
             high_m: corner(f64::max),
             receivers: gather.receivers_m.len(),
-            receivers_at_one_depth: gather.receivers_m.windows(2).all(|two| two[0][2] == two[1][2]),
             end_s,
         }
     }
+
+    /// Whether a wave from the source to a receiver may graze the face of `model` at one `end` of an
+    /// `axis`, straight or by way of a reflector at any depth.
+    fn may_graze(&self, model: &Grid, axis: usize, end: usize) -> bool {
+        let (face_m, nearest_m) = [(model.origin_m, self.low_m), (model.end_m(), self.high_m)][end];
+        let there_and_back_m =
+            (self.source_m[axis] + nearest_m[axis] - 2.0 * face_m[axis]) * [1.0, -1.0][end];
+        let along_m = |other: usize| match other {
+            2 => 2.0 * (model.end_m()[2] - model.origin_m[2]),
+            _ => (self.high_m[other] - self.source_m[other])
+                .max(self.source_m[other] - self.low_m[other]),
+        };
+        let widest = if (axis, end) == (2, 1) { WIDEST_TANGENT_AT_BOTTOM } else { WIDEST_TANGENT };
+        along_m((axis + 1) % 3).hypot(along_m((axis + 2) % 3)) > widest * there_and_back_m
+    }
 }
 
-/// How one shot is computed. Making it is quick, and allocates no array.
+/// How one shot is computed. Making it is quick, and allocates no volume.
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub size: Size,
@@ -60,9 +82,10 @@ pub struct Plan {
     pub(crate) aperture: Window,
     /// The most planes of the model that regridding holds at once.
     regridded_planes: usize,
-    /// The longest stable v Δt / h.
-    courant: f64,
-    fastest_m_s: f64,
+    /// The true depths of the grid's mapped ones.
+    pub(crate) depth_map: DepthMap,
+    /// The longest stable v Δt / h at each depth.
+    courants: Vec<f64>,
     duration_s: f64,
 }
 
@@ -74,6 +97,14 @@ fn covering(grid: &Grid, low_m: Point, high_m: Point) -> Window {
         ((index(low_m[axis]) + SLACK) as usize).min(last)
             ..((index(high_m[axis]) - SLACK).ceil() as usize).min(last) + 1
     })
+}
+
+fn stable_step_s(courants: &[f64], cell_m: f64, fastest_m_s: impl Iterator<Item = f64>) -> f64 {
+    courants
+        .iter()
+        .zip(fastest_m_s)
+        .map(|(courant, v)| courant * cell_m / v)
+        .fold(f64::MAX, f64::min)
 }
 
 impl Plan {
@@ -95,8 +126,8 @@ impl Plan {
             low_m,
             widened(spread.high_m, aperture_m, velocity.grid.end_m()[2]),
         );
-        let [slowest_m_s, fastest_m_s] = acoustics.range_m_s(&aperture);
-        let fastest_m_s = OVERSHOOT * fastest_m_s;
+        let slabs = acoustics.bounds.under(&aperture);
+        let [slowest_m_s, _] = slabs.range_m_s(f64::MIN, f64::MAX);
         let within_limit = |what, count: f64, limit| {
             if count <= limit {
                 Ok(())
@@ -107,21 +138,40 @@ impl Plan {
 
         let (cell_m, lit) =
             (scheme::cell_m(slowest_m_s, band.max_hz), velocity.grid.part(&aperture));
-        let (mut origin_m, mut cells) = (lit.origin_m, [1.0; 3]);
-        for &axis in velocity.grid.axes() {
-            let (clearance_m, layer_m) =
-                (Station::CLEARANCE as f64 * cell_m, cpml::LAYER as f64 * cell_m);
-            if axis != 2 || !free_surface {
-                origin_m[axis] = origin_m[axis].min(spread.low_m[axis] - clearance_m) - layer_m;
-            }
-            let end_m = lit.end_m()[axis].max(spread.high_m[axis] + clearance_m) + layer_m;
+        let layers =
+            Layers::new(free_surface, |axis, end| match spread.may_graze(&lit, axis, end) {
+                _ if acoustics.is_for_rtm => Thickness::Thin,
+                false => Thickness::Moderate,
+                true => Thickness::Thick,
+            });
+        let (clearance_m, mut origin_m) = (Station::CLEARANCE as f64 * cell_m, lit.origin_m);
+        for &axis in velocity.grid.axes().iter().filter(|&&axis| axis != 2 || !free_surface) {
+            let layer_m = layers.cells(axis)[0] as f64 * cell_m;
+            origin_m[axis] = origin_m[axis].min(spread.low_m[axis] - clearance_m) - layer_m;
+        }
+        let cells_to = |axis: usize, model_end_m: f64, last_station_m: f64| {
+            let end_m = model_end_m.max(last_station_m + clearance_m);
+            let layer = layers.cells(axis)[1];
+            let least = (end_m - origin_m[axis]) / cell_m + 1.0 + layer as f64;
             // Whole tiles and whole vectors cost no more than parts of them.
-            let multiple = if axis == 2 { cpml::LAYER } else { ActiveRegion::BLOCK } as f64;
-            let least =
-                ((end_m - origin_m[axis]) / cell_m + 1.0 - SLACK).max(Medium::MIN_CELLS as f64);
-            cells[axis] = (least / multiple).ceil() * multiple;
+            let multiple =
+                if axis == 2 { layer.next_power_of_two() } else { ActiveRegion::BLOCK } as f64;
+            ((least - SLACK).max(Medium::MIN_CELLS as f64) / multiple).ceil() * multiple
+        };
+        let mut cells = [1.0; 3];
+        for &axis in velocity.grid.axes() {
+            cells[axis] = cells_to(axis, lit.end_m()[axis], spread.high_m[axis]);
         }
         within_limit("cells for one shot", cells.iter().product(), MOST_CELLS)?;
+        within_limit("depths for one shot", cells[2], MOST_DEPTHS)?;
+
+        let (ends_m, top_cells) = ([origin_m[2], lit.end_m()[2]], layers.cells(2)[0]);
+        let suited_m_s = slowest_m_s / acoustics.slowest_share;
+        let mut stretch = depth_steps::stretches(&slabs, ends_m, top_cells, cell_m, suited_m_s);
+        let map = DepthMap::new(origin_m[2], cell_m, stretch.clone());
+        cells[2] = cells_to(2, map.mapped_m(ends_m[1]), map.mapped_m(spread.high_m[2]));
+        stretch.resize(cells[2] as usize, stretch[stretch.len() - 1]);
+        let depth_map = DepthMap::new(origin_m[2], cell_m, stretch);
         let grid =
             Grid { origin_m, spacing_m: [cell_m; 3], shape: cells.map(|cells| cells as usize) };
 
@@ -130,41 +180,50 @@ impl Plan {
         }
         let duration_s = spread.end_s + TimeAxis::fade_s(band) - onset_s;
         let ranges: Vec<_> = properties.iter().map(Property::range).collect();
-        let courant = (equation.stable_courant)(grid.axes().len(), &ranges);
-        let step_s = courant * cell_m / fastest_m_s;
+        let lateral_axes = (grid.axes().len() - 1) as f64;
+        let courant =
+            |stretch: &f64| (equation.stable_courant)(lateral_axes + stretch.powi(-2), &ranges);
+        let courants: Vec<_> = depth_map.stretches().iter().map(courant).collect();
+        let fastest_m_s = (0..grid.shape[2]).map(|z| {
+            let depth_m = |cells: f64| depth_map.true_m(grid.position_m(2, z) + cells * cell_m);
+            OVERSHOOT * slabs.range_m_s(depth_m(-1.0), depth_m(1.0))[1]
+        });
+        let step_s = stable_step_s(&courants, cell_m, fastest_m_s);
         within_limit("time steps", duration_s / step_s, MOST_STEPS)?;
         let steps = TimeAxis { start_s: onset_s, step_s, levels: 0, band };
-        let Spread { receivers, receivers_at_one_depth, .. } = *spread;
-        let size = Size {
-            equation,
-            grid,
-            free_surface,
-            sources: 1,
-            receivers,
-            receivers_at_one_depth,
-            levels: 0,
-            snapshot_every: 0,
-        };
+        let receivers = spread.receivers;
+        let size =
+            Size { equation, grid, layers, sources: 1, receivers, levels: 0, snapshot_every: 0 };
         let planes_of = |property: &Property| match property.values {
             Values::Volume(own) => covering(&own.grid, lit.origin_m, lit.end_m())[0].len(),
             Values::Uniform(_) => 0,
         };
         let regridded_planes = properties.iter().map(planes_of).fold(aperture[0].len(), usize::max);
         let plan =
-            Self { size, steps, aperture, regridded_planes, courant, fastest_m_s, duration_s };
-        Ok(plan.with_step_for(fastest_m_s))
+            Self { size, steps, aperture, regridded_planes, depth_map, courants, duration_s };
+        Ok(plan.with_step(step_s))
     }
 
-    /// The same grid, with the longest step that is stable up to `fastest_m_s`.
-    pub(crate) fn with_step_for(mut self, fastest_m_s: f64) -> Self {
+    /// The longest step that is stable, given the fastest velocity at each depth.
+    pub(crate) fn stable_step_s(&self, fastest_m_s: impl Iterator<Item = f64>) -> f64 {
+        stable_step_s(&self.courants, self.size.grid.spacing_m[0], fastest_m_s)
+    }
+
+    pub(crate) fn with_step(mut self, step_s: f64) -> Self {
         let (size, steps) = (&mut self.size, &mut self.steps);
-        steps.step_s = self.courant * size.grid.spacing_m[0] / fastest_m_s;
+        steps.step_s = step_s;
         // A sum of products is exact as long as no two frequencies add up to the sampling rate.
         size.snapshot_every = (TAU / (2.0 * steps.phase_per_step(steps.band.top_hz()))) as usize;
         let least_steps = (self.duration_s / steps.step_s) as usize + 1;
         steps.levels = least_steps.next_multiple_of(size.snapshot_every) + 1;
         size.levels = steps.levels;
-        Self { fastest_m_s, ..self }
+        self
+    }
+
+    /// The least and the greatest true depth step.
+    pub fn depth_steps_m(&self) -> [f64; 2] {
+        let most = self.depth_map.stretches().iter().copied().fold(1.0, f64::max);
+        [1.0, most].map(|stretch| stretch * self.size.grid.spacing_m[2])
     }
 
     pub fn step_s(&self) -> f64 {
@@ -181,7 +240,9 @@ impl Plan {
         let Size { equation, grid, receivers, levels, .. } = self.size;
         // Each parameter may leave a copy of itself beside the coefficients that are made of it.
         let arrays = 1 + 2 * equation.parameters.len() + equation.coefficient_fields.len();
-        let region = 4 * grid.cells() / ActiveRegion::BLOCK.pow(grid.axes().len() as u32);
+        let cubes =
+            self.depth_map.stretches().iter().sum::<f64>() as usize * grid.shape[0] * grid.shape[1];
+        let region = 4 * cubes / ActiveRegion::BLOCK.pow(grid.axes().len() as u32);
         let regridding = self.regridded_planes * grid.shape[1] * grid.shape[2];
         (size_of::<f32>() * (arrays * grid.cells() + regridding + region + receivers * levels)
             + 2 * size_of::<Station>() * receivers) as u64
@@ -209,7 +270,9 @@ impl Plan {
 
     /// 1/v² on the computing grid. The equation is linear in it, so a coarser cell must average it.
     pub(crate) fn squared_slowness(&self, Acoustics { velocity, .. }: &Acoustics) -> Volume {
-        Regrid::within(velocity.grid, &self.aperture, self.size.grid, Interpolation::Material)
+        enter(Phase::Regridding);
+        let to = (self.size.grid, &self.depth_map);
+        Regrid::onto_mapped(velocity.grid, &self.aperture, to, Interpolation::Material)
             .apply(&velocity.values, |v| 1.0 / (v * v))
     }
 
@@ -218,13 +281,21 @@ impl Plan {
         acoustics: &Acoustics,
         squared_slowness: Volume,
     ) -> Result<Medium, Error> {
-        let (mut velocity, least) = (squared_slowness, self.fastest_m_s.powi(-2) as f32);
-        velocity.values.par_iter_mut().for_each(|value| *value = 1.0 / value.max(least).sqrt());
-        let Size { equation, grid, free_surface, .. } = self.size;
+        let Size { equation, grid, layers, .. } = self.size;
+        let least =
+            |courant: &f64| (self.steps.step_s / (courant * grid.spacing_m[0])).powi(2) as f32;
+        let (mut velocity, least): (_, Vec<_>) =
+            (squared_slowness, self.courants.iter().map(least).collect());
+        velocity.values.par_chunks_mut(grid.shape[2]).for_each(|column| {
+            column.iter_mut().zip(&least).for_each(|(it, &least)| *it = 1.0 / it.max(least).sqrt());
+        });
         let lit = acoustics.velocity.grid.part(&self.aperture);
         let under_aperture = |own: &Grid| covering(own, lit.origin_m, lit.end_m());
-        let parameters = acoustics.properties.iter().map(|it| it.resampled(under_aperture, grid));
-        Ok(Medium::new(equation, velocity, parameters.collect(), self.steps.step_s, free_surface)?)
+        let to = (grid, &self.depth_map);
+        let parameters =
+            acoustics.properties.iter().map(|it| it.resampled(under_aperture, to)).collect();
+        let (step_s, stretch) = (self.steps.step_s, self.depth_map.stretches());
+        Ok(Medium::new(equation, velocity, parameters, step_s, layers, stretch)?)
     }
 
     /// As [`Self::build`], in a medium that is already made.
@@ -234,6 +305,7 @@ impl Plan {
         acoustics: &Acoustics,
         gather: &Gather,
     ) -> Result<(Arc<Shot>, Traces), Error> {
+        enter(Phase::Bounding);
         let Size { levels, snapshot_every, .. } = self.size;
         let intervals = (levels - 1) / snapshot_every;
         let shot =

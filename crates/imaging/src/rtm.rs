@@ -3,8 +3,10 @@
 use crate::error::{Error, ensure_finite};
 use crate::time_map::TimeMap;
 use crate::{Acoustics, Incidence, Midpoints, Plan, Spread, apply_gain, fade, peak_of};
-use echolith_grid::{Gather, Grid, Interpolation, Regrid, Volume, Window};
-use echolith_wave::{Correlation, Propagator, Storage, scheme};
+use echolith_grid::{DepthMap, Gather, Grid, Interpolation, Regrid, Volume, Window};
+use echolith_wave::scheme::{RADIUS, SECOND};
+use echolith_wave::stretch::neighbour_weights;
+use echolith_wave::{Correlation, Propagator, Storage};
 use rayon::prelude::*;
 use realfft::num_complex::Complex64;
 
@@ -73,11 +75,17 @@ pub fn migrate_shot(
         });
     }
     if !raw {
-        image = without_backscatter(&image);
-        fade::near_stations(&mut image, gather.source_m, &gather.receivers_m, acoustics);
+        image = without_backscatter(&image, &plan.depth_map);
+        fade::near_stations(
+            &mut image,
+            &plan.depth_map,
+            gather.source_m,
+            &gather.receivers_m,
+            acoustics,
+        );
     }
     let interpolation = if raw { Interpolation::BandLimited } else { Interpolation::Image };
-    let regrid = Regrid::new(image.grid, part, interpolation);
+    let regrid = Regrid::from_mapped((image.grid, &plan.depth_map), part, interpolation);
     let mut image = image.regridded(&regrid, |value| value * snapshot_s * peak);
     let illumination =
         illumination.map(|sums| sums.regridded(&regrid, |value| value * snapshot_s).values);
@@ -116,27 +124,34 @@ fn sharpening<'a>(acoustics: &'a Acoustics) -> impl Fn(f64) -> f64 + 'a {
 
 /// The negative Laplacian, which weighs each product of waves by the squared cosine of half the
 /// angle between them, and so removes those of waves that travel together.
-fn without_backscatter(image: &Volume) -> Volume {
-    let grid = image.grid;
+fn without_backscatter(image: &Volume, map: &DepthMap) -> Volume {
+    let (grid, per_cell) = (image.grid, image.grid.spacing_m[0].powi(-2));
     let [planes, rows, depths] = grid.shape;
-    let weights = scheme::SECOND.map(|weight| (weight / grid.spacing_m[0].powi(2)) as f32);
+    let stretch: Vec<_> = (0..depths).map(|z| map.stretch_at(grid.position_m(2, z))).collect();
+    // By distance, side and depth.
+    let in_depth: [[Vec<f32>; 2]; RADIUS] = std::array::from_fn(|i| {
+        let weight = |z, side: usize| neighbour_weights(&stretch, z)[i][side] / stretch[z].powi(2);
+        [0, 1].map(|side| (0..depths).map(|z| (per_cell * weight(z, side)) as f32).collect())
+    });
+    let across = SECOND.map(|weight| vec![(per_cell * weight) as f32; depths]);
     let mut filtered = Volume::zeros(grid);
     filtered.values.par_chunks_mut(depths).enumerate().for_each(|(row, sums)| {
         let (x, y) = (row / rows, row % rows);
         let centre = image.column(x, y);
-        let extended =
-            [&[centre[0]; scheme::RADIUS], centre, &[centre[depths - 1]; scheme::RADIUS]].concat();
-        for (distance, weight) in (1..).zip(weights) {
+        let extended = [&[centre[0]; RADIUS], centre, &[centre[depths - 1]; RADIUS]].concat();
+        for (distance, ([above, below], across)) in (1..).zip(in_depth.iter().zip(&across)) {
             let neighbours = [
-                &extended[scheme::RADIUS - distance..],
-                &extended[scheme::RADIUS + distance..],
-                image.column(x.saturating_sub(distance), y),
-                image.column((x + distance).min(planes - 1), y),
-                image.column(x, y.saturating_sub(distance)),
-                image.column(x, (y + distance).min(rows - 1)),
+                (above, &extended[RADIUS - distance..]),
+                (below, &extended[RADIUS + distance..]),
+                (across, image.column(x.saturating_sub(distance), y)),
+                (across, image.column((x + distance).min(planes - 1), y)),
+                (across, image.column(x, y.saturating_sub(distance))),
+                (across, image.column(x, (y + distance).min(rows - 1))),
             ];
-            for neighbour in &neighbours[..2 * grid.axes().len()] {
-                for ((sum, centre), neighbour) in sums.iter_mut().zip(centre).zip(*neighbour) {
+            for &(weights, neighbour) in &neighbours[..2 * grid.axes().len()] {
+                for ((sum, weight), (centre, neighbour)) in
+                    sums.iter_mut().zip(weights).zip(centre.iter().zip(neighbour))
+                {
                     *sum += weight * (centre - neighbour);
                 }
             }

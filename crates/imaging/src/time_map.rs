@@ -10,6 +10,7 @@ use crate::Wavelet;
 use crate::band::{Band, ramp};
 use crate::wavelet::synthesise;
 use echolith_grid::{Gather, Traces, kaiser};
+use echolith_phases::{Phase, enter};
 use rayon::prelude::*;
 use realfft::RealFftPlanner;
 use realfft::num_complex::{Complex32, Complex64};
@@ -154,6 +155,7 @@ impl TimeMap {
 
     /// The traces that the propagator's `stepped` ones stand for, times `gain(hz)`.
     pub fn to_record(&self, stepped: &Traces, gain: impl Fn(f64) -> f64) -> Traces {
+        enter(Phase::Resampling);
         let gains: Vec<_> =
             self.frequencies.iter().map(|f| gain(f.hz) * self.steps.step_s).collect();
         let mut planner = RealFftPlanner::<f32>::new();
@@ -184,6 +186,7 @@ impl TimeMap {
             synthesis.process(&mut spectrum, &mut samples).expect("the sizes are the plan's");
             trace.copy_from_slice(&samples[..trace.len()]);
         });
+        enter(Phase::Conditioning);
         record
     }
 
@@ -195,6 +198,7 @@ impl TimeMap {
         scale: f32,
         response: impl Fn(f64) -> Complex64,
     ) -> Traces {
+        enter(Phase::Resampling);
         let mut planner = RealFftPlanner::<f32>::new();
         let (analysis, synthesis) =
             (planner.plan_fft_forward(self.record_fft), planner.plan_fft_inverse(self.step_fft));

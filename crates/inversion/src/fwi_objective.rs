@@ -52,6 +52,8 @@ pub struct Stage {
 }
 
 impl Stage {
+    /// A stage keeps its first grids, so they leave room for the velocity to fall to this share.
+    pub const SLOWEST_SHARE: f64 = 0.85;
     pub fn new(job: &Physics, corner_hz: f64) -> Self {
         let wavelet = Wavelet::LowPassed { whole: Box::new(job.wavelet.clone()), corner_hz };
         // The band ends where the low-pass does.
@@ -101,7 +103,7 @@ impl<'a> FwiObjective<'a> {
         Ok(Self {
             stage,
             start_velocity: first,
-            acoustics: stage.physics.acoustics(stage_start)?,
+            acoustics: stage.physics.acoustics(stage_start)?.allowing_slower(Stage::SLOWEST_SHARE),
             change: velocity.iter().zip(first.values.iter()).map(difference).collect(),
             misfit_config,
             fastest_m_s: misfit_config.fastest_m_s.max(peak_of(&first.values).into()),

@@ -5,11 +5,10 @@
 //! receiver wavefield, which is the same problem in reversed time.
 
 use crate::scheme::RADIUS;
-use crate::{Medium, Station};
+use crate::{Medium, Station, first_arrivals};
 use echolith_grid::{Grid, Window, cells_of};
 use rayon::prelude::*;
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+
 use std::ops::Range;
 
 /// The levels during which each block of cells is active.
@@ -44,6 +43,7 @@ pub struct Spans {
 
 impl Spans {
     /// The span under the cells at `x` and `y`.
+    #[inline(always)]
     pub fn depths(&self, x: usize, y: usize) -> Range<usize> {
         let span =
             &self.depths[x / ActiveRegion::BLOCK * self.blocks_in_y + y / ActiveRegion::BLOCK];
@@ -55,8 +55,8 @@ impl ActiveRegion {
     /// The cells along each side of a block in x and y.
     pub const BLOCK: usize = RADIUS;
 
-    /// The depths in a block, and so the step of a span. Fewer would split a vector.
-    pub const SPAN_STEP: usize = 4 * Self::BLOCK;
+    /// The depths in a block, and so the step of a span. Fewer would split most vectors.
+    pub const SPAN_STEP: usize = 2 * Self::BLOCK;
 
     /// Skips nothing.
     pub(crate) fn everywhere(grid: &Grid) -> Self {
@@ -75,24 +75,15 @@ impl ActiveRegion {
         levels: usize,
         max_hz: f64,
     ) -> Self {
-        let cells = medium.grid.shape;
-        let blocks = Grid { shape: cells.map(|cells| cells.div_ceil(Self::BLOCK)), ..medium.grid };
-        // The most by which a path from neighbour to neighbour exceeds the straight line.
-        let detour = if medium.grid.is_3d() { 1.129 } else { 1.083 };
+        let (cells, blocks) = (medium.grid.shape, Blocks::of(medium));
         let earliness =
             (1.0 - (std::f64::consts::PI * max_hz * medium.step_s).powi(2)).max(0.0).sqrt();
-        let crossing_levels = Self::crossing_levels(&blocks, medium, (earliness / detour) as f32);
-        let (from_sources, to_receivers) = rayon::join(
-            || earliest_levels(&blocks, &crossing_levels, sources),
-            || earliest_levels(&blocks, &crossing_levels, receivers),
-        );
-        let by_span_step = |earliest: Vec<f32>| -> Vec<u32> {
-            let steps = earliest
-                .chunks(blocks.shape[2])
-                .flat_map(|column| column.chunks(Self::SPAN_STEP / Self::BLOCK));
-            steps.map(|levels| levels.iter().copied().fold(f32::MAX, f32::min) as u32).collect()
-        };
-        let ends = by_span_step(from_sources).into_iter().zip(by_span_step(to_receivers));
+        let scale = earliness / first_arrivals::detour(&blocks.grid);
+        let crossing_levels = blocks.crossing_levels(medium, scale as f32);
+        let earliest = |stations| blocks.earliest_levels(&crossing_levels, stations);
+        let (from_sources, to_receivers) =
+            rayon::join(|| earliest(sources), || earliest(receivers));
+        let ends = from_sources.into_iter().zip(to_receivers);
         let levels =
             ends.map(|(first, lag)| [first, (levels as u32).saturating_sub(lag)]).collect();
         Self { cells, levels }
@@ -116,23 +107,6 @@ impl ActiveRegion {
         (1..periods).for_each(|i| changes[i] += changes[i - 1]);
         let block_cells = self.cells.iter().product::<usize>() as f64 / self.levels.len() as f64;
         (0..steps).map(|step| block_cells * changes[step / period]).collect()
-    }
-
-    /// The levels that the fastest wave of each block takes to cross it, times `scale`.
-    fn crossing_levels(blocks: &Grid, medium: &Medium, scale: f32) -> Vec<f32> {
-        let [_, blocks_in_y, blocks_in_z] = blocks.shape;
-        let [_, cells_in_y, cells_in_z] = medium.grid.shape;
-        let mut fastest = vec![0.0_f32; blocks.cells()];
-        let slabs = medium.courant_squared.par_chunks(Self::BLOCK * cells_in_y * cells_in_z);
-        fastest.par_chunks_mut(blocks_in_y * blocks_in_z).zip(slabs).for_each(|(plane, slab)| {
-            for (row, column) in slab.chunks(cells_in_z).enumerate() {
-                let blocks = &mut plane[row % cells_in_y / Self::BLOCK * blocks_in_z..];
-                for (block, cells) in blocks.iter_mut().zip(column.chunks(Self::BLOCK)) {
-                    *block = cells.iter().copied().fold(*block, f32::max);
-                }
-            }
-        });
-        fastest.iter().map(|squared| scale * Self::BLOCK as f32 / squared.sqrt()).collect()
     }
 
     /// The cells that are active at some levels, with all that lie between them in a column.
@@ -171,43 +145,73 @@ pub fn overlap(range: &Range<usize>, bounds: &Range<usize>) -> Range<usize> {
     start..range.end.min(bounds.end).max(start)
 }
 
-/// Dijkstra's shortest paths over the blocks, from those that the stations touch.
-fn earliest_levels(blocks: &Grid, crossing_levels: &[f32], stations: &[Station]) -> Vec<f32> {
-    let mut earliest = vec![f32::MAX; blocks.cells()];
-    // The bits of non-negative floats sort as the floats do.
-    let mut frontier = BinaryHeap::new();
-    for station in stations {
-        let touched = [0, 1, 2].map(|axis| {
-            let first = station.first_cell[axis];
-            let last = (first + Station::WIDTH - 1) / ActiveRegion::BLOCK;
-            first / ActiveRegion::BLOCK..(last + 1).min(blocks.shape[axis])
-        });
-        for block in cells_of(&touched) {
-            if std::mem::replace(&mut earliest[blocks.index(block)], 0.0) != 0.0 {
-                frontier.push(Reverse((0_u32, blocks.index(block))));
-            }
-        }
+/// Cubes of [`ActiveRegion::BLOCK`] cells a side in true depth, on which traveltimes are found.
+struct Blocks {
+    grid: Grid,
+    /// For each depth of the cells, the blocks that its cells overlap.
+    at_depth: Vec<Range<usize>>,
+}
+
+impl Blocks {
+    fn of(medium: &Medium) -> Self {
+        let (mut top, side) = (0.0, ActiveRegion::BLOCK as f64);
+        let overlapped = |step: &f64| {
+            let first = (top / side) as usize;
+            top += step;
+            first..(top / side).ceil() as usize
+        };
+        let at_depth: Vec<_> = medium.depth_map.stretches().iter().map(overlapped).collect();
+        let mut shape = medium.grid.shape.map(|cells| cells.div_ceil(ActiveRegion::BLOCK));
+        shape[2] = at_depth[at_depth.len() - 1].end;
+        Self { grid: Grid { shape, ..medium.grid }, at_depth }
     }
-    let distances = [0.0, 1.0, 2.0, 3.0].map(f32::sqrt);
-    let [_, blocks_in_y, blocks_in_z] = blocks.shape;
-    while let Some(Reverse((level_bits, index))) = frontier.pop() {
-        let level = f32::from_bits(level_bits);
-        if level > earliest[index] {
-            continue;
-        }
-        let row = index / blocks_in_z;
-        let block = [row / blocks_in_y, row % blocks_in_y, index % blocks_in_z];
-        let around =
-            [0, 1, 2].map(|a| block[a].saturating_sub(1)..(block[a] + 2).min(blocks.shape[a]));
-        cells_of(&around).for_each(|neighbour| {
-            let next = blocks.index(neighbour);
-            let distance = distances[(0..3).filter(|&axis| neighbour[axis] != block[axis]).count()];
-            let arrival = level + distance * crossing_levels[index].min(crossing_levels[next]);
-            if arrival < earliest[next] {
-                earliest[next] = arrival;
-                frontier.push(Reverse((arrival.to_bits(), next)));
+
+    fn overlapped_by(&self, depths: Range<usize>) -> Range<usize> {
+        self.at_depth[depths.start].start
+            ..self.at_depth[depths.end.min(self.at_depth.len()) - 1].end
+    }
+
+    /// The levels that the fastest wave of each block takes to cross it, times `scale`.
+    fn crossing_levels(&self, medium: &Medium, scale: f32) -> Vec<f32> {
+        const BLOCK: usize = ActiveRegion::BLOCK;
+        let ([planes, rows, depths], [_, blocks_in_y, blocks_in_z]) =
+            (medium.grid.shape, self.grid.shape);
+        let mut levels = vec![f32::MAX; self.grid.cells()];
+        let columns = levels.par_chunks_mut(blocks_in_z).enumerate();
+        columns.for_each_with(vec![0.0_f32; depths], |fastest, (index, levels)| {
+            let (x, y) = (index / blocks_in_y * BLOCK, index % blocks_in_y * BLOCK);
+            fastest.fill(0.0);
+            for cell in cells_of(&[x..planes.min(x + BLOCK), y..rows.min(y + BLOCK), 0..1]) {
+                let column = &medium.courant_squared[medium.grid.index(cell)..];
+                fastest.iter_mut().zip(column).for_each(|(most, &value)| *most = most.max(value));
+            }
+            for ((squared, step), blocks) in
+                fastest.iter().zip(&medium.stretch.steps).zip(&self.at_depth)
+            {
+                let crossing = scale * BLOCK as f32 / (squared.sqrt() * step);
+                levels[blocks.clone()].iter_mut().for_each(|it| *it = it.min(crossing));
             }
         });
+        levels
     }
-    earliest
+
+    /// The first level at which a wave from `stations` can be in each of the region's blocks.
+    fn earliest_levels(&self, crossing_levels: &[f32], stations: &[Station]) -> Vec<u32> {
+        let mut earliest = vec![f32::MAX; self.grid.cells()];
+        for &Station { first_cell: [x, y, z], .. } in stations {
+            let across = |first: usize, axis: usize| {
+                let end = (first + Station::WIDTH).div_ceil(ActiveRegion::BLOCK);
+                first / ActiveRegion::BLOCK..end.min(self.grid.shape[axis])
+            };
+            let touched = [across(x, 0), across(y, 1), self.overlapped_by(z..z + Station::WIDTH)];
+            cells_of(&touched).for_each(|block| earliest[self.grid.index(block)] = 0.0);
+        }
+        first_arrivals::spread(&self.grid, crossing_levels, &mut earliest);
+        let tops = (0..self.at_depth.len()).step_by(ActiveRegion::SPAN_STEP);
+        let parts: Vec<_> =
+            tops.map(|top| self.overlapped_by(top..top + ActiveRegion::SPAN_STEP)).collect();
+        let least = |levels: &[f32]| levels.iter().copied().fold(f32::MAX, f32::min) as u32;
+        let columns = earliest.chunks(self.grid.shape[2]);
+        columns.flat_map(|column| parts.iter().map(|part| least(&column[part.clone()]))).collect()
+    }
 }

@@ -1,9 +1,10 @@
 //! The checks that every back end must pass: small, awkward shots against the `f64` reference.
 
-use crate::cpml::{LAYER, interior};
+use crate::cpml::{THICK, Thickness};
 use crate::reference::Reference;
-use crate::{Equation, Error, Medium, Options, Propagator, Shot, Station, equation};
-use echolith_grid::{Grid, Traces, Volume, cells_of, dot, relative_error};
+use crate::{Equation, Error, Layers, Medium, Options, Propagator, Shot, Station, equation};
+use echolith_grid::{DepthMap, Grid, Traces, Volume, cells_of, dot, relative_error};
+use std::f64::consts::FRAC_PI_2;
 use std::sync::{Arc, LazyLock};
 
 /// Seeded random numbers (SplitMix64), the same on every machine.
@@ -29,7 +30,9 @@ const CELL_M: f64 = 10.0;
 pub struct Setup {
     pub equation: &'static Equation,
     pub shape: [usize; 3],
-    pub free_surface: bool,
+    pub layers: Layers,
+    /// The depth step grows from the top layer to the bottom one by this factor.
+    pub stretch: f64,
     pub snapshots: usize,
     pub snapshot_every: usize,
     pub receivers: usize,
@@ -50,7 +53,11 @@ impl Setup {
         Self {
             equation,
             shape,
-            free_surface,
+            layers: Layers::new(free_surface, |axis, end| {
+                use Thickness::*;
+                [Thin, Moderate, Thick][(axis + end + shape[0]) % 3]
+            }),
+            stretch: 1.7,
             snapshots,
             snapshot_every: 5,
             receivers: 5,
@@ -67,7 +74,7 @@ impl Setup {
         let mut random = |low, high| Volume::from_fn(grid, |_| noise.between(low, high) as f32);
         let mut velocity = random(self.slowest_m_s, 4500.0);
         if self.extends_edges {
-            let inner = interior(&grid, false, LAYER);
+            let inner = Layers::new(false, |_, _| Thickness::Thick).interior(&grid, 0);
             for cell in cells_of(&self.shape.map(|cells| 0..cells)) {
                 let edge = [0, 1, 2].map(|a| cell[a].clamp(inner[a].start, inner[a].end - 1));
                 velocity.values[grid.index(cell)] = velocity.values[grid.index(edge)];
@@ -75,20 +82,38 @@ impl Setup {
         }
         let ranges: Vec<_> = self.equation.parameters.iter().map(|it| it.usual).collect();
         let parameters = ranges.iter().map(|it| random(it[0].into(), it[1].into())).collect();
-        let step_s = (self.equation.stable_courant)(grid.axes().len(), &ranges) * CELL_M / 4500.0;
-        Medium::new(self.equation, velocity, parameters, step_s, self.free_surface)
+        let step_s =
+            (self.equation.stable_courant)(grid.axes().len() as f64, &ranges) * CELL_M / 4500.0;
+        Medium::new(
+            self.equation,
+            velocity,
+            parameters,
+            step_s,
+            self.layers,
+            self.depth_map().stretches(),
+        )
+    }
+
+    fn depth_map(&self) -> DepthMap {
+        let stretch = |z: usize| {
+            let share = z.saturating_sub(THICK) as f64
+                / self.shape[2].saturating_sub(2 * THICK).max(1) as f64;
+            self.stretch.powf((FRAC_PI_2 * share.min(1.0)).sin().powi(2))
+        };
+        DepthMap::new(0.0, CELL_M, (0..self.shape[2]).map(stretch).collect())
     }
 
     fn shot(&self, noise: &mut Noise) -> Shot {
-        let clear = LAYER + Station::CLEARANCE;
+        let (clear, map) = (THICK + Station::CLEARANCE, self.depth_map());
         let mut stations = |count: usize| {
             let mut inside = |cells: usize| match cells {
                 1 => 0.0,
                 _ => CELL_M * noise.between(clear as f64, (cells - 1 - clear) as f64),
             };
             let mut points: Vec<_> = (0..count).map(|_| self.shape.map(&mut inside)).collect();
+            points.iter_mut().for_each(|point| point[2] = map.true_m(point[2]));
             // Two share a depth, which is close enough to a free surface to be mirrored in it.
-            let depth_m = if self.free_surface { 1.3 * CELL_M } else { points[0][2] };
+            let depth_m = if self.layers.free_surface() { 1.3 * CELL_M } else { points[0][2] };
             (points[0][2], points[1][2]) = (depth_m, depth_m);
             points
         };
@@ -229,7 +254,7 @@ impl Case {
     /// The traces that undamped cells of random strength scatter, and that strength.
     pub fn born(&self, propagator: &mut Propagator) -> Result<(Traces, Vec<f32>), Error> {
         let (size, mut noise) = (self.shot.size(), Noise::new(4));
-        let undamped = Medium::undamped(&size.grid, size.free_surface);
+        let undamped = Medium::undamped(&size.grid, size.layers);
         let is_undamped = |cell: [usize; 3]| (0..3).all(|a| undamped[a].contains(&cell[a]));
         let draw = |cell| (f64::from(is_undamped(cell)) * noise.between(-1.0, 1.0)) as f32;
         let strength: Vec<_> = cells_of(&size.imaged()).map(draw).collect();

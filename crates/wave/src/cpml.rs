@@ -15,17 +15,74 @@
 
 use echolith_grid::{Grid, Window};
 
-/// The cells at each absorbing end of an axis. The innermost two are not damped, and may hold the
-/// outskirts of a station's footprint.
-pub const LAYER: usize = 16;
-pub const DAMPED: usize = LAYER - 2;
+/// The cells in a layer. The echoes are of a wavelet, at angles from square.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Thickness {
+    /// Under 0.7% up to 45°, 1% at 60° and 20% at 80°.
+    Thin = 8,
+    /// About 0.15% at most, up to 75°.
+    Moderate = 12,
+    /// The same, up to 85°.
+    Thick = 16,
+}
 
-/// The natural logarithm of the loss, in theory, of a wave that crosses the layer squarely and comes
-/// back. It is large for the sake of waves that graze the top, whose loss is a small part of it.
-const ATTENUATION: f64 = 64.0;
+pub const THICK: usize = Thickness::Thick as usize;
+
+/// A layer's innermost cells are not damped, and may hold the outskirts of a station's footprint.
+pub(crate) const UNDAMPED: usize = 2;
 
 /// Waves longer than about 100 cells are stretched rather than damped, which keeps the layer stable.
 const SHIFT_PER_CELL: f64 = 0.06;
+
+/// The damping in one step, over v Δt / h, at a share of the way through a layer of so many `cells`.
+/// It is fitted to the least echo of the discrete scheme, for waves of one to three times the
+/// slowest velocity. A grazing wave loses only a small part of it, so the thick layer has more.
+fn damping(cells: usize, share: f64) -> f64 {
+    let strength = if cells == THICK { 7.5 } else { 3.7 };
+    strength * share.powi(2) * (2.6 * share.powi(4)).exp()
+}
+
+/// The cells of the layer at each end of each axis.
+#[derive(Clone, Copy, Debug)]
+pub struct Layers([[usize; 2]; 3]);
+
+impl Layers {
+    /// A free surface takes the place of the top layer. `at` is given an axis and an end.
+    pub fn new(free_surface: bool, at: impl Fn(usize, usize) -> Thickness) -> Self {
+        let mut layers = [0, 1, 2].map(|axis| [0, 1].map(|end| at(axis, end) as usize));
+        if free_surface {
+            layers[2][0] = 0;
+        }
+        Self(layers)
+    }
+
+    /// Those that model a shot at the surface, far from the model's sides.
+    pub fn usual(free_surface: bool) -> Self {
+        Self::new(free_surface, |axis, end| match (axis, end) {
+            (2, 0) => Thickness::Thick,
+            _ => Thickness::Moderate,
+        })
+    }
+
+    /// Whether pressure is zero at the first depth.
+    pub fn free_surface(&self) -> bool {
+        self.0[2][0] == 0
+    }
+
+    pub fn cells(&self, axis: usize) -> [usize; 2] {
+        self.0[axis]
+    }
+
+    /// The cells between the layers, and the innermost `overlap` of each.
+    pub fn interior(&self, grid: &Grid, overlap: usize) -> Window {
+        let mut window = grid.whole();
+        for &axis in grid.axes() {
+            let [low, high] = self.0[axis].map(|cells| cells.saturating_sub(overlap));
+            window[axis] = low..grid.shape[axis] - high;
+        }
+        window
+    }
+}
 
 /// The coefficients of one memory variable along an axis; zero outside the layer.
 #[derive(Clone, Debug)]
@@ -44,19 +101,24 @@ pub struct Cpml {
 }
 
 impl Cpml {
-    /// `end_courants` are v Δt / h of the fastest wave at each end, or zero for no layer there.
-    pub(crate) fn new(cells: usize, end_courants: [f64; 2], slowest_courant: f64) -> Self {
+    /// `end_courants` are v Δt / h of the fastest wave at each end.
+    pub(crate) fn new(
+        cells: usize,
+        layers: [usize; 2],
+        end_courants: [f64; 2],
+        slowest_courant: f64,
+    ) -> Self {
         let coefficients = |position: f64| {
             let from_ends = [position, (cells - 1) as f64 - position];
             let end = usize::from(from_ends[1] < from_ends[0]);
-            let depth = 1.0 - from_ends[end] / DAMPED as f64;
-            if depth <= 0.0 || from_ends[end] < 1.0 || end_courants[end] == 0.0 {
+            let damped = layers[end].saturating_sub(UNDAMPED) as f64;
+            if !(1.0..damped).contains(&from_ends[end]) {
                 return (0.0, 0.0);
             }
-            let damping = 1.5 * ATTENUATION / DAMPED as f64 * end_courants[end] * depth * depth;
-            let rate = damping + SHIFT_PER_CELL * slowest_courant;
-            let decay = (-rate).exp();
-            (decay as f32, (damping / rate * (decay - 1.0)) as f32)
+            let damping = end_courants[end] * damping(layers[end], 1.0 - from_ends[end] / damped);
+            // An implicit step, with which the layer acts alike whatever Δt is.
+            let decay = 1.0 / (1.0 + damping + SHIFT_PER_CELL * slowest_courant);
+            (decay as f32, (-damping * decay) as f32)
         };
         let from = |offset: f64| {
             let (decay, gain) = (0..cells).map(|i| coefficients(i as f64 + offset)).unzip();
@@ -64,14 +126,4 @@ impl Cpml {
         };
         Self { at_cells: from(0.0), between_cells: from(0.5) }
     }
-}
-
-/// The cells at least `margin` from every absorbing end.
-pub(crate) fn interior(grid: &Grid, free_surface: bool, margin: usize) -> Window {
-    let mut window = grid.shape.map(|cells| 0..cells);
-    for &axis in grid.axes() {
-        let start = if axis == 2 && free_surface { 0 } else { margin };
-        window[axis] = start..grid.shape[axis] - margin;
-    }
-    window
 }

@@ -1,36 +1,41 @@
 //! The earth as the scheme sees it.
 
-use crate::cpml::{Cpml, DAMPED, LAYER, interior};
+use crate::cpml::{Cpml, Layers, THICK, UNDAMPED};
 use crate::equation::{Coefficients, Equation};
 use crate::error::{Error, require};
 use crate::scheme::RADIUS;
-use echolith_grid::{Grid, Volume, Window, cells_of};
+use crate::stretch::Stretch;
+use echolith_grid::{DepthMap, Grid, Volume, Window, cells_of};
 use rayon::prelude::*;
 
-/// An equation's coefficients on cubic cells, absorbing layers included, for one time step.
+/// An equation's coefficients, absorbing layers included, for one time step. The grid's cells are
+/// cubes of side h in mapped depth, and so have a true depth step Δz of their own at each depth.
 pub struct Medium {
     pub(crate) equation: &'static Equation,
     pub(crate) grid: Grid,
     pub(crate) step_s: f64,
-    /// (v Δt / h)² for each cell.
+    /// (v Δt / Δz)² for each cell.
     pub(crate) courant_squared: Vec<f32>,
     pub(crate) coefficients: Coefficients,
-    /// If set, pressure is zero at the first depth, and there is no layer at the top.
-    pub(crate) free_surface: bool,
+    pub(crate) depth_map: DepthMap,
+    pub(crate) stretch: Stretch,
+    pub(crate) layers: Layers,
     pub(crate) cpml: [Cpml; 3],
 }
 
 impl Medium {
     /// The fewest cells on an axis: two layers, and room for a station between them.
-    pub const MIN_CELLS: usize = 2 * LAYER + 6;
+    pub const MIN_CELLS: usize = 2 * THICK + 6;
 
-    /// `parameters` are those of the equation, in its order, on the velocity's grid.
+    /// `parameters` are those of the equation, in its order, on the velocity's grid. `stretch` is
+    /// Δz / h at each depth; it is smooth, and constant across each layer and near a free surface.
     pub fn new(
         equation: &'static Equation,
         velocity: Volume,
         parameters: Vec<Volume>,
         step_s: f64,
-        free_surface: bool,
+        layers: Layers,
+        stretch: &[f64],
     ) -> Result<Self, Error> {
         let grid = velocity.grid;
         let cells = grid.shape.into_iter().try_fold(1, usize::checked_mul);
@@ -40,33 +45,56 @@ impl Medium {
         let is_ample = grid.axes().iter().all(|&axis| grid.shape[axis] >= Self::MIN_CELLS);
         require(is_ample && grid.shape[1] > 0, "the grid has no room for absorbing layers")?;
 
+        require(stretch.len() == grid.shape[2], "the depth steps do not fill the grid")?;
+
         let (mut values, per_velocity) = (velocity.values, (step_s / grid.spacing_m[0]) as f32);
         values.par_iter_mut().for_each(|v| *v = (*v * per_velocity).powi(2));
         let slowest = values.par_iter().copied().reduce(|| f32::MAX, f32::min).sqrt();
         let cpml = [0, 1, 2].map(|axis| {
-            let mut ends =
-                [0, grid.shape[axis] - 1].map(|i| fastest_on_face(&grid, &values, axis, i));
-            if axis == 2 && free_surface {
-                ends[0] = 0.0;
-            }
-            Cpml::new(grid.shape[axis], ends, slowest.into())
+            let fastest = |i: usize| {
+                fastest_on_face(&grid, &values, axis, i) / if axis == 2 { stretch[i] } else { 1.0 }
+            };
+            let ends = [0, grid.shape[axis] - 1].map(fastest);
+            Cpml::new(grid.shape[axis], layers.cells(axis), ends, slowest.into())
         });
-        let coefficients = (equation.discretise)(parameters, free_surface);
-        let courant_squared = values;
-        Ok(Self { equation, grid, step_s, courant_squared, coefficients, free_surface, cpml })
+        let coefficients = (equation.discretise)(parameters, layers, stretch);
+        let depth_map = DepthMap::new(grid.origin_m[2], grid.spacing_m[2], stretch.to_vec());
+        let (stretch, mut courant_squared) = (Stretch::new(stretch), values);
+        courant_squared.par_chunks_mut(grid.shape[2]).for_each(|column| {
+            column.iter_mut().zip(&stretch.lateral_weight).for_each(|(it, weight)| *it /= weight);
+        });
+        Ok(Self {
+            equation,
+            grid,
+            step_s,
+            courant_squared,
+            coefficients,
+            depth_map,
+            stretch,
+            layers,
+            cpml,
+        })
     }
 
     /// Changes the velocity, but not the absorbing layers that were made for the old one.
     pub fn set_squared_slowness(&mut self, values: &[f32]) {
         let per_velocity_squared = (self.step_s / self.grid.spacing_m[0]).powi(2) as f32;
-        for (courant_squared, value) in self.courant_squared.iter_mut().zip(values) {
-            *courant_squared = per_velocity_squared / value;
-        }
+        let (depths, weights) = (self.grid.shape[2], &self.stretch.lateral_weight);
+        let columns = self.courant_squared.par_chunks_mut(depths).zip(values.par_chunks(depths));
+        columns.for_each(|(column, values)| {
+            for ((courant_squared, value), weight) in column.iter_mut().zip(values).zip(weights) {
+                *courant_squared = per_velocity_squared / (value * weight);
+            }
+        });
     }
 
-    /// The arrays that a step reads: (v Δt / h)², and then the equation's own.
+    /// The arrays that a step reads: (v Δt / Δz)², and then the equation's own.
     pub fn arrays(&self) -> impl Iterator<Item = &Vec<f32>> {
         std::iter::once(&self.courant_squared).chain(&self.coefficients.fields)
+    }
+
+    pub fn stretch(&self) -> &Stretch {
+        &self.stretch
     }
 
     /// The absorbing layers of each axis.
@@ -76,14 +104,14 @@ impl Medium {
 
     /// The cells at which wavefields are correlated: those between the layers, and a stencil
     /// radius more, so that an image can be filtered and interpolated up to its edge.
-    pub fn imaged(grid: &Grid, free_surface: bool) -> Window {
-        interior(grid, free_surface, LAYER - RADIUS)
+    pub fn imaged(grid: &Grid, layers: Layers) -> Window {
+        layers.interior(grid, RADIUS)
     }
 
     /// The imaged cells that feel no damping. Only there is a correlation the derivative of the
     /// traces by the medium.
-    pub fn undamped(grid: &Grid, free_surface: bool) -> Window {
-        interior(grid, free_surface, DAMPED)
+    pub fn undamped(grid: &Grid, layers: Layers) -> Window {
+        layers.interior(grid, UNDAMPED)
     }
 
     /// The factor h^(2−dimensions), which spreads a source's trace over a cell.

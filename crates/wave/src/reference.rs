@@ -8,6 +8,7 @@ use crate::cpml::CpmlCoefficients;
 use crate::equation::ReferenceStep;
 use crate::host_codec::HostCodec;
 use crate::scheme::{CENTRE, FIRST, SECOND};
+use crate::stretch::Stretch;
 use crate::{ArrayBytes, Error, Medium, Needs, Shot, Size};
 use echolith_grid::{Traces, Window, cells_of};
 use std::sync::Arc;
@@ -214,7 +215,7 @@ impl Wavefield {
                 let position = cell[axis] as isize + offset;
                 cell[axis] = position.unsigned_abs();
                 match position {
-                    ..0 if axis == 2 && medium.free_surface => -values[grid.index(cell)],
+                    ..0 if axis == 2 && medium.layers.free_surface() => -values[grid.index(cell)],
                     0.. if cell[axis] < grid.shape[axis] => values[grid.index(cell)],
                     _ => 0.0,
                 }
@@ -238,7 +239,11 @@ impl Wavefield {
                     curvature += weight * (beside(now, cell, by) + beside(now, cell, -by));
                 }
                 zeta[i] = recurse(&cpml.at_cells, cell, zeta[i], curvature);
-                laplacian[i] += curvature + zeta[i];
+                let Stretch { lateral_weight, potential, .. } = &medium.stretch;
+                laplacian[i] += match axis {
+                    2 => curvature + zeta[i] - f64::from(potential[cell[2]]) * now[i],
+                    _ => (curvature + zeta[i]) * f64::from(lateral_weight[cell[2]]),
+                };
             }
         }
         (medium.equation.reference_step)(ReferenceStep {

@@ -5,7 +5,7 @@
 //! at every level. Those are band-limited, so only some levels are saved and the rest interpolated.
 
 use crate::Size;
-use crate::cpml::{LAYER, interior};
+
 use echolith_grid::{Window, windowed_sinc};
 
 /// Saved levels on either side of one that is interpolated.
@@ -25,9 +25,8 @@ pub struct SavedBoundary {
 impl SavedBoundary {
     /// The boundary of a wavefield that is run to `size.levels`, one past the end of its traces.
     pub fn new(size: &Size) -> Self {
-        let Size { grid, free_surface, levels, snapshot_every, equation, .. } = *size;
-        let [mut rest, inner] =
-            [LAYER - equation.reach, LAYER].map(|margin| interior(&grid, free_surface, margin));
+        let Size { grid, layers, levels, snapshot_every, equation, .. } = *size;
+        let [mut rest, inner] = [equation.reach, 0].map(|overlap| layers.interior(&grid, overlap));
         let (mut walls, mut floats_per_level) = (Vec::new(), 0);
         for (axis, inner) in inner.into_iter().enumerate() {
             let sides = [rest[axis].start..inner.start, inner.end..rest[axis].end];

@@ -1,7 +1,7 @@
 //! One discrete problem: a medium, stations and a number of steps.
 
 use crate::error::{Error, require};
-use crate::{ActiveRegion, Equation, Medium, Station};
+use crate::{ActiveRegion, Equation, Layers, Medium, Station};
 use echolith_grid::{Grid, Point, Window};
 use rayon::prelude::*;
 
@@ -10,11 +10,9 @@ use rayon::prelude::*;
 pub struct Size {
     pub equation: &'static Equation,
     pub grid: Grid,
-    pub free_surface: bool,
+    pub layers: Layers,
     pub sources: usize,
     pub receivers: usize,
-    /// Receivers at one depth share their columns of cells, and so take less memory.
-    pub receivers_at_one_depth: bool,
     /// The samples in every trace that enters or leaves: a multiple of `snapshot_every`, plus one.
     pub levels: usize,
     /// The wavefields are correlated at the levels that this divides.
@@ -24,7 +22,7 @@ pub struct Size {
 impl Size {
     /// See [`Medium::imaged`].
     pub fn imaged(&self) -> Window {
-        Medium::imaged(&self.grid, self.free_surface)
+        Medium::imaged(&self.grid, self.layers)
     }
 
     pub fn imaged_grid(&self) -> Grid {
@@ -56,12 +54,13 @@ impl Shot {
         // With these gains the traces are pressures, whatever the wavefield stands for.
         let wavefield_per_pressure = medium.coefficients.wavefield_per_pressure.take();
         let stations = |points_m: &[Point], power: i32| -> Result<Vec<_>, Error> {
+            let mapped = |[x, y, z]: Point| [x, y, medium.depth_map.mapped_m(z)];
             let station = |&at_m: &Point| {
                 let gain = wavefield_per_pressure.as_ref().map_or(1.0, |values| {
-                    let at = |at_m| Station::interpolate(&medium.grid, values, at_m);
+                    let at = |at_m| Station::interpolate(&medium.grid, values, mapped(at_m));
                     (at(at_m) / sources_m.first().copied().map_or(1.0, at)).powi(power)
                 });
-                Station::new(&medium, at_m, gain)
+                Station::new(&medium, mapped(at_m), gain)
             };
             points_m.par_iter().map(station).collect()
         };
@@ -69,10 +68,10 @@ impl Shot {
         let size = Size {
             equation: medium.equation,
             grid: medium.grid,
-            free_surface: medium.free_surface,
+            layers: medium.layers,
             sources: sources.len(),
             receivers: receivers.len(),
-            receivers_at_one_depth: receivers_m.iter().all(|at| at[2] == receivers_m[0][2]),
+
             levels: steps + 1,
             snapshot_every,
         };
@@ -90,7 +89,7 @@ impl Shot {
     /// Exchanges sources and receivers, which gives the adjoint problem.
     pub(crate) fn exchanged(self) -> Self {
         let (sources, receivers) = (self.receivers.len(), self.sources.len());
-        let size = Size { sources, receivers, receivers_at_one_depth: false, ..self.size };
+        let size = Size { sources, receivers, ..self.size };
         Self { size, sources: self.receivers, receivers: self.sources, ..self }
     }
 

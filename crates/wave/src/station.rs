@@ -19,7 +19,7 @@ impl Station {
     /// Cells that a station needs between itself and an absorbing layer.
     pub const CLEARANCE: usize = 2;
 
-    /// A station whose weights sum to `gain`. It should lie clear of the absorbing layers.
+    /// A station of strength `gain`, at a mapped depth. It should lie clear of the absorbing layers.
     pub(crate) fn new(medium: &Medium, station_m: Point, gain: f32) -> Result<Self, Error> {
         let grid = &medium.grid;
         let mut station = Self { first_cell: [0; 3], weights: [[0.0; Self::WIDTH]; 3] };
@@ -36,12 +36,15 @@ impl Station {
             station.weights[axis] = std::array::from_fn(|i| {
                 let cell = (first + i) as f64;
                 // A free surface adds the station's mirror image, with the opposite sign.
-                let mirrored = axis == 2 && medium.free_surface;
+                let mirrored = axis == 2 && medium.layers.free_surface();
                 (weight(cell - position) - if mirrored { weight(cell + position) } else { 0.0 })
                     as f32
             });
         }
         station.weights[0] = station.weights[0].map(|weight| gain * weight);
+        // The pressure is √J times the wavefield.
+        let steps = &medium.stretch.steps[station.first_cell[2]..];
+        station.weights[2].iter_mut().zip(steps).for_each(|(weight, step)| *weight *= step.sqrt());
         Ok(station)
     }
 

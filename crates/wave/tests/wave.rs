@@ -7,7 +7,7 @@ use echolith_wave::conformance::{
 use echolith_wave::cpu::{Cpu, Instructions};
 use echolith_wave::equation::{ACOUSTIC, ALL, DENSITY};
 use echolith_wave::reference::Reference;
-use echolith_wave::{Error, Medium, Options, Propagator, Shot, SteppingLimit, Storage};
+use echolith_wave::{Error, Layers, Medium, Options, Propagator, Shot, SteppingLimit, Storage};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
@@ -204,13 +204,14 @@ fn the_strongest_contrasts_in_density_stay_stable() {
                     grid,
                     |at| if is_dense(at.map(|m| m as usize)) { high } else { low },
                 );
-            let step_s = (DENSITY.stable_courant)(grid.axes().len(), &[[low, high]]);
+            let step_s = (DENSITY.stable_courant)(grid.axes().len() as f64, &[[low, high]]);
             let medium = Medium::new(
                 &DENSITY,
                 Volume::from_fn(grid, |_| 1.0),
                 vec![density],
                 step_s,
-                free_surface,
+                Layers::usual(free_surface),
+                &vec![1.0; shape[2]],
             );
             let (at_m, steps) = ([[20.3, 20.6, 21.2]], if grid.is_3d() { 5_000 } else { 20_000 });
             let shot = Shot::new(medium.unwrap(), &at_m, &at_m, steps, 1).unwrap();

@@ -44,6 +44,11 @@ impl Program {
         self
     }
 
+    /// Changes with its source or its constants.
+    pub(crate) fn checksum(&self) -> u32 {
+        crc32fast::hash([self.files.concat(), self.defines.concat()].concat().as_bytes())
+    }
+
     /// Needs no GPU. `architecture` is a compute capability, as 90 for 9.0.
     pub fn compile(&self, architecture: u32) -> Result<Compiled, Error> {
         let nvrtc = libraries::nvrtc()?;

@@ -1,6 +1,7 @@
 //! The GPU as a back end: what it has, and what a shot needs of it.
 
 use super::layout::Layout;
+use super::tuning::Tuning;
 use super::workspace::CudaShot;
 use super::{boxes, codec, cpml, kernels, stations};
 use crate::Error;
@@ -44,13 +45,14 @@ impl Options {
 pub struct Cuda {
     pub(crate) gpu: Arc<Gpu>,
     ordinal: usize,
+    pub tuning: Tuning,
 }
 
 impl Cuda {
     pub fn new(options: Options) -> Result<Self, Error> {
         let limit_bytes = |free_bytes, total_bytes| options.limit_bytes(free_bytes, total_bytes);
         let gpu = Arc::new(Gpu::open(options.ordinal, limit_bytes, options.spill_bytes)?);
-        Ok(Self { gpu, ordinal: options.ordinal })
+        Ok(Self { gpu, ordinal: options.ordinal, tuning: Tuning::default() })
     }
 
     /// The device memory that a shot takes. It needs no GPU.
@@ -60,9 +62,14 @@ impl Cuda {
         // Each block has its levels, and each column of blocks two spans and at most one stamp a block.
         let region = columns * (12 * size.grid.shape[2].div_ceil(ActiveRegion::SPAN_STEP) + 16);
         let medium = (1 + size.equation.coefficient_fields.len()) * array;
-        let layers = size.grid.axes().iter().map(|&axis| cpml::DeviceCpml::bytes(&layout, axis));
-        // A sampled shot's profile, and the rounding of small allocations.
-        let small = size_of::<f32>() * size.grid.shape.iter().sum::<usize>() + 1024;
+        let layers = size
+            .grid
+            .axes()
+            .iter()
+            .map(|&axis| cpml::DeviceCpml::bytes(&layout, size.layers, axis));
+        // A sampled shot's profile, the weights by depth, and the rounding of small allocations.
+        let small =
+            size_of::<f32>() * (size.grid.shape.iter().sum::<usize>() + 2 * layout.pitch()) + 1024;
         let arrays = ArrayBytes {
             shared: (medium + region + stations::DeviceStations::most_bytes(size) + small) as u64,
             wavefield: (2 * array + layers.sum::<usize>()) as u64,
@@ -99,10 +106,11 @@ impl Backend for Cuda {
     }
 
     fn open(&mut self, request: &Request) -> Result<Box<dyn Workspace>, echolith_wave::Error> {
-        let shot = CudaShot::new(&self.gpu, request).or_else(|error| {
+        let open = || CudaShot::new(&self.gpu, request, self.tuning);
+        let shot = open().or_else(|error| {
             // The pool reuses allocations that are a little too large, and fresh ones may fit.
             self.gpu.memory.free_idle();
-            if error.is_lack_of_memory() { CudaShot::new(&self.gpu, request) } else { Err(error) }
+            if error.is_lack_of_memory() { open() } else { Err(error) }
         });
         Ok(Box::new(shot?))
     }
@@ -116,8 +124,11 @@ pub(crate) fn try_kernel(gpu: &Gpu) -> Result<(), Error> {
 pub fn programs() -> Vec<Program> {
     let mut programs = vec![boxes::program(), codec::program(false), codec::program(true)];
     for (is_3d, free_surface) in [(false, false), (false, true), (true, false), (true, true)] {
-        let step = |equation| kernels::step_program(equation, is_3d, free_surface);
+        let step =
+            |equation| kernels::step_program(equation, is_3d, free_surface, Tuning::default());
         programs.extend(equation::ALL.iter().copied().flat_map(step));
     }
+    let tuned = |tuning| kernels::step_program(&equation::ACOUSTIC, true, false, tuning);
+    programs.extend(Tuning::extremes().into_iter().flat_map(tuned));
     programs
 }

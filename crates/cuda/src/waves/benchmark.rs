@@ -1,13 +1,23 @@
-//! Times the codec and a plain copy.
+//! Times the step under each tuning, the codec, and a plain copy.
 
 use super::backend::Cuda;
 use super::boxes::{Boxes, DeviceProduct, DeviceSnapshot};
 use super::codec::{Codec, HEADER_WORDS};
+use super::kernels::step_program;
 use super::layout::{Layout, QUAD};
+use super::tuning::Tuning;
 use crate::Error;
 use crate::driver::Gpu;
 use echolith_grid::Volume;
+use echolith_wave::conformance::Setup;
+use echolith_wave::{Options, Propagator, Size};
+use std::path::Path;
 use std::time::{Duration, Instant};
+
+/// A smaller shot neither fills a GPU nor repays a trial. A larger side makes none more telling.
+const FEWEST_CELLS_TUNED: usize = 8_000_000;
+const LONGEST_SIDE_TRIED: usize = 320;
+const STEPS_TRIED: usize = 96;
 
 /// The mean time of `repeats`, after one more that is not timed.
 fn repeated(
@@ -33,6 +43,30 @@ pub struct RoundTrip {
 }
 
 impl Cuda {
+    /// Takes the quickest tuning for shots like `size`. The trial's result is kept in `folder`, for
+    /// this kind of GPU and this kernel.
+    pub fn tune(&mut self, size: &Size, folder: Option<&Path>) -> Result<(), Error> {
+        let (shape, free_surface) =
+            (size.grid.shape.map(|it| it.min(LONGEST_SIDE_TRIED)), size.layers.free_surface());
+        if !size.grid.is_3d() || shape.iter().product::<usize>() < FEWEST_CELLS_TUNED {
+            return Ok(());
+        }
+        let kernel = step_program(size.equation, true, free_surface, Tuning::default())?.checksum();
+        let card = crc32fast::hash(
+            format!("{} {}", self.gpu.name(), self.gpu.multiprocessors()).as_bytes(),
+        );
+        let file = folder.map(|folder| folder.join(format!("gpu-{card:08x}-{kernel:08x}.json")));
+        let setup =
+            Setup { layers: size.layers, ..Setup::new(size.equation, shape, free_surface, 1) };
+        let time = |tuning| {
+            let mut gpu = self.clone();
+            gpu.tuning = tuning;
+            Ok(Propagator::new(Box::new(gpu), Options::default())
+                .time_steps(setup.medium()?, STEPS_TRIED)?)
+        };
+        self.tuning = Tuning::kept_or_tried(file.as_deref(), time)?;
+        Ok(())
+    }
     /// Bytes read and written in a second, by copies of `bytes` within the GPU.
     pub fn copy_bytes_per_s(&self, bytes: usize) -> Result<f64, Error> {
         let gpu = &self.gpu;

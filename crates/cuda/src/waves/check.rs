@@ -13,7 +13,7 @@ impl Cuda {
     pub fn check(&self, size: &Size, options: &Options) -> Result<(), Error> {
         // More than one tile along every axis, and none of them whole.
         let shape = if size.grid.is_3d() { [38, 39, 67] } else { [53, 1, 71] };
-        let case = Setup::new(size.equation, shape, size.free_surface, 12).case();
+        let case = Setup::new(size.equation, shape, size.layers.free_surface(), 12).case();
         let mut cpu = Propagator::new(Box::new(Cpu::default()), Options::default());
         let gpu = |storage| {
             let options = Options { storage, memory_bytes: u64::MAX, ..options.clone() };

@@ -3,12 +3,13 @@
 use super::layout::{LINE, Layout, QUAD};
 use crate::Error;
 use crate::driver::{Address, Buffer, Gpu};
-use echolith_wave::cpml::{Cpml, LAYER};
+use echolith_wave::cpml::THICK;
+use echolith_wave::{Layers, Shot};
 
-const _: () = assert!(LAYER.is_multiple_of(QUAD));
+const _: () = assert!(THICK.is_multiple_of(QUAD));
 
 /// The most slots, and a quad of zeros at either end.
-pub const TABLE_WIDTH: usize = 2 * LAYER + 3 * QUAD;
+pub const TABLE_WIDTH: usize = 2 * THICK + 3 * QUAD;
 
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
@@ -17,8 +18,10 @@ pub struct CpmlArguments {
     next_psi: Address,
     zeta: Address,
     table: Address,
+    low: i32,
     high: i32,
     slots: i32,
+    unused: i32,
 }
 
 /// Both layers of one axis.
@@ -27,17 +30,19 @@ pub struct DeviceCpml {
     memory: [Buffer<f32>; 3],
     padding: usize,
     table: Buffer<f32>,
+    low: usize,
     high: usize,
     slots: usize,
 }
 
-/// The first cell of an axis's high layer, the slots of both layers, and the floats in each memory
-/// variable and in the padding at either of its ends.
-fn extents(layout: &Layout, axis: usize) -> [usize; 4] {
+/// The end of an axis's low layer, the start of its high one, the slots of both, and the floats in
+/// each memory variable and in the padding at either of its ends.
+fn extents(layout: &Layout, layers: Layers, axis: usize) -> [usize; 5] {
     let [planes, rows, _] = layout.shape();
     let (cells, multiple) = (layout.shape()[axis], if axis == 2 { QUAD } else { 1 });
-    let high = (cells - LAYER) / multiple * multiple;
-    let slots = LAYER + cells.next_multiple_of(multiple) - high;
+    let [low, high] = layers.cells(axis);
+    let (low, high) = (low.next_multiple_of(multiple), (cells - high) / multiple * multiple);
+    let slots = low + cells.next_multiple_of(multiple) - high;
     let (planes, plane) = match axis {
         0 => (slots, layout.plane()),
         1 => (planes, slots * layout.pitch()),
@@ -45,28 +50,29 @@ fn extents(layout: &Layout, axis: usize) -> [usize; 4] {
     };
     // Reads and prefetches go up to two planes beyond the ends.
     let padding = (2 * plane).next_multiple_of(LINE);
-    [high, slots, planes * plane + 2 * padding, padding]
+    [low, high, slots, planes * plane + 2 * padding, padding]
 }
 
 impl DeviceCpml {
-    pub fn bytes(layout: &Layout, axis: usize) -> usize {
-        let [_, _, floats, _] = extents(layout, axis);
+    pub fn bytes(layout: &Layout, layers: Layers, axis: usize) -> usize {
+        let [.., floats, _] = extents(layout, layers, axis);
         size_of::<f32>() * (3 * floats + 4 * TABLE_WIDTH)
     }
 
-    pub fn new(gpu: &Gpu, layout: &Layout, axis: usize, cpml: &Cpml) -> Result<Self, Error> {
-        let (cells, [high, slots, floats, padding]) = (layout.shape()[axis], extents(layout, axis));
+    pub fn new(gpu: &Gpu, layout: &Layout, axis: usize, shot: &Shot) -> Result<Self, Error> {
+        let (cells, cpml) = (layout.shape()[axis], &shot.medium().cpml()[axis]);
+        let [low, high, slots, floats, padding] = extents(layout, shot.size().layers, axis);
         let memory = || gpu.memory.take(floats);
         let (psi, zeta) = (&cpml.between_cells, &cpml.at_cells);
-        let seams = [0, LAYER - 2, LAYER - 1, high, cells - 2, cells - 1];
+        let seams = [0, low.saturating_sub(2), low.saturating_sub(1), high, cells - 2, cells - 1];
         assert!(seams.iter().all(|&i| psi.decay[i] == 0.0 && psi.gain[i] == 0.0));
         let mut table = [[0.0; TABLE_WIDTH]; 4];
         for (row, all) in table.iter_mut().zip([&psi.decay, &psi.gain, &zeta.decay, &zeta.gain]) {
-            let in_layers = [&all[..LAYER], &all[high..]].concat();
+            let in_layers = [&all[..low], &all[high..]].concat();
             row[QUAD..][..in_layers.len()].copy_from_slice(&in_layers);
         }
         let table = gpu.copy_of(table.as_flattened())?;
-        Ok(Self { memory: [memory()?, memory()?, memory()?], padding, table, high, slots })
+        Ok(Self { memory: [memory()?, memory()?, memory()?], padding, table, low, high, slots })
     }
 
     pub fn reset(&self, gpu: &Gpu) -> Result<(), Error> {
@@ -77,7 +83,16 @@ impl DeviceCpml {
     pub fn arguments(&self, steps: usize) -> CpmlArguments {
         let [psi, next_psi, zeta] =
             [steps % 2, 1 - steps % 2, 2].map(|which| self.memory[which].at(self.padding));
-        let (high, slots) = (self.high as i32, self.slots as i32);
-        CpmlArguments { psi, next_psi, zeta, table: self.table.at(QUAD), high, slots }
+        let [low, high, slots] = [self.low, self.high, self.slots].map(|it| it as i32);
+        CpmlArguments {
+            psi,
+            next_psi,
+            zeta,
+            table: self.table.at(QUAD),
+            low,
+            high,
+            slots,
+            unused: 0,
+        }
     }
 }

@@ -11,9 +11,11 @@ mod cpml;
 mod kernels;
 mod layout;
 mod stations;
+mod tuning;
 mod wavefield;
 mod workspace;
 
 pub use backend::{Cuda, Options, programs};
 pub(crate) use backend::{RESERVE_BYTES, try_kernel};
 pub use benchmark::RoundTrip;
+pub use tuning::Tuning;

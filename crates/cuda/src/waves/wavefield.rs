@@ -1,12 +1,14 @@
 //! A medium and its wavefields on the device, and the launches of their steps.
 
 use super::cpml::{CpmlArguments, DeviceCpml};
-use super::kernels::{SHARED_BYTES, TILE_DEPTHS, TILE_ROWS, step_program};
+use super::kernels::step_program;
 use super::layout::{Layout, QUAD};
 use super::stations::{DeviceStations, InjectionArguments};
+use super::tuning::Tuning;
 use crate::Error;
 use crate::driver::{Address, Buffer, Gpu, Graph, Kernel, Launch, THREADS};
 use echolith_wave::backend::{Leg, Stepping};
+use echolith_wave::stretch::Stretch;
 use echolith_wave::{Shot, Station};
 use std::collections::HashMap;
 
@@ -49,6 +51,7 @@ struct Step {
     cpml: [CpmlArguments; 3],
     injection: InjectionArguments,
     now: Address,
+    depth_weights: Address,
     spans: Address,
     stamps: Address,
     tile_planes: i32,
@@ -71,8 +74,10 @@ struct Record {
 /// What all the wavefields of a shot share.
 pub struct DeviceMedium {
     pub layout: Layout,
-    /// (v Δt / h)², and then each of the equation's coefficients.
+    /// (v Δt / Δz)², and then each of the equation's coefficients.
     pub arrays: Buffer<f32>,
+    /// A row of J², and one of U; see [`echolith_wave::stretch`].
+    depth_weights: Buffer<f32>,
     /// The sources, and the receivers.
     pub stations: [DeviceStations; 2],
     /// The depths of a snapshot at the level that the latest leg reached.
@@ -93,20 +98,30 @@ pub struct DeviceMedium {
 
 impl DeviceMedium {
     /// The caller fills [`Self::arrays`].
-    pub fn new(gpu: &Gpu, shot: &Shot, injects_receivers: bool) -> Result<Self, Error> {
+    pub fn new(
+        gpu: &Gpu,
+        shot: &Shot,
+        injects_receivers: bool,
+        tuning: Tuning,
+    ) -> Result<Self, Error> {
         let (size, layout) = (shot.size(), Layout::new(&shot.size().grid));
         let (is_3d, [planes, rows, depths]) = (layout.is_3d(), layout.shape());
-        let across = rows.div_ceil(TILE_ROWS) * depths.div_ceil(TILE_DEPTHS);
-        // A 3-D tile reads eight planes more than it computes, so it is as long as leaves each
-        // multiprocessor a dozen tiles to even out the load.
-        let is_ample =
-            |length: &usize| across * planes.div_ceil(*length) >= 12 * gpu.multiprocessors();
-        let tile_planes =
-            [64, 32].into_iter().find(|it| is_3d && is_ample(it)).unwrap_or(TILE_ROWS);
-        let program = step_program(size.equation, is_3d, size.free_surface)?;
+        let across = rows.div_ceil(tuning.tile_rows()) * depths.div_ceil(tuning.tile_depths);
+        let fewest_tiles = tuning.tiles_per_multiprocessor * gpu.multiprocessors();
+        let is_ample = |length: &usize| across * planes.div_ceil(*length) >= fewest_tiles;
+        let tile_planes = if is_3d {
+            [128, 64, 32].into_iter().find(is_ample).unwrap_or(16)
+        } else {
+            tuning.tile_rows()
+        };
+        let program = step_program(size.equation, is_3d, size.layers.free_surface(), tuning)?;
         let [_, _, imaged] = size.imaged();
+        let Stretch { lateral_weight, potential, .. } = shot.medium().stretch();
+        let padding = vec![0.0; layout.pitch() - depths];
         Ok(Self {
             layout,
+            depth_weights: gpu
+                .copy_of(&[&lateral_weight[..], &padding, potential, &padding].concat())?,
             arrays: gpu.zeros(shot.medium().arrays().count() * layout.floats())?,
             stations: [
                 DeviceStations::new(gpu, shot, shot.sources(), true)?,
@@ -121,7 +136,7 @@ impl DeviceMedium {
                 .map(|z| z as i32),
             tile_planes,
             find_spans: gpu.kernel(&program, "find_spans", 0)?,
-            step: gpu.kernel(&program, "step", if is_3d { SHARED_BYTES } else { 0 })?,
+            step: gpu.kernel(&program, "step", if is_3d { tuning.shared_bytes() } else { 0 })?,
             inject: is_3d.then(|| gpu.kernel(&program, "inject", 0)).transpose()?,
             record: gpu.kernel(&program, "record", 0)?,
         })
@@ -150,7 +165,7 @@ impl Wavefield {
     pub fn new(gpu: &Gpu, shot: &Shot) -> Result<Self, Error> {
         let (layout, mut cpml) = (Layout::new(&shot.size().grid), [None, None, None]);
         for &axis in shot.size().grid.axes() {
-            cpml[axis] = Some(DeviceCpml::new(gpu, &layout, axis, &shot.medium().cpml()[axis])?);
+            cpml[axis] = Some(DeviceCpml::new(gpu, &layout, axis, shot)?);
         }
         let levels = [gpu.memory.take(layout.floats())?, gpu.memory.take(layout.floats())?];
         Ok(Self { levels, cpml, parity: 0, graphs: HashMap::new() })
@@ -220,6 +235,7 @@ impl Wavefield {
             cpml: self.cpml.each_ref().map(|it| it.as_ref().map(of_axis).unwrap_or_default()),
             injection,
             now: self.level(step).at(0),
+            depth_weights: medium.depth_weights.at(0),
             spans: medium.spans.at(0),
             stamps: medium.stamps.at(0),
             tile_planes: medium.tile_planes as i32,

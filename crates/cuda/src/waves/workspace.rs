@@ -3,6 +3,7 @@
 use super::boxes::{Boxes, DeviceProduct, DeviceSnapshot};
 use super::compressed::CompressedStack;
 use super::layout::View;
+use super::tuning::Tuning;
 use super::wavefield::{DeviceMedium, Wavefield};
 use crate::driver::{Buffer, Gpu};
 use echolith_grid::Traces;
@@ -26,9 +27,9 @@ pub struct CudaShot {
 
 impl CudaShot {
     /// Allocates all that the shot needs, so that compressed snapshots may take the rest.
-    pub fn new(gpu: &Arc<Gpu>, request: &Request) -> Result<Self, crate::Error> {
+    pub fn new(gpu: &Arc<Gpu>, request: &Request, tuning: Tuning) -> Result<Self, crate::Error> {
         let shot = &request.shot;
-        let medium = DeviceMedium::new(gpu, shot, request.injects_receivers)?;
+        let medium = DeviceMedium::new(gpu, shot, request.injects_receivers, tuning)?;
         let (layout, boxes) = (medium.layout, Boxes::new(gpu, medium.layout)?);
         let wavefields = (0..request.wavefields).map(|_| Wavefield::new(gpu, shot));
         let wavefields = wavefields.collect::<Result<Vec<_>, _>>()?;

@@ -40,6 +40,24 @@ fn crowded(shape: [usize; 3], free_surface: bool, snapshots: usize) -> Case {
 }
 
 #[test]
+fn no_tuning_changes_a_result() {
+    let case = crowded([70, 49, 70], false, 4);
+    let modelled = |tuning| {
+        let mut gpu = crate::gpu(Default::default());
+        gpu.tuning = tuning;
+        echolith_wave::Propagator::new(Box::new(gpu), Default::default())
+            .forward(&case.shot, &case.source_traces)
+            .unwrap()
+            .values
+    };
+    let expected = modelled(Default::default());
+    assert!(expected.iter().any(|&value| value != 0.0));
+    for tuning in echolith_cuda::Tuning::extremes() {
+        assert_eq!(modelled(tuning), expected, "{tuning:?}");
+    }
+}
+
+#[test]
 fn grids_of_many_tiles_agree_with_the_cpu() {
     // The stand-in has one multiprocessor, so the last takes the longest tiles.
     for case in [crowded([131, 1, 150], true, 40), crowded([70, 49, 70], false, 11)] {

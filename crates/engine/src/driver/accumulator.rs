@@ -7,6 +7,7 @@ use super::prediction::Prediction;
 use crate::batches::Batches;
 use crate::error::bad_input;
 use crate::observer::{self, Event};
+use crate::profile::Profile;
 use crate::setup::Setup;
 use anyhow::Result;
 use echolith_farm::{
@@ -59,6 +60,7 @@ pub struct RoundAccumulator<'a> {
     pub folder: &'a Folder,
     pub live: &'a Live<'a>,
     pub prediction: &'a mut Prediction,
+    pub profile: &'a mut Profile,
     pub total_cost: f64,
     /// The shares of the whole job that are done before this round, and after it.
     pub span: [f64; 2],
@@ -103,7 +105,8 @@ impl RoundAccumulator<'_> {
 }
 
 impl Accumulator<Stack> for RoundAccumulator<'_> {
-    fn store(&mut self, stack: Stack) -> Result<(), String> {
+    fn store(&mut self, mut stack: Stack) -> Result<(), String> {
+        self.profile.take_from(&mut stack);
         let checked = if Instant::now() >= self.next_check { self.check_files() } else { Ok(()) };
         checked.and_then(|()| self.total.add(stack)).map_err(|error| format!("{error:#}"))
     }

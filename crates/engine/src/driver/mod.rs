@@ -22,6 +22,7 @@ use crate::batches::{Batches, pack};
 use crate::error::{Error, bad_input};
 use crate::job::{Collect, TraceSource};
 use crate::observer::Event;
+use crate::profile::Profile;
 use crate::resources::Resources;
 use crate::results::ResultFiles;
 use crate::routing::Routing;
@@ -53,6 +54,7 @@ pub struct Driver<'a> {
     checkpoint: Checkpoint,
     routing: Routing,
     prediction: Prediction,
+    profile: Profile,
     /// The shots of each task of the latest round.
     batches: Cow<'a, Batches>,
     /// The tasks in the total, and how many shots came from the checkpoint.
@@ -115,6 +117,7 @@ impl<'a> Driver<'a> {
             checkpoint,
             routing,
             prediction: Prediction::new(job, digest, team.started),
+            profile: Profile::new(team.started),
             batches: Cow::Borrowed(&workload.batches),
             done: TaskSet::default(),
             resumed: 0,
@@ -222,6 +225,7 @@ impl<'a> Driver<'a> {
             folder: &self.folder,
             live: &self.live,
             prediction: &mut self.prediction,
+            profile: &mut self.profile,
             total_cost: round.costs.iter().sum(),
             span: self.span,
             saved: resumed,
@@ -229,6 +233,7 @@ impl<'a> Driver<'a> {
         };
         let started = Instant::now();
         let outcome = self.farm.round(round, read, &mut accumulator);
+        accumulator.profile.rounds_s += started.elapsed().as_secs_f64();
         (self.done, self.has_run) = (outcome.done, true);
         self.live.round_over(&self.done, batches);
         accumulator.check_files()?;
@@ -295,6 +300,7 @@ impl<'a> Driver<'a> {
         ];
         self.findings.extend(counts.map(|(key, value)| (key.into(), value)));
         self.live.finish();
+        self.findings.insert("profile".into(), self.profile.to_json());
         Ok(Finished {
             folder: self.folder,
             path: results.files.volumes[0].clone(),

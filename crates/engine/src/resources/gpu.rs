@@ -5,6 +5,7 @@ use crate::error::bad_input;
 use anyhow::{Result, anyhow};
 use echolith_cuda::{Cuda, Error, Options, Reservation, gpu_count, gpu_uuids};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::path::PathBuf;
 
 /// Host memory for the driver and NVRTC.
 pub const GPU_LIBRARY_BYTES: u64 = 500_000_000;
@@ -15,6 +16,11 @@ pub fn visible_gpus(choice: DeviceChoice) -> u64 {
     // `GpuClaim::new` reports a failure.
     let uuids = (choice != DeviceChoice::Cpu).then(|| gpu_uuids().ok()).flatten();
     BuildHasherDefault::<DefaultHasher>::default().hash_one(uuids)
+}
+
+/// Where the results of the GPU's trials are kept.
+pub fn tuning_folder() -> Option<PathBuf> {
+    Some(dirs::cache_dir()?.join("echolith"))
 }
 
 /// Gives up a GPU that will not do: for the CPU, unless the user asked for the GPU.

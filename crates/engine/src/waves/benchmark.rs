@@ -2,13 +2,14 @@
 
 use crate::error::bad_input;
 use crate::observer::Observer;
-use crate::resources::{GpuClaim, HostShare, Resources, Share};
+use crate::resources::{GpuClaim, HostShare, Resources, Share, tuning_folder};
 use crate::units::{bytes, float_bytes};
 use anyhow::{Context, Result, anyhow};
+use echolith_cuda::Cuda;
 use echolith_grid::Grid;
 use echolith_wave::conformance;
 use echolith_wave::cpu::{Cpu, Instructions};
-use echolith_wave::{Backend, Equation, Options, Propagator, Size, equation};
+use echolith_wave::{Backend, Equation, Layers, Options, Propagator, Size, equation};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use std::sync::Arc;
 
@@ -23,7 +24,7 @@ pub struct KernelBenchmark {
     propagator: Propagator,
     pool: ThreadPool,
     limit_bytes: u64,
-    is_gpu: bool,
+    gpu: Option<Cuda>,
 }
 
 impl KernelBenchmark {
@@ -35,16 +36,16 @@ impl KernelBenchmark {
         observer: Arc<dyn Observer>,
     ) -> Result<Self> {
         let share = Share { host, ..Share::alone(resources, observer) };
-        let claim = GpuClaim::new(&share)?;
-        let backend: Box<dyn Backend> = match &claim {
-            Some(claim) => Box::new(claim.open()?),
+        let gpu = GpuClaim::new(&share)?.map(|claim| claim.open()).transpose()?;
+        let backend: Box<dyn Backend> = match &gpu {
+            Some(gpu) => Box::new(gpu.clone()),
             None => Box::new(Cpu::new(instructions)),
         };
         Ok(Self {
             propagator: Propagator::new(backend, Options::default()),
             pool: ThreadPoolBuilder::new().num_threads(share.threads()).build()?,
             limit_bytes: resources.limit_bytes(host)?,
-            is_gpu: claim.is_some(),
+            gpu,
         })
     }
 
@@ -63,10 +64,10 @@ impl KernelBenchmark {
         let size = Size {
             equation,
             grid,
-            free_surface: false,
+            layers: Layers::usual(false),
             sources: 0,
             receivers: 0,
-            receivers_at_one_depth: true,
+
             levels: 1,
             snapshot_every: 1,
         };
@@ -79,10 +80,15 @@ impl KernelBenchmark {
                 "this shape needs {needed} of memory, and there are {limit}"
             )));
         }
-        let time = || {
-            self.propagator
-                .time_steps(conformance::Setup::new(equation, shape, false, 1).medium()?, steps)
+        if let Some(gpu) = &mut self.gpu {
+            self.pool.install(|| gpu.tune(&size, tuning_folder().as_deref()))?;
+            self.propagator = Propagator::new(Box::new(gpu.clone()), Options::default());
+        }
+        let setup = conformance::Setup {
+            layers: size.layers,
+            ..conformance::Setup::new(equation, shape, false, 1)
         };
+        let time = || self.propagator.time_steps(setup.medium()?, steps);
         Ok(self.pool.install(time)?.as_secs_f64())
     }
 }
@@ -94,8 +100,11 @@ pub fn kernel_gpts_per_s(
     observer: Arc<dyn Observer>,
 ) -> Result<(Option<String>, f64)> {
     let mut kernel = KernelBenchmark::open(resources, host, Instructions::fastest(), observer)?;
-    let cells =
-        if kernel.is_gpu { f64::MAX } else { CELLS_PER_THREAD * resources.threads(host) as f64 };
+    let cells = if kernel.gpu.is_some() {
+        f64::MAX
+    } else {
+        CELLS_PER_THREAD * resources.threads(host) as f64
+    };
     let cells = cells.min(kernel.limit_bytes as f64 / BYTES_PER_CELL);
     let (side, mut steps) =
         ((cells.cbrt() as usize).clamp(64, LONGEST_SIDE).next_multiple_of(16), 12);
@@ -106,7 +115,7 @@ pub fn kernel_gpts_per_s(
             kernel.time(&equation::ACOUSTIC, [side; 3], steps).context("cannot time the kernel")?;
         if seconds >= KERNEL_S {
             let gpts_per_s = side.pow(3) as f64 * steps as f64 / seconds / 1e9;
-            return Ok((kernel.is_gpu.then(|| kernel.describe()), gpts_per_s));
+            return Ok((kernel.gpu.is_some().then(|| kernel.describe()), gpts_per_s));
         }
         steps *= (1.2 * KERNEL_S / seconds).clamp(2.0, 64.0) as usize;
     }

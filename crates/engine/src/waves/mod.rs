@@ -16,6 +16,7 @@ use anyhow::Result;
 use echolith_farm::{Array, Stack};
 use echolith_grid::{Gather, Grid};
 use echolith_imaging::Patch;
+use echolith_phases::{Phase, enter};
 use echolith_survey::Notes;
 use echolith_wave::Propagator;
 
@@ -33,6 +34,7 @@ pub fn image_arrays(grid: &Grid) -> [Array; 2] {
 
 /// Adds a shot's patch to the [`image_arrays`] on `grid`.
 pub fn add_patch(stack: &mut Stack, patch: Patch, grid: &Grid) {
+    enter(Phase::Stacking);
     for (array, values) in
         image_arrays(grid).into_iter().zip([Some(patch.image), patch.illumination])
     {

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use echolith_cuda::Cuda;
 use echolith_farm::Array;
 use echolith_imaging::{Plan, Spread};
-use echolith_inversion::Physics;
+use echolith_inversion::{Physics, Stage};
 use echolith_survey::ShotSummary;
 use echolith_wave::cpu::Cpu;
 use echolith_wave::{Needs, Storage};
@@ -54,12 +54,32 @@ impl ShotNeeds {
     ) -> Result<(Workload, Self)> {
         let (survey, output) = (&inputs.survey, &inputs.output_grid);
         let acoustics = physics.acoustics(&inputs.medium())?;
-        let receivers_at_one_depth = survey.tally().receiver_depth_m.width() == 0.0;
+        let is_inversion = matches!(passes, Passes::Fitting { with_born: false, .. });
+        // A later stage may be slower at any depth, so its memory is bounded by that of cubic cells.
+        let cubic = is_inversion.then(|| acoustics.clone().allowing_slower(0.0));
+        let acoustics = match passes {
+            Passes::Imaging => acoustics.for_rtm(),
+            _ if is_inversion => acoustics.allowing_slower(Stage::SLOWEST_SHARE),
+            _ => acoustics,
+        };
         let plan_shot = |shot: usize| {
-            let summary @ &ShotSummary { low_m, high_m, traces, samples, interval_s, end_s, .. } =
-                survey.summary(shot);
-            let spread = Spread { low_m, high_m, receivers: traces, receivers_at_one_depth, end_s };
-            let plan = Plan::new(&acoustics, &spread).with_context(|| survey.label(shot))?;
+            let summary @ &ShotSummary {
+                source_m,
+                low_m,
+                high_m,
+                traces,
+                samples,
+                interval_s,
+                end_s,
+                ..
+            } = survey.summary(shot);
+
+            let spread = Spread { source_m, low_m, high_m, receivers: traces, end_s };
+            let plan_in =
+                |acoustics| Plan::new(acoustics, &spread).with_context(|| survey.label(shot));
+            let largest = plan_in(&acoustics)?;
+            let bound = cubic.as_ref().map(plan_in).transpose()?;
+            let plan = bound.as_ref().unwrap_or(&largest);
             let window = plan.image_window(&acoustics, output);
             let of_patches = |window| float_bytes(arrays.len() * output.part(window).cells());
             let gather_bytes = Batches::trace_bytes(summary);
@@ -77,7 +97,7 @@ impl ShotNeeds {
                 + (plan.host_bytes() + fitting_bytes + of_patches(&window) * 3 / 2);
             let (cpu, gpu, gpu_host_bytes) =
                 (Cpu::needs(&plan.size), Cuda::needs(&plan.size), Cuda::host_bytes(&plan.size));
-            let own = Self { passes, largest: plan, cpu, gpu, host_bytes, gpu_host_bytes };
+            let own = Self { passes, largest, cpu, gpu, host_bytes, gpu_host_bytes };
             anyhow::Ok((own, Workload::footprint_of(&window), result_bytes))
         };
         let (shots, mut most) = (survey.shot_count(), None::<Self>);

@@ -5,27 +5,30 @@ use super::timing;
 use crate::details::{Details, Sampling, range};
 use crate::error::bad_input;
 use crate::inputs::Inputs;
-use crate::resources::{Budget, GPU_LIBRARY_BYTES, GpuClaim, ResourcePlan, Share};
+use crate::resources::{
+    Budget, GPU_LIBRARY_BYTES, GpuClaim, ResourcePlan, Share, Sockets, tuning_folder,
+};
 use crate::setup::Setup;
 use crate::solver::{Solver, Timing, TimingTrial};
 use crate::units::bytes;
 use crate::workload::Workload;
 use anyhow::{Context, Result, anyhow};
-use echolith_cuda::Cuda;
+use echolith_cuda::{Cuda, Tuning};
 use echolith_farm::Array;
 use echolith_imaging::Wavelet;
 use echolith_inversion::Physics;
 use echolith_wave::cpu::Cpu;
 use echolith_wave::{Backend, Options, Propagator, Size, Storage};
 use serde_json::json;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
 /// Above this, the threads of one shot work together as well as they would on a shot each.
 const LARGEST_SHOT_FOR_ONE_CORE: u64 = 256_000_000;
 /// Several shots keep a GPU busy while the host prepares one, and while a small one's launches
 /// leave part of it idle.
 const MOST_GPU_SLOTS: usize = 4;
+const MOST_GPU_SLOTS_2D: usize = 16;
 /// A larger shot takes too long to set up, so `plan` times it at a lower frequency.
 const MOST_CELLS_TIMED: f64 = 1e8;
 /// Generous, for a shot with a few snapshots.
@@ -38,6 +41,7 @@ pub struct WaveSolver {
     /// For each slot's propagator, and for its GPU if it has one.
     options: Options,
     gpu: Option<(GpuClaim, echolith_cuda::Options)>,
+    tuning: OnceLock<Tuning>,
 }
 
 /// So many slots, the storage that their most demanding shot can count on, and what their devices
@@ -59,7 +63,10 @@ impl WaveSolver {
         let (workload, needs) = ShotNeeds::of(inputs, physics, passes, arrays)?;
         let (storage, scratch) = (job.migrate.storage.forced(), job.migrate.scratch());
         let options = Options { storage, scratch, ..Options::default() };
-        Ok((workload, Self { needs, max_hz: physics.max_hz, options, gpu: None }))
+        Ok((
+            workload,
+            Self { needs, max_hz: physics.max_hz, options, gpu: None, tuning: OnceLock::new() },
+        ))
     }
 
     /// Of the costliest shot.
@@ -71,11 +78,16 @@ impl WaveSolver {
         let fit = |room_bytes| self.needs.fit(&self.needs.cpu, self.options.storage, room_bytes, 0);
         // A shot for each core needs no waiting between threads, but it must not leave cores idle
         // at the end, or push the wavefield into slower storage.
+        let sockets = Sockets::of_this_process();
         let suits = |&slots: &usize| {
+            // A shot of any size is quicker on one socket than across several.
+            let is_a_socket =
+                slots == sockets.count() && sockets.are_filled_by(slots, threads / slots);
             threads.is_multiple_of(slots)
                 && (shots.is_multiple_of(slots) || shots >= 4 * slots)
-                && self.needs.cpu.modelling_bytes()
-                    <= LARGEST_SHOT_FOR_ONE_CORE * (threads / slots) as u64
+                && (is_a_socket
+                    || self.needs.cpu.modelling_bytes()
+                        <= LARGEST_SHOT_FOR_ONE_CORE * (threads / slots) as u64)
                 && fit(u64::MAX).is_ok_and(|(_, bytes)| budget.fits(slots, slots as u64 * bytes))
         };
         let slots = (2..=threads.min(shots)).rfind(suits).unwrap_or(1);
@@ -111,7 +123,8 @@ impl WaveSolver {
         };
         let storage_of = |slots| fit(slots, 0).map(|(storage, _)| storage);
         let suits = |&slots: &usize| budget.fits(slots, 0) && storage_of(slots) == storage_of(1);
-        let slots = (2..=MOST_GPU_SLOTS.min(share.threads()).min(shots)).rfind(suits).unwrap_or(1);
+        let most = if self.size().grid.is_3d() { MOST_GPU_SLOTS } else { MOST_GPU_SLOTS_2D };
+        let slots = (2..=most.min(share.threads()).min(shots)).rfind(suits).unwrap_or(1);
         let advice = "a lower propagation.max_hz or propagation.aperture_m needs less";
         if !budget.fits(slots, 0) {
             let advice = format!("that is host memory beside a GPU; {advice}, or see --device cpu");
@@ -179,11 +192,17 @@ impl Solver for WaveSolver {
         })
     }
 
-    /// The first slot checks a GPU against the CPU.
+    /// The first slot tunes a GPU, and checks it against the CPU.
     fn open(&self, slot: usize, cancel: Arc<AtomicBool>) -> Result<(Propagator, String)> {
         let backend: Box<dyn Backend> = match &self.gpu {
             Some((_, options)) => {
-                let gpu = Cuda::new(options.clone())?;
+                let mut gpu = Cuda::new(options.clone())?;
+                if let Some(&tuning) = self.tuning.get() {
+                    gpu.tuning = tuning;
+                } else {
+                    gpu.tune(&self.size(), tuning_folder().as_deref())?;
+                    self.tuning.get_or_init(|| gpu.tuning);
+                }
                 if slot == 0 {
                     gpu.check(&self.size(), &self.options).with_context(|| {
                         format!("{} failed its check; --device cpu does without it", gpu.describe())
@@ -199,13 +218,15 @@ impl Solver for WaveSolver {
 
     fn details(&self, _: &Setup) -> Details {
         let (grid, steps) = (Sampling::of(&self.size().grid), self.size().levels - 1);
-        let step_s = self.needs.largest.step_s();
+        let (step_s, depth_steps_m) =
+            (self.needs.largest.step_s(), self.needs.largest.depth_steps_m());
         let rows = vec![
             ("computing grid", grid.to_text() + ", for the costliest shot"),
+            ("depth steps", format!("{} m", range(depth_steps_m))),
             ("time steps", format!("{steps} of {} ms", range([step_s * 1e3; 2]))),
         ];
         Details::new(
-            json!({ "computing_grid": grid, "time_step_s": step_s, "time_steps": steps }),
+            json!({ "computing_grid": grid, "depth_steps_m": depth_steps_m, "time_step_s": step_s, "time_steps": steps }),
             rows,
         )
     }

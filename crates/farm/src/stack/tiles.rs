@@ -1,6 +1,7 @@
 //! A sum of patches on one grid, held as only the tiles that they lit.
 
 use echolith_grid::Window;
+use rayon::prelude::*;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -89,20 +90,18 @@ impl Tiles {
         assert!((0..3).all(|axis| window[axis].end <= shape[axis]), "the patch leaves the grid");
         assert_eq!(patch.len(), cells(window));
         let mut array = Self::zeros(shape, is_weight);
-        for index in 0..Self::count(shape) {
+        let cut = |index: usize| {
             let tile = array.window(index);
-            if (0..3).any(|i| tile[i].start.max(window[i].start) >= tile[i].end.min(window[i].end))
-            {
-                continue;
-            }
-            let mut values = vec![0.0; cells(&tile)];
+            let is_touched =
+                (0..3).all(|i| tile[i].start.max(window[i].start) < tile[i].end.min(window[i].end));
+            let mut values = is_touched.then(|| vec![0.0; cells(&tile)])?;
             shared_runs(&tile, window, |to, from, length| {
                 values[to..][..length].copy_from_slice(&patch[from..][..length]);
             });
-            if values.iter().any(|&value| value != 0.0) {
-                array.insert(index, values);
-            }
-        }
+            values.iter().any(|&value| value != 0.0).then_some((index, values))
+        };
+        let tiles: Vec<_> = (0..Self::count(shape)).into_par_iter().filter_map(cut).collect();
+        tiles.into_iter().for_each(|(index, values)| array.insert(index, values));
         array
     }
 

@@ -1,11 +1,12 @@
 //! A run's actions, done to each tile just after its step, while it is in cache.
 
 use super::buffer::Shared;
-use super::columns::add_scaled;
+
 use super::step::Tile;
 use crate::active_region::{Spans, overlap};
 use crate::backend::{Action, Array, Location, Snapshot};
 use echolith_grid::Window;
+use echolith_simd::{Instructions, Kernel, Vector};
 use std::ops::Range;
 
 /// A box of cells in some array.
@@ -26,14 +27,26 @@ impl<'a> View<'a> {
         Self { values, corner, start, strides: [ys.len() * zs.len(), zs.len()] }
     }
 
+    #[inline(always)]
+    fn offset(self, [x, y, z]: [usize; 3]) -> usize {
+        let [i, j, k] = self.corner;
+        self.start + (x - i) * self.strides[0] + (y - j) * self.strides[1] + z - k
+    }
+
     /// # Safety
     /// Nothing else touches these cells while the slice lives.
     #[inline(always)]
     pub unsafe fn row(self, [x, y]: [usize; 2], depths: &Range<usize>) -> &'a mut [f32] {
-        let [i, j, k] = self.corner;
-        let offset = (x - i) * self.strides[0] + (y - j) * self.strides[1] + depths.start - k;
         // SAFETY: the caller's promise is passed on.
-        unsafe { self.values.part(self.start + offset, depths.len()) }
+        unsafe { self.values.part(self.offset([x, y, depths.start]), depths.len()) }
+    }
+
+    /// # Safety
+    /// No thread is writing so many cells from `cell` down.
+    #[inline(always)]
+    pub unsafe fn read<const COUNT: usize>(self, cell: [usize; 3]) -> [f32; COUNT] {
+        // SAFETY: the caller's promise is passed on.
+        unsafe { self.values.read(self.offset(cell)) }
     }
 }
 
@@ -69,7 +82,22 @@ impl Operands<'_> {
 
     /// # Safety
     /// No other thread touches the tile's rows in any array.
-    pub unsafe fn act(&self, action: &Action, tile: &Tile) {
+    pub unsafe fn act(&self, instructions: Instructions, action: &Action, tile: &Tile) {
+        struct Act<'a, 'b>(&'a Operands<'b>, &'a Action, &'a Tile);
+
+        impl Kernel for Act<'_, '_> {
+            #[inline(always)]
+            unsafe fn run<V: Vector>(self) {
+                // SAFETY: only `act` makes this kernel, and passes on its caller's promise.
+                unsafe { self.0.act_inline(self.1, self.2) }
+            }
+        }
+        instructions.run(Act(self, action, tile));
+    }
+
+    /// Plain loops, which the compiler turns into the vectors of each instruction set.
+    #[inline(always)]
+    unsafe fn act_inline(&self, action: &Action, tile: &Tile) {
         // SAFETY: only the tile's rows are touched. The drivers never write an array that the same
         // action reads, and give the boxes of one run separate parts of the store.
         unsafe {
@@ -78,9 +106,13 @@ impl Operands<'_> {
                     let to = self.view(snapshot);
                     for row in rows_in(tile, cells) {
                         let depths = self.active_depths(row, cells);
-                        to.row(row, &(cells[2].start..depths.start)).fill(0.0);
+
                         to.row(row, &depths).copy_from_slice(self.newest.row(row, &depths));
-                        to.row(row, &(depths.end..cells[2].end)).fill(0.0);
+                        // Only the codec reads the cells that are not active.
+                        if matches!(snapshot.location, Location::Codec) {
+                            to.row(row, &(cells[2].start..depths.start)).fill(0.0);
+                            to.row(row, &(depths.end..cells[2].end)).fill(0.0);
+                        }
                     }
                 }
                 Action::Accumulate(snapshot @ Snapshot { cells, .. }, products) => {
@@ -92,7 +124,9 @@ impl Operands<'_> {
                             let values = &*from.row(row, &depths);
                             let factors = factor.map_or(values, |it| it.row(row, &depths));
                             let terms = sums.row(row, &depths).iter_mut().zip(values).zip(factors);
-                            terms.for_each(|((sum, value), factor)| *sum += value * factor);
+                            for ((sum, value), factor) in terms {
+                                *sum += value * factor;
+                            }
                         }
                     }
                 }
@@ -108,7 +142,10 @@ impl Operands<'_> {
                         let sums = self.newest.row(row, &cells[2]);
                         sums.fill(0.0);
                         for &(start, weight) in terms {
-                            add_scaled(sums, weight, View { start, ..saved }.row(row, &cells[2]));
+                            let values = View { start, ..saved }.row(row, &cells[2]);
+                            sums.iter_mut()
+                                .zip(values)
+                                .for_each(|(sum, value)| *sum += weight * *value);
                         }
                     }
                 }

@@ -91,7 +91,17 @@ impl<'a> Shared<'a> {
     }
 
     /// # Safety
+    /// No thread is writing these floats.
+    #[inline(always)]
+    pub unsafe fn read<const COUNT: usize>(self, offset: usize) -> [f32; COUNT] {
+        assert!(offset + COUNT <= self.floats);
+        // SAFETY: in bounds as just checked, and at rest as the caller promises.
+        unsafe { self.start.add(offset).cast::<[f32; COUNT]>().read() }
+    }
+
+    /// # Safety
     /// Nothing else touches these floats while the slice lives.
+    #[inline(always)]
     pub unsafe fn part(self, offset: usize, floats: usize) -> &'a mut [f32] {
         assert!(offset + floats <= self.floats);
         // SAFETY: in bounds as just checked, and exclusive as the caller promises.

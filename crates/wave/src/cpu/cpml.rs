@@ -3,7 +3,7 @@
 //! Every function needs `V`'s instruction set, and cells that lie in the layer in question.
 
 use super::step::{Position, Step};
-use crate::cpml::{CpmlCoefficients, LAYER};
+use crate::cpml::{CpmlCoefficients, THICK};
 use crate::scheme::FIRST;
 use echolith_simd::Vector;
 
@@ -64,7 +64,7 @@ impl<const AXIS: usize> CpmlLayer<AXIS> {
     #[inline(always)]
     pub fn new(step: &Step, x: usize, y: usize, at_top: bool) -> Self {
         let (layout, cpml) = (step.layout, &step.cpml[AXIS]);
-        let skipped = if AXIS == 2 && !at_top { layout.bottom - LAYER } else { 0 };
+        let skipped = if AXIS == 2 && !at_top { layout.bottom - THICK } else { 0 };
         let start = |array: *mut f32| {
             array.wrapping_add(layout.memory_offset(AXIS, x, y)).wrapping_sub(skipped)
         };

@@ -1,7 +1,7 @@
 //! Where each cell lies in memory.
 
-use crate::Size;
-use crate::cpml::LAYER;
+use crate::cpml::THICK;
+use crate::{Layers, Size};
 use rayon::prelude::*;
 
 /// Floats in a cache line, and in the widest vector.
@@ -9,7 +9,7 @@ pub const LINE: usize = 16;
 
 /// Slots along x or y for one of the absorbing layer's memory variables: both layers, each with
 /// two slots of zeros on either side.
-const SLOTS: usize = 2 * (LAYER + 4);
+const SLOTS: usize = 2 * (THICK + 4);
 
 /// A row holds the depths under one x and y. It starts on a cache line, and is followed by at
 /// least one line of zeros, which is the halo of both this row and the next. Rows of zeros
@@ -17,6 +17,7 @@ const SLOTS: usize = 2 * (LAYER + 4);
 #[derive(Clone, Copy, Debug)]
 pub struct Layout {
     pub shape: [usize; 3],
+    pub layers: Layers,
     /// The depths, rounded up to whole lines.
     pub depths: usize,
     /// The first depth of the lines that hold the bottom layer.
@@ -33,7 +34,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn new(Size { grid, equation, .. }: &Size) -> Self {
+    pub fn new(Size { grid, equation, layers, .. }: &Size) -> Self {
         let [_, rows, cells_in_z] = grid.shape;
         let depths = cells_in_z.next_multiple_of(LINE);
         let row = odd_lines(depths + LINE);
@@ -41,8 +42,9 @@ impl Layout {
         let plane = odd_lines((rows + halo_rows) * row);
         Self {
             shape: grid.shape,
+            layers: *layers,
             depths,
-            bottom: (cells_in_z - LAYER) / LINE * LINE,
+            bottom: (cells_in_z - THICK) / LINE * LINE,
             row,
             plane,
             halo_rows,
@@ -98,13 +100,14 @@ impl Layout {
     }
 
     pub fn in_layer(&self, axis: usize, index: usize) -> bool {
-        index < LAYER || index >= self.shape[axis] - LAYER
+        let [low, high] = self.layers.cells(axis);
+        index < low || index >= self.shape[axis] - high
     }
 
     /// Where the memory variables for `axis` start for the row at `x` and `y`. For x and y, the
     /// row must lie in that axis's layer.
     pub fn memory_offset(&self, axis: usize, x: usize, y: usize) -> usize {
-        let slot = |i: usize| if i < LAYER { i + 2 } else { i + SLOTS - 2 - self.shape[axis] };
+        let slot = |i: usize| if i < THICK { i + 2 } else { i + SLOTS - 2 - self.shape[axis] };
         let [plane, row] = match axis {
             0 => [slot(x), y],
             1 => [x, slot(y)],
@@ -120,7 +123,7 @@ impl Layout {
         let (rows, row) = match axis {
             0 => (self.shape[1], self.row),
             1 => (SLOTS, self.row),
-            _ => (self.shape[1] + 1, LAYER + self.depths - self.bottom),
+            _ => (self.shape[1] + 1, THICK + self.depths - self.bottom),
         };
         [odd_lines(rows * row), row]
     }

@@ -3,11 +3,12 @@
 
 mod actions;
 mod buffer;
-mod columns;
+
 mod cpml;
 mod kernels;
 mod layout;
 mod schedule;
+mod stations;
 mod stencil;
 mod step;
 mod workspace;
@@ -17,7 +18,7 @@ pub use echolith_simd::Instructions;
 use crate::backend::{Backend, Capabilities, Request, Workspace};
 use crate::memory::FLOAT;
 use crate::{ArrayBytes, Error, Needs, Size};
-use columns::Columns;
+
 use layout::Layout;
 use schedule::Tiling;
 
@@ -43,7 +44,7 @@ impl Cpu {
         let run_steps = Tiling::most_run_steps(&layout).max(size.snapshot_every);
         let medium = FLOAT * (layout.medium_arrays * layout.array_floats()) as u64;
         let arrays = ArrayBytes {
-            shared: medium + Columns::most_bytes(size, run_steps),
+            shared: medium + stations::most_bytes(size, run_steps),
             wavefield: FLOAT * layout.wavefield_floats().iter().sum::<usize>() as u64,
             volume,
             // A dense snapshot, and two on their way to or from the disk. Even noise compresses to

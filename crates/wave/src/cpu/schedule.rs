@@ -4,18 +4,19 @@
 //! strip along x, updating one tile for each step. Every step lies the equation's reach behind the
 //! step before it, in x and in y, so it reads only what is finished and still in cache.
 //!
-//! The strips of all passes form one chain. A thread takes the next strip and follows just behind
-//! the thread on the strip before, so there is no barrier, and no cell is computed twice.
+//! The strips of all passes form one chain, in which each must stay behind the one before. A thread
+//! advances a strip as far as it may, and then takes the one that can go furthest. So there is no
+//! barrier, strips of unequal work leave no thread idle, and no cell is computed twice.
 
 use super::layout::Layout;
 use super::step::{PLANES, Tile};
 use echolith_grid::Window;
 use echolith_simd::FlushSubnormals;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 const RUN_STEPS: usize = 16;
 const PASS_STEPS_3D: usize = 6;
-const MOST_PASSES_2D: usize = 8;
+const MOST_PASSES: usize = 8;
 
 /// The size of the second-level cache. Where the system does not say, a size that most cores have.
 static CORE_CACHE_BYTES: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| {
@@ -51,49 +52,44 @@ impl Tiling {
 
     /// Enough steps to give every thread whole passes, and few enough to follow the wavefront.
     pub fn run_steps(layout: &Layout) -> usize {
-        let threads = rayon::current_num_threads().min(MOST_PASSES_2D);
-        let passes = if layout.is_3d() { 1 } else { threads };
+        let threads = rayon::current_num_threads();
+        let passes = if layout.is_3d() { threads / 2 } else { threads }.clamp(1, MOST_PASSES);
         RUN_STEPS.next_multiple_of(passes * Self::for_layout(layout).steps)
     }
 
     /// The most that [`Self::run_steps`] is on any machine.
     pub fn most_run_steps(layout: &Layout) -> usize {
-        if layout.is_3d() { Self::run_steps(layout) } else { MOST_PASSES_2D * RUN_STEPS }
+        MOST_PASSES * if layout.is_3d() { PASS_STEPS_3D } else { RUN_STEPS }
     }
 }
 
-/// How many fronts of a strip are finished; alone in its cache line.
+/// A strip's state, alone in its cache line.
 #[derive(Default)]
 #[repr(align(128))]
-struct Progress(AtomicUsize);
-
-impl Progress {
-    fn await_fronts(&self, fronts: usize) {
-        let mut spins = 0;
-        while self.0.load(Ordering::Acquire) < fronts {
-            // The thread ahead may have lost its core to another process.
-            if spins < 200 {
-                std::hint::spin_loop()
-            } else {
-                std::thread::yield_now()
-            }
-            spins += 1;
-        }
-    }
+struct Progress {
+    /// The number that are finished, or [`FINISHED`].
+    fronts: AtomicUsize,
+    is_taken: AtomicBool,
 }
 
-/// Releases the strip that follows, also when this one panics.
-struct Finish<'a>(&'a Progress);
+const FINISHED: usize = usize::MAX;
 
-impl Drop for Finish<'_> {
+/// Lets go of a strip. After a panic it counts as finished, so that no thread waits for it.
+struct Turn<'a>(&'a Progress);
+
+impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        self.0.0.store(usize::MAX, Ordering::Release);
+        if std::thread::panicking() {
+            self.0.fronts.store(FINISHED, Ordering::Release);
+        }
+        self.0.is_taken.store(false, Ordering::Release);
     }
 }
 
 /// Calls `update(step, tile)` once for each step and each tile of `bounds`, on the threads of the
 /// current pool. By then, the cells within reach have had the step before, and no
-/// other step after it than this one; and rows at lower x or y have had this step too.
+/// other step after it than this one; and rows up to seven cells lower in x and y have had this step,
+/// and at most one more.
 pub fn sweep(bounds: &Window, steps: usize, tiling: Tiling, update: impl Fn(usize, &Tile) + Sync) {
     let [xs, ys, _] = bounds;
     if xs.is_empty() || steps == 0 {
@@ -110,20 +106,30 @@ pub fn sweep(bounds: &Window, steps: usize, tiling: Tiling, update: impl Fn(usiz
     let tiles = xs.len().div_ceil(PLANES);
 
     let progress: Vec<Progress> = (0..passes * strips).map(|_| Progress::default()).collect();
-    let run_strip = |link: usize| {
-        let _finish = Finish(&progress[link]);
+    let done = |link: usize| progress[link].fronts.load(Ordering::Acquire);
+    // The fronts that a strip may have finished, given the strip before it.
+    let allowed = |link: usize| {
+        let Some(before) = link.checked_sub(1) else { return FINISHED };
+        let pass = before / strips;
+        let lead = if link / strips > pass { first_step(pass + 1) - first_step(pass) } else { 0 };
+        done(before).saturating_sub(skew * lead)
+    };
+    let advance = |link: usize| {
         let (pass, strip) = (link / strips, link % strips);
         let depth = first_step(pass + 1) - first_step(pass);
-        let lead = if strip == 0 && pass > 0 { first_step(pass) - first_step(pass - 1) } else { 0 };
         let skewed =
             |strip: usize| strip * (ys.len().div_ceil(PLANES) + skew * (depth - 1)) / strips;
         let (edges, first_step) = ([skewed(strip), skewed(strip + 1)], first_step(pass));
         let edge = |side: usize, lag: usize| {
             (ys.start + PLANES * edges[side].saturating_sub(skew * lag)).min(ys.end)
         };
-        for front in 0..tiles + skew * (depth - 1) {
-            if link > 0 {
-                progress[link - 1].await_fronts(front + 1 + skew * lead);
+        let (fronts, mut limit) = (tiles + skew * (depth - 1), 0);
+        for front in done(link)..fronts {
+            if front >= limit {
+                limit = allowed(link);
+            }
+            if front >= limit {
+                return;
             }
             for lag in (front + 1).saturating_sub(tiles).div_ceil(skew)..depth.min(front / skew + 1)
             {
@@ -131,16 +137,36 @@ pub fn sweep(bounds: &Window, steps: usize, tiling: Tiling, update: impl Fn(usiz
                 let tile = Tile { xs: x..(x + PLANES).min(xs.end), ys: edge(0, lag)..edge(1, lag) };
                 update(first_step + lag, &tile);
             }
-            progress[link].0.store(front + 1, Ordering::Release);
+            progress[link]
+                .fronts
+                .store(if front + 1 == fronts { FINISHED } else { front + 1 }, Ordering::Release);
         }
     };
 
-    // Strips are taken in order, so the one that a thread waits for is always being worked on.
-    let taken = AtomicUsize::new(0);
     let work = || {
-        let _flush = FlushSubnormals::begin();
-        let links = std::iter::repeat_with(|| taken.fetch_add(1, Ordering::Relaxed));
-        links.take_while(|&link| link < progress.len()).for_each(run_strip);
+        let (_flush, mut first, mut idle_turns) = (FlushSubnormals::begin(), 0, 0);
+        loop {
+            first += (first..progress.len()).take_while(|&link| done(link) == FINISHED).count();
+            if first == progress.len() {
+                return;
+            }
+            let begun = (first..progress.len()).take_while(|&link| allowed(link) > 0);
+            let free = begun.filter(|&link| !progress[link].is_taken.load(Ordering::Relaxed));
+            let room = free.map(|link| (allowed(link).saturating_sub(done(link)), link));
+            match room.filter(|&(room, _)| room > 0).max() {
+                Some((_, link)) if !progress[link].is_taken.swap(true, Ordering::Acquire) => {
+                    let _turn = Turn(&progress[link]);
+                    advance(link);
+                    idle_turns = 0;
+                }
+                // The thread ahead may have lost its core to another process.
+                _ if idle_turns > 200 => std::thread::yield_now(),
+                _ => {
+                    std::hint::spin_loop();
+                    idle_turns += 1;
+                }
+            }
+        }
     };
     rayon::in_place_scope(|scope| {
         for _ in 1..threads.min(progress.len()) {
@@ -171,6 +197,11 @@ mod tests {
                         }
                         for j in y.saturating_sub(reach)..rows.min(y + reach + 1) {
                             assert_eq!(steps_of(x, j), step + usize::from(j < y));
+                        }
+                        for i in x.saturating_sub(7)..=x {
+                            for j in y.saturating_sub(7)..y + usize::from(i < x) {
+                                assert!((step + 1..=step + 2).contains(&steps_of(i, j)));
+                            }
                         }
                         done[x * rows + y].fetch_add(1, Ordering::SeqCst);
                     }

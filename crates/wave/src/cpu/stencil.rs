@@ -5,15 +5,15 @@
 //! neighbours in registers. Everything is inlined into one function for each instruction set.
 
 use super::cpml::CpmlLayer;
-use super::layout::LINE;
+
 use super::step::{PLANES, Position, Step, Tile};
-use crate::cpml::LAYER;
+
 use crate::scheme::{CENTRE, RADIUS, SECOND};
 use echolith_simd::{Instructions, Kernel, Vector, opaque, opaque_bytes};
 use std::marker::PhantomData;
 use std::ops::Range;
 
-/// What (v Δt / h)² multiplies in an equation that is built on the Laplacian.
+/// What (v Δt / Δz)² multiplies in an equation that is built on the Laplacian.
 pub trait SpatialTerm {
     /// The number of the equation's coefficient fields.
     const COEFFICIENTS: usize;
@@ -63,7 +63,7 @@ unsafe fn update_rows<T: SpatialTerm, V: Vector, const IS_3D: bool>(
         if span.is_empty() {
             continue;
         }
-        let depths = span.start..span.end.next_multiple_of(LINE);
+        let depths = span.start / V::LANES * V::LANES..span.end.next_multiple_of(V::LANES);
         let in_y = IS_3D && layout.in_layer(1, y);
         // SAFETY: the rows lie in the tile, and each is given only the layers that it lies in.
         unsafe {
@@ -112,6 +112,8 @@ struct Rows<T, const IS_3D: bool, const COUNT: usize> {
     to_next: isize,
     to_courant_squared: isize,
     array_floats: usize,
+    /// See [`Step::depth_weights`].
+    depth_weights: [*const f32; 2],
     /// The strides in bytes, so that an address can scale them by 2 and 4, and needs no register for those.
     row_bytes: usize,
     plane_bytes: usize,
@@ -130,6 +132,7 @@ impl<T: SpatialTerm, const IS_3D: bool, const COUNT: usize> Rows<T, IS_3D, COUNT
                 to_next: step.next.cast_const().offset_from(step.now),
                 to_courant_squared: step.courant_squared.offset_from(step.now),
                 array_floats: step.layout.array_floats(),
+                depth_weights: [step.depth_weights[0].as_ptr(), step.depth_weights[1].as_ptr()],
                 term: PhantomData,
                 row_bytes: opaque_bytes(step.layout.row),
                 plane_bytes: opaque_bytes(step.layout.plane),
@@ -140,7 +143,9 @@ impl<T: SpatialTerm, const IS_3D: bool, const COUNT: usize> Rows<T, IS_3D, COUNT
     /// The top layer, what lies between, and the bottom layer, as far as they are in `depths`.
     #[inline(always)]
     unsafe fn update<V: Vector>(&self, step: &Step, depths: &Range<usize>, sides: Layers) {
-        let (top, bottom) = (if step.free_surface { 0 } else { LAYER }, step.layout.bottom);
+        let [top, bottom] = step.layout.layers.cells(2);
+        let (top, bottom) =
+            (top.next_multiple_of(V::LANES), (step.layout.shape[2] - bottom) / V::LANES * V::LANES);
         let (above, below) =
             (depths.start..depths.end.min(top), depths.start.max(bottom)..depths.end);
         let (top_layer, bottom_layer) = (
@@ -179,6 +184,7 @@ impl<T: SpatialTerm, const IS_3D: bool, const COUNT: usize> Rows<T, IS_3D, COUNT
             // SAFETY: the layout surrounds every cell with a halo of `RADIUS`.
             unsafe {
                 let mut across = [V::splat(0.0); PLANES + 2 * RADIUS];
+                let weights = self.weights::<V>(z, layers);
                 let mut at = opaque(self.now.add(z));
                 let mut ahead = at.byte_sub(RADIUS * self.plane_bytes);
                 // Unrolled by hand, since the compiler will not unroll a loop around `opaque`.
@@ -194,7 +200,7 @@ impl<T: SpatialTerm, const IS_3D: bool, const COUNT: usize> Rows<T, IS_3D, COUNT
                             let position = Position { plane: $plane, z };
                             self.prefetch::<V>(at, ahead, position, layers);
                             load_planes!($plane + 2 * RADIUS);
-                            self.update_vector(at, &across[$plane..], position, layers);
+                            self.update_vector(at, &across[$plane..], weights, position, layers);
                             at = opaque(at.wrapping_byte_add(self.plane_bytes));
                         }
                     )*};
@@ -204,6 +210,25 @@ impl<T: SpatialTerm, const IS_3D: bool, const COUNT: usize> Rows<T, IS_3D, COUNT
                 let _ = (at, ahead);
             }
             z += V::LANES;
+        }
+    }
+
+    /// The weight of the derivatives in x and y at `z`, and that of the cell itself along all the axes
+    /// that are outside their layers.
+    #[inline(always)]
+    unsafe fn weights<V: Vector>(&self, z: usize, layers: Layers) -> [V; 2] {
+        // SAFETY: the weights are padded as the rows are.
+        unsafe {
+            let (lateral, mut centre) =
+                (V::load(self.depth_weights[0].add(z)), V::load(self.depth_weights[1].add(z)));
+            let axes = u8::from(layers.x.is_none()) + u8::from(IS_3D && layers.y.is_none());
+            if axes > 0 {
+                centre = lateral.mul_add(V::splat((f64::from(axes) * CENTRE) as f32), centre);
+            }
+            if layers.z.is_some() {
+                centre = centre.sub(V::splat(CENTRE as f32));
+            }
+            [lateral, centre]
         }
     }
 
@@ -246,6 +271,7 @@ impl<T: SpatialTerm, const IS_3D: bool, const COUNT: usize> Rows<T, IS_3D, COUNT
         &self,
         at: *const f32,
         across: &[V],
+        [lateral_weight, centre_weight]: [V; 2],
         position: Position,
         layers: Layers,
     ) {
@@ -266,30 +292,35 @@ impl<T: SpatialTerm, const IS_3D: bool, const COUNT: usize> Rows<T, IS_3D, COUNT
             }
 
             // Axes outside their layers share one set of multiplications.
-            let mut plain = Pairs::none();
-            plain.include(layers.x.is_none(), pairs_x);
-            plain.include(IS_3D && layers.y.is_none(), pairs_y);
-            plain.include(layers.z.is_none(), pairs_z);
-            let mut laplacian = curvature(centre, plain.sums, plain.axes);
+            let mut laplacian = centre.mul(centre_weight);
+            // The furthest first, since those need no shuffle and are ready soonest.
+            for i in (0..RADIUS).rev() {
+                let across = match (layers.x.is_none(), IS_3D && layers.y.is_none()) {
+                    (true, true) => Some(pairs_x[i].add(pairs_y[i])),
+                    (true, false) => Some(pairs_x[i]),
+                    (false, true) => Some(pairs_y[i]),
+                    (false, false) => None,
+                };
+                let pairs = match (across, layers.z.is_none()) {
+                    (Some(across), true) => across.mul_add(lateral_weight, pairs_z[i]),
+                    (Some(across), false) => across.mul(lateral_weight),
+                    (None, true) => pairs_z[i],
+                    (None, false) => continue,
+                };
+                laplacian = pairs.mul_add(V::splat(SECOND[i] as f32), laplacian);
+            }
             if let Some(layer) = layers.x {
                 let ahead = [centre, across[RADIUS + 1], across[RADIUS + 2], across[RADIUS + 3]];
-                laplacian = laplacian.add(layer.stretch_across(
-                    curvature(centre, pairs_x, 1.0),
-                    ahead,
-                    position,
-                ));
+                let term = layer.stretch_across(curvature(centre, pairs_x), ahead, position);
+                laplacian = term.mul_add(lateral_weight, laplacian);
             }
             if let Some(layer) = layers.y {
                 let ahead = [centre, ahead_in_y[0], ahead_in_y[1], ahead_in_y[2]];
-                laplacian = laplacian.add(layer.stretch_across(
-                    curvature(centre, pairs_y, 1.0),
-                    ahead,
-                    position,
-                ));
+                let term = layer.stretch_across(curvature(centre, pairs_y), ahead, position);
+                laplacian = term.mul_add(lateral_weight, laplacian);
             }
             if let Some(layer) = layers.z {
-                laplacian =
-                    laplacian.add(layer.stretch_down(curvature(centre, pairs_z, 1.0), position));
+                laplacian = laplacian.add(layer.stretch_down(curvature(centre, pairs_z), position));
             }
 
             let next = at.offset(self.to_next).cast_mut();
@@ -301,39 +332,12 @@ impl<T: SpatialTerm, const IS_3D: bool, const COUNT: usize> Rows<T, IS_3D, COUNT
     }
 }
 
-/// The neighbours at each distance, summed over some axes.
-struct Pairs<V> {
-    sums: [V; RADIUS],
-    axes: f64,
-}
-
-impl<V: Vector> Pairs<V> {
-    /// Adding to minus zero changes nothing, so the compiler leaves it out.
-    #[inline(always)]
-    unsafe fn none() -> Self {
-        // SAFETY: the caller vouches for the instruction set.
-        Self { sums: [unsafe { V::splat(-0.0) }; RADIUS], axes: 0.0 }
-    }
-
-    #[inline(always)]
-    unsafe fn include(&mut self, wanted: bool, pairs: [V; RADIUS]) {
-        if wanted {
-            for (sum, pair) in self.sums.iter_mut().zip(&pairs) {
-                // SAFETY: the caller vouches for the instruction set.
-                *sum = unsafe { sum.add(*pair) };
-            }
-            self.axes += 1.0;
-        }
-    }
-}
-
-/// The second derivative summed over some axes, from the sums of their neighbours.
+/// The second derivative along one axis, from the sums of the neighbours at each distance.
 #[inline(always)]
-unsafe fn curvature<V: Vector>(centre: V, pairs: [V; RADIUS], axes: f64) -> V {
+unsafe fn curvature<V: Vector>(centre: V, pairs: [V; RADIUS]) -> V {
     // SAFETY: the caller vouches for the instruction set.
     unsafe {
-        let mut sum = centre.mul(V::splat((axes * CENTRE) as f32));
-        // The furthest first, since those need no shuffle and are ready soonest.
+        let mut sum = centre.mul(V::splat(CENTRE as f32));
         for distance in (0..RADIUS).rev() {
             sum = pairs[distance].mul_add(V::splat(SECOND[distance] as f32), sum);
         }

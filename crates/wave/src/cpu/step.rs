@@ -14,13 +14,15 @@ pub struct Step<'a> {
     pub now: *const f32,
     /// Holds the level before `now`, and receives the one after.
     pub next: *mut f32,
-    /// (v Δt / h)². The equation's coefficients follow it, [`Layout::array_floats`] apart.
+    /// (v Δt / Δz)². The equation's coefficients follow it, [`Layout::array_floats`] apart.
     pub courant_squared: *const f32,
     pub psi: [*mut f32; 3],
     pub zeta: [*mut f32; 3],
     /// The layers' coefficients, padded with zeros to whole lines, and by one entry more.
     pub cpml: &'a [Cpml; 3],
-    pub free_surface: bool,
+    /// At each depth, padded likewise: the weight of the derivatives in x and y, and the weight that
+    /// the one in z gives to the cell itself.
+    pub depth_weights: &'a [Vec<f32>; 2],
     pub spans: &'a Spans,
 }
 

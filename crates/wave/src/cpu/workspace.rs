@@ -2,21 +2,25 @@
 
 use super::actions::{Operands, View};
 use super::buffer::{Buffer, IdleMemory, Shared, fill_with_zeros};
-use super::columns::Columns;
+
 use super::kernels::{TileKernel, kernel_for};
 use super::layout::{LINE, Layout};
 use super::schedule::{Tiling, sweep};
+use super::stations::{Cells, Injector, Recorder};
 use super::step::{Step, Tile};
 use crate::active_region::{ActiveLevels, Spans, overlap};
 use crate::backend::{
-    Action, Array, Location, Overheads, Request, Run, Snapshot, Stations, Stepping, Unloaded,
+    Action, Array, Leg, Location, Overheads, Request, Run, Snapshot, Stations, Stepping, Unloaded,
     Workspace, count_of, shape_of,
 };
 use crate::cpml::Cpml;
 use crate::host_codec::HostCodec;
+use crate::scheme::CENTRE;
+use crate::stretch::Stretch;
 use crate::{Error, Shot, Station};
 use echolith_grid::{Traces, Window};
 use echolith_simd::Instructions;
+use rayon::prelude::*;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -26,6 +30,7 @@ pub struct CpuShot {
     instructions: Instructions,
     kernel: TileKernel,
     cpml: [Cpml; 3],
+    depth_weights: [Vec<f32>; 2],
     /// The medium's arrays, each wavefield's, and then the store.
     buffer: Buffer,
     /// For each wavefield, which of its two levels is the newest.
@@ -33,11 +38,12 @@ pub struct CpuShot {
     /// Volumes, like the recorded traces, are allocated at their first use.
     volumes: Vec<Vec<f32>>,
     codec: HostCodec,
-    /// The columns and the traces of the sources, and those of the receivers.
-    columns: [Columns; 2],
+    /// The traces of the sources and those of the receivers, and their indexes once they are used.
     traces: [Traces; 2],
-    /// The samples of one run in each of those columns.
-    tables: [Vec<f32>; 2],
+    injectors: [Option<Injector>; 2],
+    recorder: Option<Recorder>,
+    /// The stations' forces in each step of a run.
+    forces: Vec<Cells>,
 }
 
 /// The cells of one step, and the actions after it with the cells that are active for them.
@@ -72,8 +78,13 @@ impl CpuShot {
             each.gain.resize(padded, 0.0);
             each.decay.resize(padded, 0.0);
         }
+        let Stretch { lateral_weight, potential, .. } = shot.medium().stretch();
+        let centre = potential.iter().map(|&it| (CENTRE - f64::from(it)) as f32).collect();
+        let mut depth_weights = [lateral_weight.clone(), centre];
+        depth_weights.iter_mut().for_each(|weights| weights.resize(layout.depths, 0.0));
         Ok(Self {
             layout,
+            depth_weights,
             instructions,
             kernel: kernel_for(size.equation)?,
             cpml,
@@ -81,17 +92,18 @@ impl CpuShot {
             newest: vec![0; request.wavefields],
             volumes: vec![Vec::new(); request.volumes],
             codec: HostCodec::default(),
-            columns: [shot.sources(), shot.receivers()].map(|it| Columns::new(&size.grid, it)),
+            injectors: [None, None],
+            recorder: None,
             traces: [(); 2].map(|()| Traces::zeros(0, size.levels)),
-            tables: Default::default(),
+            forces: Vec::new(),
             shot,
         })
     }
 
     fn plan<'a>(&self, run: &'a Run) -> Vec<StepPlan<'a>> {
-        let (region, mut steps) = (self.shot.active_region(), Vec::new());
-        for legs in run.legs.chunk_by(|a, b| a.active == b.active) {
-            let spans = Arc::new(region.spans(legs[0].active));
+        let region = self.shot.active_region();
+        let plan_legs = |legs: &'a [Leg]| {
+            let (spans, mut steps) = (Arc::new(region.spans(legs[0].active)), Vec::new());
             for leg in legs {
                 let plain = || StepPlan { spans: spans.clone(), actions: &[], active: None };
                 steps.extend((1..leg.steps).map(|_| plain()));
@@ -99,17 +111,21 @@ impl CpuShot {
                 let active = has_snapshot.then(|| region.spans(ActiveLevels::at(leg.end_level)));
                 steps.push(StepPlan { actions: &leg.actions, active, ..plain() });
             }
-        }
-        steps
+            steps
+        };
+        run.legs.par_chunk_by(|a, b| a.active == b.active).flat_map_iter(plan_legs).collect()
     }
 
-    /// Takes a run's steps. Each injects its sample of `tables[inject]`, and may record one.
+    /// Takes a run's steps, whose forces are loaded.
     fn sweep(&mut self, run: &Run, steps: &[StepPlan]) -> Result<(), Error> {
         let Stepping { wavefield, backwards, inject, record } = run.stepping;
         let (layout, size, count) = (&self.layout, self.shot.size(), steps.len());
         let (memory, imaged) = (Shared::new(self.buffer.floats()), size.imaged());
         let volumes: Vec<_> = self.volumes.iter_mut().map(|it| Shared::new(it)).collect();
-        let tables = self.tables.each_mut().map(|table| Shared::new(table));
+        let (recorded, recorder) =
+            (Shared::new(&mut self.traces[1].values), self.recorder.as_ref().filter(|_| record));
+        let injector = inject.and_then(|which| self.injectors[which as usize].as_ref());
+        let (instructions, forces_per_step) = (self.instructions, self.forces.len() / count);
         let store = memory.after(layout.wavefield_start(self.newest.len()));
         let arrays = |which| layout.arrays_of(which).map(|start| memory.after(start));
         let arrays: Vec<_> = (0..self.newest.len()).map(arrays).collect();
@@ -128,63 +144,71 @@ impl CpuShot {
             psi: [2, 3, 4].map(|array| arrays[wavefield][array].start()),
             zeta: [5, 6, 7].map(|array| arrays[wavefield][array].start()),
             cpml: &self.cpml,
-            free_surface: size.free_surface,
+            depth_weights: &self.depth_weights,
             spans: &plan.spans,
         });
         let step_arrays: Vec<_> = step_arrays.collect();
         let newest_levels = [0, 1].map(|step| view(level(step, wavefield, 0)));
-        let scale = self.shot.medium().source_scale() as f32;
+
         let is_cancelled = AtomicBool::new(false);
         let bounds = steps.iter().map(|step| &step.spans.bounds).filter(|it| !it[0].is_empty());
         let bounds = bounds
             .cloned()
             .reduce(|a, b| [0, 1, 2].map(|i| a[i].start.min(b[i].start)..a[i].end.max(b[i].end)));
 
-        sweep(&bounds.unwrap_or_default(), count, Tiling::for_layout(layout), |step, tile| {
+        let Some(mut bounds) = bounds else {
+            self.newest[wavefield] = (self.newest[wavefield] + count) % 2;
+            return Ok(());
+        };
+        for axis in (0..2).filter(|_| record) {
+            // A receiver that begins among the active cells is recorded where it ends.
+            bounds[axis].end = layout.shape[axis].min(bounds[axis].end + Station::WIDTH);
+        }
+
+        sweep(&bounds, count, Tiling::for_layout(layout), |step, whole_tile| {
             let StepPlan { spans, actions, active } = &steps[step];
             let [xs, ys, _] = &spans.bounds;
-            let tile = &Tile { xs: tile.xs.clone(), ys: overlap(&tile.ys, ys) };
+            let tile = &Tile { xs: whole_tile.xs.clone(), ys: overlap(&whole_tile.ys, ys) };
             if run.cancel.load(Relaxed) {
                 return is_cancelled.store(true, Relaxed);
-            } else if !xs.contains(&tile.xs.start) {
-                return;
             }
-            // SAFETY: the buffer was sized by the layout of the kernel's equation, and the
-            // schedule keeps threads apart.
-            unsafe { (self.kernel)(self.instructions, &step_arrays[step], tile) };
-
             let newest = newest_levels[step % 2];
-            let sample = if backwards { count - 1 - step } else { step };
-            // SAFETY: the tile's rows, and this step's samples of the columns in them, are this
-            // thread's alone.
+            // SAFETY: the buffer was sized by the layout of the kernel's equation. The schedule keeps
+            // threads apart, and leaves the rows just before a tile at this step.
             unsafe {
-                if let Some(which) = inject.map(|stations| stations as usize) {
-                    self.columns[which].for_each_in(tile, |index, row, column| {
-                        let force = scale * tables[which].part(index * count + sample, 1)[0];
-                        let courant_squared = view(memory).row(row, &column.depths());
-                        let added: [f32; Station::WIDTH] =
-                            std::array::from_fn(|z| force * column.weights[z] * courant_squared[z]);
-                        let cells = &mut newest.row(row, &column.depths())[..Station::WIDTH];
-                        cells.iter_mut().zip(added).for_each(|(cell, added)| *cell += added);
-                    });
+                if xs.contains(&tile.xs.start) {
+                    (self.kernel)(instructions, &step_arrays[step], tile);
+                    if let Some(injector) = injector {
+                        let sample = if backwards { count - 1 - step } else { step };
+                        let forces = &self.forces[sample * forces_per_step..][..forces_per_step];
+                        injector.inject(
+                            instructions,
+                            (tile, spans),
+                            forces,
+                            [newest, view(memory)],
+                        );
+                    }
+                    let array = &|array| match array {
+                        Array::Newest(which) => view(level(step, which, 0)),
+                        Array::Earlier(which) => view(level(step, which, 1)),
+                        Array::Volume(which) => View::dense(volumes[which], 0, &imaged),
+                    };
+                    for action in *actions {
+                        Operands { newest, array, store, active: active.as_ref() }.act(
+                            instructions,
+                            action,
+                            tile,
+                        );
+                    }
+                    if size.layers.free_surface() {
+                        mirror_surface(layout, tile, newest.values);
+                    }
                 }
-                if record {
-                    self.columns[1].for_each_in(tile, |index, row, column| {
-                        let terms = newest.row(row, &column.depths()).iter().zip(column.weights);
-                        tables[1].part(index * count + step, 1)[0] =
-                            terms.map(|(a, b)| a * b).sum();
-                    });
-                }
-                let array = &|array| match array {
-                    Array::Newest(which) => view(level(step, which, 0)),
-                    Array::Earlier(which) => view(level(step, which, 1)),
-                    Array::Volume(which) => View::dense(volumes[which], 0, &imaged),
-                };
-                for action in *actions {
-                    Operands { newest, array, store, active: active.as_ref() }.act(action, tile);
-                }
-                if size.free_surface {
-                    mirror_surface(layout, tile, newest.values);
+                if let Some(recorder) = recorder {
+                    let level = run.first_level + step + 1;
+                    let keep =
+                        |station, value| recorded.part(station * size.levels + level, 1)[0] = value;
+                    recorder.record(instructions, whole_tile, self.shot.receivers(), newest, &keep);
                 }
             }
         });
@@ -246,10 +270,19 @@ impl Workspace for CpuShot {
     fn advance(&mut self, run: &Run) -> Result<(), Error> {
         let (stepping, steps) = (run.stepping, self.plan(run));
         let (first, count) = (run.first_level, steps.len());
-        if let Some(which) = stepping.inject.map(|stations| stations as usize) {
+        let grid = self.shot.size().grid;
+        if let Some(which) = stepping.inject {
             let start = if stepping.backwards { first + 1 - count } else { first };
-            let table = &mut self.tables[which];
-            self.columns[which].spread(&self.traces[which], start..start + count, table);
+            let (stations, scale) =
+                (which.of(&self.shot), self.shot.medium().source_scale() as f32);
+            self.injectors[which as usize].get_or_insert_with(|| Injector::new(&grid, stations));
+            Injector::load(
+                stations,
+                &self.traces[which as usize],
+                scale,
+                start..start + count,
+                &mut self.forces,
+            );
         }
         for action in run.legs.iter().flat_map(|leg| &leg.actions) {
             let Action::Accumulate(_, products) = action else { continue };
@@ -260,7 +293,7 @@ impl Workspace for CpuShot {
         }
         if stepping.record {
             self.recorded();
-            self.columns[1].clear(&mut self.tables[1], count);
+            self.recorder.get_or_insert_with(|| Recorder::new(&grid, self.shot.receivers()));
         }
         let coded = run.legs.iter().flat_map(|leg| &leg.actions).find_map(|action| {
             let Snapshot { cells, location } = action.snapshot()?;
@@ -274,10 +307,6 @@ impl Workspace for CpuShot {
         if let Some((cells, Action::Store(_))) = coded {
             let (codec, values) = self.codec_for(cells);
             codec.compress(values, shape_of(cells))?;
-        }
-        if stepping.record {
-            let samples = first + 1..first + 1 + count;
-            self.columns[1].gather(&self.tables[1], samples, &mut self.traces[1]);
         }
         Ok(())
     }

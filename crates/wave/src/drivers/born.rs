@@ -6,7 +6,8 @@ use super::time_loop::Pass;
 use crate::Shot;
 use crate::backend::{Action, Array, Location, Product, Request, Stations};
 use crate::error::{Error, require};
-use echolith_grid::{Traces, cells_of};
+use echolith_grid::Traces;
+use rayon::prelude::*;
 use std::sync::Arc;
 
 const INCIDENT: usize = 0;
@@ -29,9 +30,16 @@ impl Propagator {
         require(strength.len() == size.imaged_grid().cells(), "strengths do not fill the image")?;
         // The next step subtracts the earlier level, so adding −c f to that level injects f.
         let scale = medium.source_scale() as f32;
-        for (cell, value) in cells_of(&size.imaged()).zip(&mut strength) {
-            *value = -scale * *value * medium.courant_squared[size.grid.index(cell)];
-        }
+        let [xs, ys, zs] = size.imaged();
+        medium.stretch.scale(&mut strength, zs.clone());
+        strength.par_chunks_mut(zs.len()).enumerate().for_each(|(row, column)| {
+            let first =
+                size.grid.index([xs.start + row / ys.len(), ys.start + row % ys.len(), zs.start]);
+            column
+                .iter_mut()
+                .zip(&medium.courant_squared[first..])
+                .for_each(|(it, c)| *it *= -scale * c);
+        });
         let product = Product { sum: Array::Earlier(SCATTERED), factor: Some(Array::Volume(0)) };
         let snapshots = SnapshotCells::new(shot, capabilities.depth_multiple);
         let scatter = |level| {

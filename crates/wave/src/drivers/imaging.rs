@@ -13,6 +13,7 @@ use crate::memory::FLOAT;
 use crate::saved_boundary::SavedBoundary;
 use crate::{Error, Needs, Shot, Storage};
 use echolith_grid::{Traces, Volume};
+use echolith_phases::{Phase, enter};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -50,6 +51,7 @@ impl Propagator {
         source_traces: &Traces,
         record: bool,
     ) -> Result<(ForwardState, Option<Traces>), Error> {
+        enter(Phase::Bounding);
         let mut capabilities = self.capabilities(shot);
         let snapshots = SnapshotCells::new(shot, capabilities.depth_multiple);
         let whole_shot = 0..shot.size().levels;
@@ -169,9 +171,14 @@ impl ForwardState {
         let pass = Pass::backwards(wavefield, Stations::Receivers);
         let products = cross_correlation(wavefield, with_illumination);
         store.adjoint(&mut shot, &Adjoint { pass, products })?;
-        let (grid, workspace) =
-            (shot.time_loop.shot.size().imaged_grid(), &mut shot.time_loop.workspace);
-        let mut take = |sum| workspace.take_volume(sum).map(|values| Volume { grid, values });
+        let TimeLoop { shot, workspace, .. } = &mut shot.time_loop;
+        workspace.finish()?;
+        enter(Phase::Imaging);
+        let mut take = |sum| {
+            let (mut values, [_, _, depths]) = (workspace.take_volume(sum)?, shot.size().imaged());
+            shot.medium().stretch.scale(&mut values, depths);
+            Ok::<_, Error>(Volume { grid: shot.size().imaged_grid(), values })
+        };
         let illumination = with_illumination.then(|| take(ILLUMINATION)).transpose()?;
         Ok(Correlation { image: take(IMAGE)?, illumination })
     }

@@ -5,6 +5,7 @@ use super::time_loop::{Accounts, TimeLoop, lock};
 use crate::backend::{Backend, Capabilities, Request};
 use crate::memory::FLOAT;
 use crate::{Error, Shot, Storage};
+use echolith_phases::{Phase, enter};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
@@ -105,6 +106,7 @@ impl Propagator {
         // Compressed snapshots have a use for all the memory that is left.
         let spare_bytes = if request.compresses { 0 } else { spare_bytes };
         let store_floats = store_floats(&runs(count));
+        enter(Phase::Opening);
         let workspace =
             self.backend.open(&Request { store_floats, spare_bytes, is_timed, ..request })?;
         let overheads = workspace.overheads();

@@ -5,6 +5,7 @@ use crate::backend::{Action, Leg, Run, Stations, Stepping, Workspace};
 use crate::error::{Error, require};
 use crate::{ActiveLevels, Shot};
 use echolith_grid::Traces;
+use echolith_phases::{Phase, enter};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -80,6 +81,7 @@ impl TimeLoop {
 
     /// Puts a wavefield at rest. No wave would cross a sampled shot, so that is given one.
     pub fn reset(&mut self, wavefield: usize) -> Result<(), Error> {
+        enter(Phase::Opening);
         let cells = self.shot.size().grid.shape.iter().sum();
         self.workspace.reset(wavefield, self.is_sampled.then(|| stand_in_wave(cells)).as_deref())
     }
@@ -111,6 +113,7 @@ impl TimeLoop {
         if self.is_timed {
             self.workspace.finish()?;
         }
+        enter(Phase::Stepping);
         let (started, mut done, mut awaited) = (Instant::now(), 0.0, 0.0);
         for run in runs {
             done += updates_in(run.clone());

@@ -14,8 +14,8 @@ pub static ACOUSTIC: Equation = Equation {
     parameters: &[],
     coefficient_fields: &[],
     reach: RADIUS,
-    stable_courant: |dimensions, _| stable_courant(dimensions as f64 * LARGEST_EIGENVALUE),
-    discretise: |_, _| Coefficients::default(),
+    stable_courant: |axes, _| stable_courant(axes * LARGEST_EIGENVALUE),
+    discretise: |_, _, _| Coefficients::default(),
     reference_step,
 };
 

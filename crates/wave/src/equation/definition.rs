@@ -1,5 +1,6 @@
 //! What an equation must state.
 
+use crate::Layers;
 use echolith_grid::Volume;
 
 /// A property of the earth other than the velocity.
@@ -21,7 +22,7 @@ pub struct Parameter {
     pub from_interpolated: fn(f32) -> f32,
 }
 
-/// A wave equation, discretised so that it is its own adjoint. With c = (v Δt / h)², a source f
+/// A wave equation, discretised so that it is its own adjoint. With c = (v Δt / Δz)², a source f
 /// adds c f to the new level, and the velocity enters the step only through c.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -32,10 +33,11 @@ pub struct Equation {
     pub coefficient_fields: &'static [&'static str],
     /// The cells that a step reads on each side.
     pub reach: usize,
-    /// The longest stable v Δt / h, given the dimensions and the range of each parameter.
-    pub stable_courant: fn(usize, &[[f32; 2]]) -> f64,
-    /// Turns the parameters on the computing grid, given whether the top is a free surface.
-    pub discretise: fn(Vec<Volume>, bool) -> Coefficients,
+    /// The longest stable v Δt / h, given the sum over the axes of (h / step)², which on cubic cells
+    /// is the dimensions, and the range of each parameter.
+    pub stable_courant: fn(f64, &[[f32; 2]]) -> f64,
+    /// Turns the parameters on the computing grid, given its layers and Δz / h at each depth.
+    pub discretise: fn(Vec<Volume>, Layers, &[f64]) -> Coefficients,
     /// The step written plainly, which every kernel must match.
     pub reference_step: fn(ReferenceStep),
 }
@@ -52,7 +54,7 @@ pub struct Coefficients {
 /// The arrays of one step, with a value for each cell.
 pub struct ReferenceStep<'a> {
     pub now: &'a [f64],
-    /// The Laplacian of `now` in cell units, stretched in the absorbing layers.
+    /// The Laplacian of `now` in units of Δz, stretched in the absorbing layers.
     pub laplacian: &'a [f64],
     pub courant_squared: &'a [f32],
     pub coefficients: &'a [Vec<f32>],

@@ -10,8 +10,9 @@
 //! adjoint, reaches no further than L, and is the acoustic step wherever the density is constant.
 
 use super::definition::{Coefficients, Equation, Parameter, ReferenceStep};
-use crate::cpml::{LAYER, interior};
+use crate::Layers;
 use crate::scheme::{CENTRE, LARGEST_EIGENVALUE, RADIUS, SECOND, stable_courant};
+use crate::stretch::neighbour_weights;
 use echolith_grid::Volume;
 use rayon::prelude::*;
 
@@ -34,8 +35,8 @@ pub static DENSITY: Equation = Equation {
     }],
     coefficient_fields: &["potential"],
     reach: RADIUS,
-    stable_courant: |dimensions, ranges| {
-        stable_courant(dimensions as f64 * (LARGEST_EIGENVALUE + most_potential(ranges[0])))
+    stable_courant: |axes, ranges| {
+        stable_courant(axes * (LARGEST_EIGENVALUE + most_potential(ranges[0])))
     },
     discretise,
     reference_step,
@@ -58,14 +59,14 @@ fn most_potential([low, high]: [f32; 2]) -> f64 {
     CENTRE + (1..).zip(SECOND).map(term).sum::<f64>()
 }
 
-fn discretise(mut parameters: Vec<Volume>, free_surface: bool) -> Coefficients {
+fn discretise(mut parameters: Vec<Volume>, layers: Layers, stretch: &[f64]) -> Coefficients {
     let Volume { grid, values: mut roots } = parameters.remove(0);
     let [_, rows, depths] = grid.shape;
     let strides = [rows * depths, depths, 1];
     roots.par_iter_mut().for_each(|value| *value = value.sqrt().recip());
 
     // The absorbing layers are stable only if the density does not change across them.
-    let inner = interior(&grid, free_surface, LAYER);
+    let inner = layers.interior(&grid, 0);
     for &axis in grid.axes() {
         let (stride, cells) = (strides[axis], grid.shape[axis]);
         roots.par_chunks_mut(stride * cells).for_each(|slab| {
@@ -77,6 +78,12 @@ fn discretise(mut parameters: Vec<Volume>, free_surface: bool) -> Coefficients {
         });
     }
 
+    let weights_at = |z: usize| {
+        let across = SECOND.map(|weight| [weight * stretch[z].powi(2); 2]);
+        [across, across, neighbour_weights(stretch, z)]
+            .map(|it| it.map(|pair| pair.map(|weight| weight as f32)))
+    };
+    let weights: Vec<_> = (0..depths).map(weights_at).collect();
     let mut potential = vec![0.0; grid.cells()];
     potential.par_chunks_mut(depths).enumerate().for_each(|(row, column)| {
         for (z, potential) in column.iter_mut().enumerate() {
@@ -84,11 +91,12 @@ fn discretise(mut parameters: Vec<Volume>, free_surface: bool) -> Coefficients {
             let mut sum = 0.0;
             for &axis in grid.axes() {
                 let first = index - cell[axis] * strides[axis];
-                for (distance, weight) in (1..).zip(SECOND) {
+                for (distance, weights) in (1..).zip(weights[z][axis]) {
                     // The density is even about a free surface, and constant at any other end.
                     let [before, after] = [cell[axis].abs_diff(distance), cell[axis] + distance]
                         .map(|i| roots[first + i.min(grid.shape[axis] - 1) * strides[axis]]);
-                    sum += weight as f32 * ((before - roots[index]) + (after - roots[index]));
+                    sum +=
+                        weights[0] * (before - roots[index]) + weights[1] * (after - roots[index]);
                 }
             }
             *potential = sum / roots[index];

@@ -23,6 +23,7 @@ use echolith_farm::Stack;
 use echolith_grid::{Gather, Volume};
 use echolith_imaging::{Band, Fold, Midpoints, apply_gain, fold_gain};
 use echolith_kirchhoff::{Gathers, Migrated};
+use echolith_phases::{Phase, enter};
 use echolith_survey::Notes;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -136,7 +137,10 @@ impl<const IS_IN_TIME: bool> Kirchhoff<IS_IN_TIME> {
             (device, &setup.inputs, &self.0);
         let (mut stack, mut midpoints) = (Stack::default(), Midpoints::default());
         let mut migrate = |shots: &[Gather], gathers: &Gathers| {
-            operator.migrate_unless(cancelled, &mut **summation, shots, gathers)
+            enter(Phase::Summing);
+            let migrated = operator.migrate_unless(cancelled, &mut **summation, shots, gathers);
+            enter(Phase::Stacking);
+            migrated
         };
         let mut conditioned = Vec::new();
         for (shot, gather) in shots {

@@ -93,7 +93,7 @@ impl Method for Rtm {
         serve: &mut dyn FnMut(&Compute<WaveSolver>),
     ) -> Result<()> {
         let Setup { job, inputs, .. } = setup;
-        let (acoustics, output) = (inputs.acoustics()?, &inputs.output_grid);
+        let (acoustics, output) = (inputs.acoustics()?.for_rtm(), &inputs.output_grid);
         serve(&each_shot(|propagator, shot, gather, stack| {
             let mut midpoints = Midpoints::default();
             let gather = setup.condition(shot, gather, stack, &mut midpoints);

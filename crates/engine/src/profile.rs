@@ -1,0 +1,65 @@
+//! Where a job's time goes. Each task's phases travel with its result as scalars, and so are summed
+//! over the ranks.
+
+use echolith_farm::Stack;
+use echolith_phases::{Phase, Times};
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+const PREFIX: &str = "profile.";
+
+pub fn add_phases(stack: &mut Stack, phases: BTreeMap<Phase, Times>, threads: usize) {
+    for (phase, times) in phases {
+        let name = format!("{PREFIX}{phase:?}").to_lowercase();
+        stack.add_scalar(format!("{name}.seconds"), times.seconds);
+        stack.add_scalar(format!("{name}.core_seconds"), times.core_seconds);
+        if let Some(seconds) = times.serial_seconds(threads) {
+            stack.add_scalar(format!("{name}.serial_seconds"), seconds);
+        }
+    }
+}
+
+/// What rank 0 knows of this launch's time.
+pub struct Profile {
+    started: Instant,
+    loading_s: f64,
+    /// The time of all the farm's rounds.
+    pub rounds_s: f64,
+    /// By phase, and then by the kind of time.
+    tasks: BTreeMap<String, BTreeMap<String, f64>>,
+}
+
+impl Profile {
+    /// Of a job that `started` then, and is now loaded.
+    pub fn new(started: Instant) -> Self {
+        let loading_s = started.elapsed().as_secs_f64();
+        Self { started, loading_s, rounds_s: 0.0, tasks: BTreeMap::new() }
+    }
+
+    /// Takes the phases out of a result, so that no checkpoint holds them.
+    pub fn take_from(&mut self, stack: &mut Stack) {
+        stack.scalars.retain(|name, seconds| {
+            let own = name.strip_prefix(PREFIX).and_then(|rest| rest.split_once('.'));
+            if let Some((phase, kind)) = own {
+                let times = self.tasks.entry(phase.into()).or_default();
+                *times.entry(kind.into()).or_default() += *seconds;
+            }
+            own.is_none()
+        });
+    }
+
+    /// Its entry in `report.json`.
+    pub fn to_json(&self) -> Value {
+        let total =
+            |kind| self.tasks.values().filter_map(|it| it.get(kind).copied()).reduce(|a, b| a + b);
+        let serial_share = total("serial_seconds").zip(total("core_seconds")).map(|(a, b)| a / b);
+        json!({
+            "loading_s": self.loading_s,
+            "rounds_s": self.rounds_s,
+            "finishing_s": self.started.elapsed().as_secs_f64() - self.loading_s - self.rounds_s,
+            "phases": self.tasks,
+            "serial_share": serial_share,
+        })
+    }
+}
