@@ -104,12 +104,15 @@ impl ImageLabel {
             false => "Zero phase: a step up in velocity is a positive peak".into(),
         });
         description.extend(inputs.describe(job));
-        let axis = match inputs.is_in_time {
-            true => model.write_time_volume(path, image, &description).map(|()| "Time (s)"),
-            false => model.write_volume(path, image, &description).map(|()| "Depth (m)"),
-        }?;
+        let write = || match inputs.is_in_time {
+            true => model.write_time_volume(path, image, &description),
+            false => model.write_volume(path, image, &description),
+        };
         let title = format!("{}{}", self.title, if job.migrate.raw { ", raw" } else { "" });
-        let picture = draw_volume(&lit_part(image), &title, axis, Palette::Amplitude);
+        let axis = if inputs.is_in_time { "Time (s)" } else { "Depth (m)" };
+        let (written, picture) =
+            rayon::join(write, || draw_volume(&lit_part(image), &title, axis, Palette::Amplitude));
+        written?;
         write_whole(&path.with_extension("png"), &picture)
     }
 }

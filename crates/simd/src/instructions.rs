@@ -88,6 +88,7 @@ impl Instructions {
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx512f")]
 fn run_avx512(kernel: impl Kernel) {
+    align_stack();
     // SAFETY: this function runs only with the instruction set.
     unsafe { kernel.run::<std::arch::x86_64::__m512>() }
 }
@@ -95,6 +96,17 @@ fn run_avx512(kernel: impl Kernel) {
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2,fma")]
 fn run_avx2(kernel: impl Kernel) {
+    align_stack();
     // SAFETY: this function runs only with the instruction set.
     unsafe { kernel.run::<std::arch::x86_64::__m256>() }
+}
+
+/// Makes the caller's stack frame start on a cache line. Otherwise the vectors that the compiler
+/// spills may straddle two, and then take many times as long to read back.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn align_stack() {
+    #[repr(align(64))]
+    struct Line(#[expect(dead_code)] u8);
+    std::hint::black_box(&std::mem::MaybeUninit::<Line>::uninit());
 }

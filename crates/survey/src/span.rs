@@ -17,6 +17,7 @@ impl Default for Span {
 }
 
 impl Span {
+    #[inline]
     pub fn include(&mut self, value: f64) {
         self.low = self.low.min(value);
         self.high = self.high.max(value);

@@ -208,8 +208,9 @@ impl Blocks {
         }
         first_arrivals::spread(&self.grid, crossing_levels, &mut earliest);
         let tops = (0..self.at_depth.len()).step_by(ActiveRegion::SPAN_STEP);
-        let parts: Vec<_> =
-            tops.map(|top| self.overlapped_by(top..top + ActiveRegion::SPAN_STEP)).collect();
+        // With a cell to spare, since a wave's precursor is longest where the cells are.
+        let part = |top: usize| top.saturating_sub(1)..top + ActiveRegion::SPAN_STEP + 1;
+        let parts: Vec<_> = tops.map(|top| self.overlapped_by(part(top))).collect();
         let least = |levels: &[f32]| levels.iter().copied().fold(f32::MAX, f32::min) as u32;
         let columns = earliest.chunks(self.grid.shape[2]);
         columns.flat_map(|column| parts.iter().map(|part| least(&column[part.clone()]))).collect()

@@ -7,6 +7,7 @@ use crate::span::rounded;
 use crate::{Notes, Span};
 use anyhow::{Result, bail};
 use echolith_grid::Grid;
+use rayon::prelude::*;
 use serde::Deserialize;
 
 const FASTEST_M_PER_S: f64 = *VELOCITIES_M_S.end();
@@ -112,9 +113,18 @@ pub fn convert_and_check(
     labelled: Option<Unit>,
     notes: &mut Notes,
 ) -> Result<()> {
-    let found: Span = values.iter().filter(|v| v.is_finite()).map(|&v| f64::from(v)).collect();
+    let span_of = |part: &[f32]| {
+        Span::from_iter(part.iter().filter(|v| v.is_finite()).map(|&v| f64::from(v)))
+    };
+    let mut found = Span::default();
+    values
+        .par_chunks(1 << 16)
+        .map(span_of)
+        .collect::<Vec<_>>()
+        .into_iter()
+        .for_each(|it| found.merge(it));
     let is_unusable = |value: &f32| !(value.is_finite() && *value > 0.0);
-    if let Some(first) = values.iter().position(is_unusable) {
+    if let Some(first) = values.par_iter().position_first(is_unusable) {
         let nz = grid.shape[2];
         let is_garbled = found.low < -1e6 || found.high * METRES_PER_FOOT > FASTEST_M_PER_S;
         bail!(
@@ -139,7 +149,7 @@ pub fn convert_and_check(
     let stated = spec.unit.or(labelled.filter(|unit| is_credible(unit.convert(found))));
     let unit = stated.unwrap_or(Unit::Metres);
     let converted @ Span { low, high } = unit.convert(found);
-    let mean = values.iter().map(|&value| f64::from(value)).sum::<f64>() / values.len() as f64;
+    let mean = || values.iter().map(|&value| f64::from(value)).sum::<f64>() / values.len() as f64;
     let advice = match stated {
         Some(_) if is_credible(converted) => None,
         _ if found.low < 1e-9 || found.high > 1e6 => Some(GARBLED),
@@ -147,7 +157,7 @@ pub fn convert_and_check(
             Some("They look like squared slowness; set velocity.unit = \"s^2/m^2\"")
         }
         _ if found.high < 0.01 => Some("They look like slowness; set velocity.unit = \"s/m\""),
-        _ if mean < 1.0 => Some(
+        _ if found.low < 1.0 && mean() < 1.0 => Some(
             "They look like slowness or its square; set velocity.unit = \"s/km\" or \"s^2/km^2\", or \
              \"km/s\" if the ground is that slow",
         ),
@@ -179,7 +189,7 @@ pub fn convert_and_check(
         bail!("velocities range from {found}, which is not credible in {name}. {advice}");
     }
     if unit != Unit::Metres {
-        values.iter_mut().for_each(|value| *value = unit.to_m_per_s(f64::from(*value)) as f32);
+        values.par_iter_mut().for_each(|value| *value = unit.to_m_per_s(f64::from(*value)) as f32);
     }
     notes.assume(format!("velocities are read as {name}, which makes them {converted} m/s"));
     Ok(())

@@ -16,6 +16,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 const RUN_STEPS: usize = 16;
 const PASS_STEPS_3D: usize = 6;
+/// In 2-D one block is too little work to repay the handling of a tile.
+const BLOCKS_2D: usize = 4;
 const MOST_PASSES: usize = 8;
 
 /// The size of the second-level cache. Where the system does not say, a size that most cores have.
@@ -31,7 +33,8 @@ pub struct Tiling {
     pub steps: usize,
     /// The most rows in a strip.
     pub rows: usize,
-    /// The tiles by which a step lies behind the one before.
+    /// The blocks of [`PLANES`] in a tile, and those by which a step lies behind the one before.
+    pub blocks: usize,
     pub skew: usize,
 }
 
@@ -42,11 +45,12 @@ impl Tiling {
         if layout.is_3d() {
             // A tile reads twelve planes of the field, and that is about what stays in the core's
             // cache. The rest of a pass stays in the shared one, so memory is read once in six steps.
-            Self { steps: PASS_STEPS_3D, rows: (rows_in_cache / 12).clamp(16, 48), skew }
+            Self { steps: PASS_STEPS_3D, rows: (rows_in_cache / 12).clamp(16, 48), blocks: 1, skew }
         } else {
-            // Each array has a tile in cache for each step, and two for the stencil's reach.
-            let tiles = rows_in_cache / ((2 + layout.medium_arrays) * PLANES * skew);
-            Self { steps: tiles.saturating_sub(2).clamp(2, RUN_STEPS), rows: usize::MAX, skew }
+            // Each array has a tile in cache, a skew for each step, and one for the stencil's reach.
+            let skews = rows_in_cache / ((2 + layout.medium_arrays) * PLANES * skew);
+            let steps = skews.saturating_sub(BLOCKS_2D + 1).clamp(2, RUN_STEPS);
+            Self { steps, rows: usize::MAX, blocks: BLOCKS_2D, skew }
         }
     }
 
@@ -95,7 +99,7 @@ pub fn sweep(bounds: &Window, steps: usize, tiling: Tiling, update: impl Fn(usiz
     if xs.is_empty() || steps == 0 {
         return;
     }
-    let (threads, skew) = (rayon::current_num_threads(), tiling.skew);
+    let (threads, Tiling { blocks, skew, .. }) = (rayon::current_num_threads(), tiling);
     let strips_for = |steps: usize| (ys.len() + PLANES * skew * (steps - 1)).div_ceil(tiling.rows);
     // With one strip a pass, only passes can go to different threads.
     let passes = steps.div_ceil(tiling.steps);
@@ -103,7 +107,6 @@ pub fn sweep(bounds: &Window, steps: usize, tiling: Tiling, update: impl Fn(usiz
         if strips_for(1) == 1 { passes.next_multiple_of(threads).min(steps) } else { passes };
     let strips = strips_for(steps.div_ceil(passes));
     let first_step = |pass: usize| pass * steps / passes;
-    let tiles = xs.len().div_ceil(PLANES);
 
     let progress: Vec<Progress> = (0..passes * strips).map(|_| Progress::default()).collect();
     let done = |link: usize| progress[link].fronts.load(Ordering::Acquire);
@@ -112,7 +115,7 @@ pub fn sweep(bounds: &Window, steps: usize, tiling: Tiling, update: impl Fn(usiz
         let Some(before) = link.checked_sub(1) else { return FINISHED };
         let pass = before / strips;
         let lead = if link / strips > pass { first_step(pass + 1) - first_step(pass) } else { 0 };
-        done(before).saturating_sub(skew * lead)
+        done(before).saturating_sub((skew * lead).div_ceil(blocks))
     };
     let advance = |link: usize| {
         let (pass, strip) = (link / strips, link % strips);
@@ -123,7 +126,11 @@ pub fn sweep(bounds: &Window, steps: usize, tiling: Tiling, update: impl Fn(usiz
         let edge = |side: usize, lag: usize| {
             (ys.start + PLANES * edges[side].saturating_sub(skew * lag)).min(ys.end)
         };
-        let (fronts, mut limit) = (tiles + skew * (depth - 1), 0);
+        let plane = |front: usize, lag: usize| {
+            (xs.start + PLANES * (front * blocks).saturating_sub(skew * lag)).min(xs.end)
+        };
+        let (fronts, mut limit) =
+            ((xs.len().div_ceil(PLANES) + skew * (depth - 1)).div_ceil(blocks), 0);
         for front in done(link)..fronts {
             if front >= limit {
                 limit = allowed(link);
@@ -131,11 +138,14 @@ pub fn sweep(bounds: &Window, steps: usize, tiling: Tiling, update: impl Fn(usiz
             if front >= limit {
                 return;
             }
-            for lag in (front + 1).saturating_sub(tiles).div_ceil(skew)..depth.min(front / skew + 1)
-            {
-                let x = xs.start + (front - skew * lag) * PLANES;
-                let tile = Tile { xs: x..(x + PLANES).min(xs.end), ys: edge(0, lag)..edge(1, lag) };
-                update(first_step + lag, &tile);
+            for lag in 0..depth {
+                let tile = Tile {
+                    xs: plane(front, lag)..plane(front + 1, lag),
+                    ys: edge(0, lag)..edge(1, lag),
+                };
+                if !tile.xs.is_empty() {
+                    update(first_step + lag, &tile);
+                }
             }
             progress[link]
                 .fronts
@@ -206,8 +216,8 @@ mod tests {
                         done[x * rows + y].fetch_add(1, Ordering::SeqCst);
                     }
                 };
-                let tiling =
-                    Tiling { steps: depth, rows: strip_rows, skew: reach.div_ceil(PLANES) };
+                let (blocks, skew) = (1 + (threads + planes) % 3, reach.div_ceil(PLANES));
+                let tiling = Tiling { steps: depth, rows: strip_rows, blocks, skew };
                 pool.install(|| sweep(&[0..planes, 0..rows, 0..1], 17, tiling, update));
                 assert!(done.iter().all(|steps| steps.load(Ordering::SeqCst) == 17));
             }

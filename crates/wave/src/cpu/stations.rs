@@ -4,7 +4,7 @@
 
 use super::actions::View;
 use super::step::Tile;
-use crate::active_region::Spans;
+use crate::active_region::{Spans, overlap};
 use crate::{Size, Station};
 use echolith_grid::{Grid, Traces};
 use echolith_simd::{Instructions, Kernel, Vector};
@@ -49,13 +49,14 @@ fn rows_of(grid: &Grid) -> usize {
 
 /// The most that a shot's stations take, with their forces for runs of `run_steps`.
 pub fn most_bytes(Size { grid, sources, receivers, .. }: &Size, run_steps: usize) -> u64 {
-    let links = WIDTH * rows_of(grid) * (size_of::<Link>() + size_of::<Column>());
+    let links = WIDTH * rows_of(grid) * (2 * size_of::<Link>() + size_of::<Column>());
     let each = links + size_of::<Cells>() * run_steps + 32;
     let planes = grid.shape[0] * (size_of::<u32>() * grid.shape[1] + 128);
     ((sources + receivers) * each + 3 * planes) as u64
 }
 
 /// A station's weight in a column.
+#[derive(Clone, Copy, Default)]
 struct Link {
     station: u32,
     weight: f32,
@@ -65,12 +66,14 @@ struct Link {
 struct Column {
     y: u32,
     first_z: u32,
-    links: Range<u32>,
+    pairs: Range<u32>,
 }
 
 /// Stations that drive the field, listed by the cells that they drive.
 pub struct Injector {
-    planes: Vec<(ByRow<Column>, Vec<Link>)>,
+    planes: Vec<(ByRow<Column>, Vec<[Link; 2]>)>,
+    /// The planes from the first station to the last.
+    xs: Range<usize>,
     stations: usize,
 }
 
@@ -89,19 +92,24 @@ impl Injector {
             entries.sort_unstable_by_key(|&([y, z, index], _)| {
                 (u64::from(y) << 32 | u64::from(z), index)
             });
-            let mut end = 0;
-            let columns = entries.chunk_by(|a, b| a.0[..2] == b.0[..2]).map(|run| {
-                let ([y, first_z, _], start) = (run[0].0, end);
-                end += run.len() as u32;
-                Column { y, first_z, links: start..end }
-            });
-            let mut columns: Vec<_> = columns.collect();
+            let (mut columns, mut pairs) = (Vec::new(), Vec::new());
+            for run in entries.chunk_by(|a, b| a.0[..2] == b.0[..2]) {
+                let link = |&([_, _, station], weight): &([u32; 3], f32)| Link { station, weight };
+                let ([y, first_z, _], start) = (run[0].0, pairs.len() as u32);
+                pairs.extend(
+                    run.chunks(2)
+                        .map(|two| [link(&two[0]), two.get(1).map(link).unwrap_or_default()]),
+                );
+                columns.push(Column { y, first_z, pairs: start..pairs.len() as u32 });
+            }
             columns.shrink_to_fit();
-            let links = entries.iter().map(|&([_, _, station], weight)| Link { station, weight });
-            (ByRow::new(columns, grid.shape[1], |it| it.y as usize), links.collect())
+            pairs.shrink_to_fit();
+            (ByRow::new(columns, grid.shape[1], |it| it.y as usize), pairs)
         };
         let planes = (0..grid.shape[0]).into_par_iter().map(plane).collect();
-        Self { planes, stations: stations.len() }
+        let firsts = || stations.iter().map(|station| station.first_cell[0]);
+        let xs = firsts().min().unwrap_or(0)..firsts().max().map_or(0, |last| last + WIDTH);
+        Self { planes, xs, stations: stations.len() }
     }
 
     /// Sets `forces` to those of each station on its depths, for one of `levels` after another.
@@ -117,64 +125,73 @@ impl Injector {
         let each = forces.par_chunks_mut(stations.len().max(1)).zip(levels);
         each.with_min_len(4096_usize.div_ceil(stations.len().max(1))).for_each(
             |(forces, level)| {
-                for ((cells, station), trace) in forces.iter_mut().zip(stations).zip(traces.iter())
+                for ((cells, station), value) in forces
+                    .iter_mut()
+                    .zip(stations)
+                    .zip(traces.values[level..].iter().step_by(traces.samples))
                 {
-                    *cells = station.weights[2].map(|weight| weight * scale * trace[level]);
+                    let force = scale * value;
+                    cells
+                        .iter_mut()
+                        .zip(&station.weights[2])
+                        .for_each(|(cell, weight)| *cell = force * weight);
                 }
             },
         );
     }
 
-    /// Adds c times the stations' `forces` to the rows of a tile that have active cells.
+    /// Adds c times the stations' `forces` to the rows of a tile that have active cells. The `arrays`
+    /// are the newest level and c.
     ///
     /// # Safety
-    /// No other thread touches the tile's rows of `newest`.
+    /// No other thread touches the tile's rows of the newest level.
     pub unsafe fn inject(
         &self,
         instructions: Instructions,
         (tile, spans): (&Tile, &Spans),
         forces: &[Cells],
-        [newest, courant_squared]: [View; 2],
+        arrays: [View; 2],
     ) {
-        struct Inject<'a>(usize, &'a [Column], &'a [Link], &'a Spans, &'a [Cells], [View<'a>; 2]);
+        struct Inject<'a>(&'a Injector, &'a Tile, &'a Spans, &'a [Cells], &'a [View<'a>; 2]);
 
         impl Kernel for Inject<'_> {
             // Plain loops, which the compiler turns into the vectors of each instruction set.
             #[inline(always)]
             unsafe fn run<V: Vector>(self) {
-                let Self(x, columns, links, spans, forces, [newest, courant_squared]) = self;
-                for &Column { y, first_z, links: Range { start, end } } in columns {
-                    let (row, z) = ([x, y as usize], first_z as usize);
-                    if spans.depths(x, row[1]).is_empty() {
-                        continue;
+                let Self(injector, Tile { xs, ys }, spans, forces, &[newest, courant_squared]) =
+                    self;
+                for (x, (columns, links)) in xs.clone().zip(&injector.planes[xs.clone()]) {
+                    for column in columns.within(ys) {
+                        let cell @ [_, y, z] = [x, column.y as usize, column.first_z as usize];
+                        if spans.depths(x, y).is_empty() {
+                            continue;
+                        }
+                        // Two sums, so that each addition need not wait for the one before.
+                        let mut sums = [[0.0; WIDTH]; 2];
+                        for pair in &links[column.pairs.start as usize..column.pairs.end as usize] {
+                            for (sum, link) in sums.iter_mut().zip(pair) {
+                                // SAFETY: there is a force for each station, as `inject` checked.
+                                let force = unsafe { forces.get_unchecked(link.station as usize) };
+                                for lane in 0..WIDTH {
+                                    sum[lane] += link.weight * force[lane];
+                                }
+                            }
+                        }
+                        // SAFETY: the row is the tile's, and so this thread's.
+                        let (by, mut cells): (Cells, Cells) =
+                            unsafe { (courant_squared.read(cell), newest.read(cell)) };
+                        for lane in 0..WIDTH {
+                            cells[lane] += (sums[0][lane] + sums[1][lane]) * by[lane];
+                        }
+                        // SAFETY: likewise.
+                        unsafe { newest.row([x, y], &(z..z + WIDTH)).copy_from_slice(&cells) };
                     }
-                    let mut sum = [0.0; WIDTH];
-                    for link in &links[start as usize..end as usize] {
-                        // SAFETY: there is a force for each station, as `inject` checked.
-                        let force = unsafe { forces.get_unchecked(link.station as usize) };
-                        (0..WIDTH).for_each(|z| sum[z] += link.weight * force[z]);
-                    }
-                    // SAFETY: the row is the tile's, and so this thread's.
-                    let [cells, by] =
-                        [newest, courant_squared].map(|it| unsafe { it.row(row, &(z..z + WIDTH)) });
-                    let added: Cells = std::array::from_fn(|z| cells[z] + sum[z] * by[z]);
-                    cells.copy_from_slice(&added);
                 }
             }
         }
         assert!(forces.len() >= self.stations);
-        for (x, (columns, links)) in tile.xs.clone().zip(&self.planes[tile.xs.clone()]) {
-            let columns = columns.within(&tile.ys);
-            if !columns.is_empty() {
-                instructions.run(Inject(
-                    x,
-                    columns,
-                    links,
-                    spans,
-                    forces,
-                    [newest, courant_squared],
-                ));
-            }
+        if !overlap(&tile.xs, &self.xs).is_empty() {
+            instructions.run(Inject(self, tile, spans, forces, &arrays));
         }
     }
 }
@@ -209,32 +226,30 @@ impl Recorder {
         newest: View,
         keep: &impl Fn(usize, f32),
     ) {
-        struct Record<'a, F>(&'a [u32], &'a [Station], usize, View<'a>, &'a F);
+        struct Record<'a, F>(&'a Recorder, &'a Tile, &'a [Station], View<'a>, &'a F);
 
         impl<F: Fn(usize, f32)> Kernel for Record<'_, F> {
             #[inline(always)]
             unsafe fn run<V: Vector>(self) {
-                let Self(indices, stations, rows, newest, keep) = self;
-                for &index in indices {
-                    let Station { first_cell: [x, y, z], weights } = stations[index as usize];
-                    let mut sum = [0.0; WIDTH];
-                    for (y, in_y) in (y..y + rows).zip(weights[1]) {
-                        let mut across = [0.0; WIDTH];
-                        for (x, in_x) in (x..).zip(weights[0]) {
-                            // SAFETY: the caller of `record` vouches for these cells.
-                            let cells: Cells = unsafe { newest.read([x, y, z]) };
-                            (0..WIDTH).for_each(|z| across[z] += in_x * cells[z]);
+                let Self(Recorder { planes, rows }, Tile { xs, ys }, stations, newest, keep) = self;
+                for plane in &planes[xs.clone()] {
+                    for &index in plane.within(ys) {
+                        let Station { first_cell: [x, y, z], weights } = stations[index as usize];
+                        let mut sum = [0.0; WIDTH];
+                        for (y, in_y) in (y..y + rows).zip(weights[1]) {
+                            let mut across = [0.0; WIDTH];
+                            for (x, in_x) in (x..).zip(weights[0]) {
+                                // SAFETY: the caller of `record` vouches for these cells.
+                                let cells: Cells = unsafe { newest.read([x, y, z]) };
+                                (0..WIDTH).for_each(|z| across[z] += in_x * cells[z]);
+                            }
+                            (0..WIDTH).for_each(|z| sum[z] += in_y * across[z]);
                         }
-                        (0..WIDTH).for_each(|z| sum[z] += in_y * across[z]);
+                        keep(index as usize, sum.iter().zip(weights[2]).map(|(a, b)| a * b).sum());
                     }
-                    keep(index as usize, sum.iter().zip(weights[2]).map(|(a, b)| a * b).sum());
                 }
             }
         }
-        for indices in self.planes[tile.xs.clone()].iter().map(|plane| plane.within(&tile.ys)) {
-            if !indices.is_empty() {
-                instructions.run(Record(indices, stations, self.rows, newest, keep));
-            }
-        }
+        instructions.run(Record(self, tile, stations, newest, keep));
     }
 }

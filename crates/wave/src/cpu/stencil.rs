@@ -6,6 +6,7 @@
 
 use super::cpml::CpmlLayer;
 
+use super::layout::LINE;
 use super::step::{PLANES, Position, Step, Tile};
 
 use crate::scheme::{CENTRE, RADIUS, SECOND};
@@ -37,10 +38,14 @@ pub unsafe fn update<T: SpatialTerm>(instructions: Instructions, step: &Step, ti
         unsafe fn run<V: Vector>(self) {
             // SAFETY: only `update` makes this kernel, and passes on its caller's promises.
             unsafe {
-                if self.0.layout.is_3d() {
-                    update_rows::<T, V, true>(self.0, self.1)
-                } else {
-                    update_rows::<T, V, false>(self.0, self.1)
+                let Self(step, Tile { xs, ys }, _) = self;
+                for x in xs.clone().step_by(PLANES) {
+                    let block = Tile { xs: x..xs.end.min(x + PLANES), ys: ys.clone() };
+                    if step.layout.is_3d() {
+                        update_rows::<T, V, true>(step, &block)
+                    } else {
+                        update_rows::<T, V, false>(step, &block)
+                    }
                 }
             }
         }
@@ -180,12 +185,15 @@ impl<T: SpatialTerm, const IS_3D: bool, const COUNT: usize> Rows<T, IS_3D, COUNT
     #[inline(always)]
     unsafe fn update_vectors<V: Vector>(&self, depths: Range<usize>, layers: Layers) {
         let mut z = depths.start;
+        // SAFETY: the caller vouches for the instruction set.
+        let constants = unsafe { Constants::<V>::load() };
         while z < depths.end {
             // SAFETY: the layout surrounds every cell with a halo of `RADIUS`.
             unsafe {
                 let mut across = [V::splat(0.0); PLANES + 2 * RADIUS];
-                let weights = self.weights::<V>(z, layers);
+                let weights = (&constants, self.weights::<V>(z, layers));
                 let mut at = opaque(self.now.add(z));
+
                 let mut ahead = at.byte_sub(RADIUS * self.plane_bytes);
                 // Unrolled by hand, since the compiler will not unroll a loop around `opaque`.
                 macro_rules! load_planes {
@@ -271,7 +279,7 @@ impl<T: SpatialTerm, const IS_3D: bool, const COUNT: usize> Rows<T, IS_3D, COUNT
         &self,
         at: *const f32,
         across: &[V],
-        [lateral_weight, centre_weight]: [V; 2],
+        (constants, [lateral, centre_weight]): (&Constants<V>, [V; 2]),
         position: Position,
         layers: Layers,
     ) {
@@ -280,51 +288,55 @@ impl<T: SpatialTerm, const IS_3D: bool, const COUNT: usize> Rows<T, IS_3D, COUNT
             let centre = across[RADIUS];
             let in_lanes = centre.lane_neighbours(at);
             let first_in_y = opaque(at.wrapping_byte_sub(RADIUS * self.row_bytes));
-            let [mut pairs_x, mut pairs_y, mut pairs_z, mut ahead_in_y] = [[centre; RADIUS]; 4];
-            for i in 0..RADIUS {
-                pairs_x[i] = across[RADIUS - 1 - i].add(across[RADIUS + 1 + i]);
-                pairs_z[i] = in_lanes[i][0].add(in_lanes[i][1]);
+            let Constants { second, axis_centre, two } = *constants;
+            let mut laplacian = centre.mul(centre_weight);
+            // An axis in a layer has a sum of its own. The others share one set of multiplications.
+            let [mut in_x, mut in_y, mut in_z] = [centre.mul(axis_centre); 3];
+            let mut ahead_in_y = [centre; RADIUS];
+            // A distance at a time, so that few values are live. The furthest need no shuffle.
+            for i in (0..RADIUS).rev() {
+                let (mut sides, mut has_sides) =
+                    (across[RADIUS - 1 - i].add(across[RADIUS + 1 + i]), true);
+                if layers.x.is_some() {
+                    (in_x, has_sides) = (sides.mul_add(second[i], in_x), false);
+                }
                 if IS_3D {
                     ahead_in_y[i] = V::load(at.byte_add((i + 1) * self.row_bytes));
-                    let behind = V::load(first_in_y.byte_add((RADIUS - 1 - i) * self.row_bytes));
-                    pairs_y[i] = behind.add(ahead_in_y[i]);
+                    let pair = ahead_in_y[i]
+                        .add(V::load(first_in_y.byte_add((RADIUS - 1 - i) * self.row_bytes)));
+                    if layers.y.is_some() {
+                        in_y = pair.mul_add(second[i], in_y);
+                    } else {
+                        (sides, has_sides) = (if has_sides { sides.add(pair) } else { pair }, true);
+                    }
                 }
-            }
-
-            // Axes outside their layers share one set of multiplications.
-            let mut laplacian = centre.mul(centre_weight);
-            // The furthest first, since those need no shuffle and are ready soonest.
-            for i in (0..RADIUS).rev() {
-                let across = match (layers.x.is_none(), IS_3D && layers.y.is_none()) {
-                    (true, true) => Some(pairs_x[i].add(pairs_y[i])),
-                    (true, false) => Some(pairs_x[i]),
-                    (false, true) => Some(pairs_y[i]),
-                    (false, false) => None,
-                };
-                let pairs = match (across, layers.z.is_none()) {
-                    (Some(across), true) => across.mul_add(lateral_weight, pairs_z[i]),
-                    (Some(across), false) => across.mul(lateral_weight),
-                    (None, true) => pairs_z[i],
-                    (None, false) => continue,
-                };
-                laplacian = pairs.mul_add(V::splat(SECOND[i] as f32), laplacian);
+                let [above, below] = in_lanes[i];
+                let mut pairs = above.add(below);
+                if layers.z.is_some() {
+                    in_z = pairs.mul_add(second[i], in_z);
+                    if !has_sides {
+                        continue;
+                    }
+                    pairs = sides.mul(lateral);
+                } else if has_sides {
+                    pairs = sides.mul_add(lateral, pairs);
+                }
+                laplacian = pairs.mul_add(second[i], laplacian);
             }
             if let Some(layer) = layers.x {
                 let ahead = [centre, across[RADIUS + 1], across[RADIUS + 2], across[RADIUS + 3]];
-                let term = layer.stretch_across(curvature(centre, pairs_x), ahead, position);
-                laplacian = term.mul_add(lateral_weight, laplacian);
+                laplacian = layer.stretch_across(in_x, ahead, position).mul_add(lateral, laplacian);
             }
             if let Some(layer) = layers.y {
                 let ahead = [centre, ahead_in_y[0], ahead_in_y[1], ahead_in_y[2]];
-                let term = layer.stretch_across(curvature(centre, pairs_y), ahead, position);
-                laplacian = term.mul_add(lateral_weight, laplacian);
+                laplacian = layer.stretch_across(in_y, ahead, position).mul_add(lateral, laplacian);
             }
             if let Some(layer) = layers.z {
-                laplacian = laplacian.add(layer.stretch_down(curvature(centre, pairs_z), position));
+                laplacian = laplacian.add(layer.stretch_down(in_z, position));
             }
 
             let next = at.offset(self.to_next).cast_mut();
-            let carried = centre.mul_add(V::splat(2.0), V::splat(-0.0).sub(V::load(next)));
+            let carried = centre.mul_add(two, V::splat(-0.0).sub(V::load(next)));
             let medium = at.offset(self.to_courant_squared);
             let term = T::of(laplacian, centre, medium.add(self.array_floats), self.array_floats);
             V::load(medium).mul_add(term, carried).store(next);
@@ -332,15 +344,39 @@ impl<T: SpatialTerm, const IS_3D: bool, const COUNT: usize> Rows<T, IS_3D, COUNT
     }
 }
 
-/// The second derivative along one axis, from the sums of the neighbours at each distance.
-#[inline(always)]
-unsafe fn curvature<V: Vector>(centre: V, pairs: [V; RADIUS]) -> V {
-    // SAFETY: the caller vouches for the instruction set.
-    unsafe {
-        let mut sum = centre.mul(V::splat(CENTRE as f32));
-        for distance in (0..RADIUS).rev() {
-            sum = pairs[distance].mul_add(V::splat(SECOND[distance] as f32), sum);
+/// The stencil's weights, and the leapfrog's 2.
+#[derive(Clone, Copy)]
+struct Constants<V> {
+    second: [V; RADIUS],
+    axis_centre: V,
+    two: V,
+}
+
+impl<V: Vector> Constants<V> {
+    /// Their values are hidden from the optimiser. So one that has no register is an operand in
+    /// memory, and needs no instruction to make it anew.
+    #[inline(always)]
+    unsafe fn load() -> Self {
+        const fn line(value: f64) -> [f32; LINE] {
+            [value as f32; LINE]
         }
-        sum
+        static LINES: [[f32; LINE]; 6] = [
+            line(SECOND[0]),
+            line(SECOND[1]),
+            line(SECOND[2]),
+            line(SECOND[3]),
+            line(CENTRE),
+            line(2.0),
+        ];
+        let first = opaque(LINES.as_ptr().cast());
+        // SAFETY: the caller vouches for the instruction set, and a line holds any vector.
+        unsafe {
+            let mut all = [V::splat(0.0); 6];
+            for (index, constant) in all.iter_mut().enumerate() {
+                *constant = V::load(first.add(index * LINE));
+            }
+            let [a, b, c, d, axis_centre, two] = all;
+            Self { second: [a, b, c, d], axis_centre, two }
+        }
     }
 }

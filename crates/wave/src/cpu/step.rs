@@ -5,7 +5,7 @@ use crate::active_region::{ActiveRegion, Spans};
 use crate::cpml::Cpml;
 use std::ops::Range;
 
-/// The number of x-planes in a tile.
+/// The number of x-planes that are updated together.
 pub const PLANES: usize = ActiveRegion::BLOCK;
 
 /// The arrays of one time step, which all lie in one allocation.
@@ -29,7 +29,7 @@ pub struct Step<'a> {
 // SAFETY: only kernels use the pointers, and their callers keep threads apart.
 unsafe impl Sync for Step<'_> {}
 
-/// Some rows of up to [`PLANES`] planes, which lie in one block of the active region.
+/// Some rows of some planes, from the start of a block of the active region.
 pub struct Tile {
     pub xs: Range<usize>,
     pub ys: Range<usize>,

@@ -168,7 +168,7 @@ impl CpuShot {
         sweep(&bounds, count, Tiling::for_layout(layout), |step, whole_tile| {
             let StepPlan { spans, actions, active } = &steps[step];
             let [xs, ys, _] = &spans.bounds;
-            let tile = &Tile { xs: whole_tile.xs.clone(), ys: overlap(&whole_tile.ys, ys) };
+            let tile = &Tile { xs: overlap(&whole_tile.xs, xs), ys: overlap(&whole_tile.ys, ys) };
             if run.cancel.load(Relaxed) {
                 return is_cancelled.store(true, Relaxed);
             }
@@ -176,7 +176,7 @@ impl CpuShot {
             // SAFETY: the buffer was sized by the layout of the kernel's equation. The schedule keeps
             // threads apart, and leaves the rows just before a tile at this step.
             unsafe {
-                if xs.contains(&tile.xs.start) {
+                if !tile.xs.is_empty() {
                     (self.kernel)(instructions, &step_arrays[step], tile);
                     if let Some(injector) = injector {
                         let sample = if backwards { count - 1 - step } else { step };
@@ -276,13 +276,15 @@ impl Workspace for CpuShot {
             let (stations, scale) =
                 (which.of(&self.shot), self.shot.medium().source_scale() as f32);
             self.injectors[which as usize].get_or_insert_with(|| Injector::new(&grid, stations));
-            Injector::load(
-                stations,
-                &self.traces[which as usize],
-                scale,
-                start..start + count,
-                &mut self.forces,
-            );
+            if !stations.is_empty() {
+                Injector::load(
+                    stations,
+                    &self.traces[which as usize],
+                    scale,
+                    start..start + count,
+                    &mut self.forces,
+                );
+            }
         }
         for action in run.legs.iter().flat_map(|leg| &leg.actions) {
             let Action::Accumulate(_, products) = action else { continue };
