@@ -1,10 +1,10 @@
 """The propagator and whole migrations beside Devito, on the same threads in the same run.
 
-    python bench/rtm.py --marmousi FOLDER [kernel marmousi salt scaling storage large]
+    python bench/rtm.py --marmousi FOLDER [kernel marmousi salt scaling storage host]
 
 Needs bench/requirements.txt, a C compiler and `cargo build --release`. FOLDER holds the Marmousi
 job; without it, the cases that need it are left out. The programs take turns, and every figure is
-a median. Prints a line for each figure, and fails if any misses its target.
+a median. Ends with the table of docs/performance.md, and fails if a figure misses its target.
 """
 
 import argparse
@@ -28,6 +28,7 @@ HERE = Path(__file__).resolve().parent
 SALT_SHAPE = (160, 160, 120)
 # Additions and multiply-adds for a cell away from the absorbing layers, by dimensions.
 OPERATIONS = {2: 19, 3: 27}
+HAS_AVX512 = "avx512f" in Path("/proc/cpuinfo").read_text()
 
 
 @dataclass
@@ -37,6 +38,7 @@ class Bench:
     threads: int
     runs: int
     missed: list[str] = field(default_factory=list)
+    table: list[str] = field(default_factory=list)
 
     def output(self, *command: object) -> str:
         threading = {"DEVITO_LANGUAGE": "openmp", "OMP_NUM_THREADS": str(self.threads)}
@@ -59,9 +61,11 @@ class Bench:
         self.output(ECHOLITH, "migrate", job, *where, "--threads", threads or self.threads, *flags)
         return time.perf_counter() - start
 
+    def report(self) -> dict:
+        return dict(json.loads((self.work / "out" / "report.json").read_text()))
+
     def peak_mb(self) -> float:
-        report = json.loads((self.work / "out" / "report.json").read_text())
-        return float(report["peak_memory_bytes"]) / 1e6
+        return float(self.report()["peak_memory_bytes"]) / 1e6
 
     def medians(self, *contenders: Callable[[], float]) -> list[float]:
         rounds = [[contender() for contender in contenders] for _ in range(self.runs)]
@@ -98,9 +102,11 @@ def kernel(bench: Bench) -> None:
         print(f"{shape}: {ours:.2f} Gpts/s, {narrower:.2f} with {narrow[1]}, Devito {theirs:.2f}")
         print(f"  {arithmetic:.0%} of arithmetic, {ours * 16e9 / bandwidth:.0%} of streaming")
         bench.judge(f"{shape} times Devito", ours / theirs, least=target)
+        rates = f"{ours:.2f} Gpts/s | {theirs:.2f} Gpts/s"
+        bench.table.append(f"| The kernel alone, {shape} | {rates} | {ours / theirs:.1f} | |")
 
-    compare("400,400,400", 60, 2.5)
-    compare("2400,800", 600, 4)
+    compare("400,400,400", 60, 2.5 if HAS_AVX512 else 2)
+    compare("2400,800", 600, 4.5 if HAS_AVX512 else 3.5)
 
 
 def against_devito(bench: Bench, name: str, job: Path, depth_step_m: float) -> None:
@@ -109,10 +115,12 @@ def against_devito(bench: Bench, name: str, job: Path, depth_step_m: float) -> N
         lambda: bench.migrate(job), lambda: bench.devito("seconds", "rtm", job, reference)
     )
     print(f"{name}: {ours:.2f} s in {bench.peak_mb():.0f} MB, Devito {theirs:.1f} s")
-    bench.judge(f"{name} times Devito", theirs / ours, least=8)
+    bench.judge(f"{name} times Devito", theirs / ours, least=35 if HAS_AVX512 else 25)
     expected = np.load(reference)
     likeness = correlation(read_image(bench.work / "out", expected.shape), expected, depth_step_m)
     bench.judge(f"{name} correlation", likeness, least=0.98)
+    times = f"{ours:.2f} s, {bench.peak_mb():.0f} MB | {theirs:.0f} s"
+    bench.table.append(f"| {name} | {times} | {theirs / ours:.1f} | {likeness:.4f} |")
 
 
 def marmousi(bench: Bench) -> None:
@@ -169,16 +177,22 @@ def storage(bench: Bench) -> None:
             bench.judge(what, error, most=0.01)
 
 
-def large(bench: Bench) -> None:
-    """The cells of this model make a computing grid of 504 x 504 x 304. Runs once."""
-    job = salt_job(bench.work / "large", (234, 234, 135), 50.0, 4.6, recorded_hz=3.0)
-    print(bench.output(ECHOLITH, "check", job, "--memory", "4GB", "--json"))
-    seconds = bench.migrate(job, "--memory", "4GB", "--set", "migrate.raw=false")
-    bench.judge(f"large shot in {seconds:.0f} s, peak MB", bench.peak_mb(), most=4000)
+def host(bench: Bench) -> None:
+    """The phases of a production shot, of which all but stepping stay on a GPU's host. Runs once."""
+    job = salt_job(bench.work / "host", (321, 321, 161), 25.0, 5.0, 3.0, 8.0, receivers=100)
+    seconds = bench.migrate(job, "--set", "migrate.raw=false")
+    print(f"8 x 8 x 4 km at 8 Hz: {seconds:.0f} s in {bench.peak_mb():.0f} MB")
+    profile = bench.report()["profile"]
+    for phase, times in profile["phases"].items():
+        print(f"  {phase}: " + ", ".join(f"{value:.2f} {kind}" for kind, value in times.items()))
+    others = (times for phase, times in profile["phases"].items() if phase != "stepping")
+    bench.judge("core-seconds besides stepping", sum(it["core_seconds"] for it in others), most=4)
+    if bench.threads > 1:
+        bench.judge("serial share", profile["serial_share"], most=0.01)
 
 
 def main(arguments: Sequence[str]) -> None:
-    cases = {case.__name__: case for case in (kernel, marmousi, salt, scaling, storage, large)}
+    cases = {case.__name__: case for case in (kernel, marmousi, salt, scaling, storage, host)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(cases), help=", ".join(cases))
     parser.add_argument("--marmousi", type=Path)
@@ -192,6 +206,9 @@ def main(arguments: Sequence[str]) -> None:
         bench = Bench(work, options.marmousi, options.threads, options.runs)
         for name in options.cases:
             cases[name](bench)
+    if bench.table:
+        print("\n| Case | echolith | Devito | Ratio | Correlation |\n" + "| --- " * 5 + "|")
+        print("\n".join(bench.table))
     sys.exit(f"missed: {'; '.join(bench.missed)}" if bench.missed else 0)
 
 

@@ -16,8 +16,10 @@ def salt_job(
     cell_m: float,
     record_s: float,
     recorded_hz: float = 6.0,
+    peak_hz: float = 6.0,
+    receivers: int = 80,
 ) -> Path:
-    """A 6 Hz migration of one shot over salt in layered sediments, with 80 x 80 receivers.
+    """A migration of one shot over salt in layered sediments, with a square of receivers.
 
     A lower `recorded_hz` makes the shot quicker to model, and no quicker to migrate.
     """
@@ -34,18 +36,19 @@ def salt_job(
     np.save(folder / "smooth.npy", 1 / gaussian_filter(1 / background, 2))
 
     width_m = (shape[0] - 1) * cell_m
-    step_m = round(width_m / 80)
+    step_m = round(width_m / receivers)
     common = f"spacing = {[cell_m] * 3}\n[wavelet]\nricker_hz = "
     (folder / "model.toml").write_text(
         f'[velocity]\nfile = "true.npy"\n{common}{recorded_hz}\n[output]\ndir = "."\n[survey]\n'
         f"sources = {{ first = [{width_m / 2}, {width_m / 2}, 40.0] }}\n"
-        f"receivers = {{ first = [10.0, 10.0, 40.0], step = {[step_m] * 2}, count = [80, 80] }}\n"
+        f"receivers = {{ first = [10.0, 10.0, 40.0], step = {[step_m] * 2}, "
+        f"count = {[receivers] * 2} }}\n"
         f"record_s = {record_s}\ninterval_s = 0.004\n"
     )
     subprocess.run([ECHOLITH, "model", folder / "model.toml"], check=True, capture_output=True)
     mute_direct_wave(folder / "shots.sgy")
     job.write_text(
-        f'[velocity]\nfile = "smooth.npy"\n{common}6.0\n'
+        f'[velocity]\nfile = "smooth.npy"\n{common}{peak_hz}\n'
         '[shots]\nfiles = ["shots.sgy"]\n[migrate]\nraw = true\n'
     )
     return job

@@ -152,7 +152,7 @@ KERNEL(step, Step, 2) {
 
 // A 2-D field fits in the GPU's cache, and a step takes microseconds, so latency is what counts:
 // each thread has one quad, and the stations inject in the same launch.
-KERNEL(step, Step, 3) {
+KERNEL(step, Step, 2) {
     if (is_idle(a)) return;
     const Layout& cells = a.next.cells;
     const unsigned tiles_in_z = (cells.depths + TILE_DEPTHS - 1) / TILE_DEPTHS;

@@ -146,46 +146,85 @@ impl Regrid {
             taps.iter().map(|(first, _)| *first).fold(usize::MAX, usize::min)
                 ..ends.fold(0, usize::max)
         };
-        let (xs, ys, zs) = (used(in_x), used(in_y), used(in_z));
+        let (ys, zs) = (used(in_y), used(in_z));
         let [_, rows, depths] = self.to.shape;
 
-        // In z and y, plane by plane; then in x.
-        let mut planes = vec![0.0; xs.len() * rows * depths];
-        let scratch = || (vec![0.0; zs.len()], vec![0.0; ys.len() * depths]);
-        planes.par_chunks_mut(rows * depths).zip(xs.clone()).for_each_init(
-            scratch,
-            |(converted, columns), (plane, x)| {
-                for (column, y) in columns.chunks_mut(depths).zip(ys.clone()) {
-                    let old = &values[self.from.index([x, y, zs.start])..];
-                    converted.iter_mut().zip(old).for_each(|(new, &old)| *new = convert(old));
-                    for (value, (first, weights)) in column.iter_mut().zip(in_z) {
-                        *value = weights
-                            .iter()
-                            .zip(&converted[first - zs.start..])
-                            .map(|(w, v)| w * v)
-                            .sum();
-                    }
+        // Each new plane in x, and then in y and z. The pass in z is the dearest, so it has the fewer rows.
+        let (y_first, old_plane) = (rows < ys.len(), self.from.shape[1] * self.from.shape[2]);
+        let (old_depths, between) =
+            (zs.len(), if y_first { rows * zs.len() } else { ys.len() * depths });
+        let scratch = || (vec![0.0; ys.len() * old_depths], vec![0.0; between]);
+        let along_y = |from: &[f32], to: &mut [f32], depths: usize| {
+            for (row, (first, weights)) in to.chunks_mut(depths).zip(in_y) {
+                blend(row, &from[(first - ys.start) * depths..], depths, weights, |value| value);
+            }
+        };
+        let along_z = |from: &[f32], to: &mut [f32]| {
+            for (old, new) in from.chunks(old_depths).zip(to.chunks_mut(depths)) {
+                for (value, (first, weights)) in new.iter_mut().zip(in_z) {
+                    *value = weighted_sum(weights, &old[first - zs.start..]);
                 }
-                for (row, (first, weights)) in plane.chunks_mut(depths).zip(in_y) {
-                    blend(row, &columns[(first - ys.start) * depths..], weights);
-                }
-            },
-        );
+            }
+        };
         let mut volume = Volume::zeros(self.to);
-        volume.values.par_chunks_mut(rows * depths).zip(in_x).for_each(
-            |(plane, (first, weights))| {
-                blend(plane, &planes[(first - xs.start) * rows * depths..], weights);
-            },
-        );
+        let planes = volume.values.par_chunks_mut(rows * depths).zip(in_x);
+        planes.for_each_init(scratch, |(blended, between), (plane, (first, weights))| {
+            for (row, y) in blended.chunks_mut(old_depths).zip(ys.clone()) {
+                blend(
+                    row,
+                    &values[self.from.index([*first, y, zs.start])..],
+                    old_plane,
+                    weights,
+                    &convert,
+                );
+            }
+            if y_first {
+                along_y(blended, between, old_depths);
+                along_z(between, plane);
+            } else {
+                along_z(blended, between);
+                along_y(between, plane, depths);
+            }
+        });
         volume
     }
 }
 
-/// Adds to `sums` the weighted slices of its length at the start of `slices`.
-fn blend(sums: &mut [f32], slices: &[f32], weights: &[f32]) {
-    for (slice, weight) in slices.chunks(sums.len()).zip(weights) {
-        sums.iter_mut().zip(slice).for_each(|(sum, value)| *sum += weight * value);
+/// Sets `sums` to the weighted sum of the converted slices that lie `stride` apart in `values`.
+fn blend(
+    sums: &mut [f32],
+    values: &[f32],
+    stride: usize,
+    weights: &[f32],
+    convert: impl Fn(f32) -> f32,
+) {
+    let (fours, rest) = weights.as_chunks::<4>();
+    let slice = |tap: usize, length: usize| &values[tap * stride..][..length];
+    sums.fill(0.0);
+    // Four at a time, so that the sums are stored less often.
+    for (group, &[p, q, r, s]) in fours.iter().enumerate() {
+        let [a, b, c, d] = [0, 1, 2, 3].map(|tap| slice(4 * group + tap, sums.len()));
+        for (sum, ((&a, &b), (&c, &d))) in sums.iter_mut().zip(a.iter().zip(b).zip(c.iter().zip(d)))
+        {
+            *sum += (p * convert(a) + q * convert(b)) + (r * convert(c) + s * convert(d));
+        }
     }
+    for (tap, weight) in (4 * fours.len()..).zip(rest) {
+        let values = slice(tap, sums.len());
+        sums.iter_mut().zip(values).for_each(|(sum, &value)| *sum += weight * convert(value));
+    }
+}
+
+/// In four lanes, which the compiler makes one vector.
+fn weighted_sum(weights: &[f32], values: &[f32]) -> f32 {
+    let ((fours, rest), (value_fours, others)) =
+        (weights.as_chunks::<4>(), values[..weights.len()].as_chunks::<4>());
+    let mut sums = [0.0; 4];
+    for (weights, values) in fours.iter().zip(value_fours) {
+        sums = std::array::from_fn(|lane| sums[lane] + weights[lane] * values[lane]);
+    }
+    let rest: f32 = rest.iter().zip(others).map(|(weight, value)| weight * value).sum();
+    (sums[0] + sums[2]) + (sums[1] + sums[3]) + rest
 }
 
 impl Volume {

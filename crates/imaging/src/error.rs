@@ -1,5 +1,7 @@
 //! What can go wrong in planning or computing a shot.
 
+use rayon::prelude::*;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(
@@ -28,6 +30,6 @@ pub enum Error {
 }
 
 pub fn ensure_finite(values: &[f32]) -> Result<(), Error> {
-    let all_finite = values.iter().fold(true, |so_far, value| so_far & value.is_finite());
+    let all_finite = values.par_chunks(1 << 16).all(echolith_grid::all_finite);
     if all_finite { Ok(()) } else { Err(Error::NotFinite) }
 }

@@ -2,7 +2,7 @@
 
 use crate::band::ramp;
 use crate::{Acoustics, Spread};
-use echolith_grid::{DepthMap, Grid, Interpolation, Point, Regrid, Volume, cells_of};
+use echolith_grid::{DepthMap, Grid, Interpolation, Point, Regrid, Volume};
 use rayon::prelude::*;
 
 /// Fades the outer third of the aperture, so that shots leave no edges in the stack.
@@ -75,13 +75,19 @@ fn lower_around(weights: &mut Volume, stations_m: &[Point], [silent, clear]: [us
     let weight_at =
         |squared: usize| ramp((squared as f64).sqrt(), silent as f64, clear as f64) as f32;
     let by_squared_distance: Vec<_> = (0..=3 * clear * clear).map(weight_at).collect();
-    for station in occupied {
-        let around = [0, 1, 2]
-            .map(|a| station[a].saturating_sub(clear - 1)..shape[a].min(station[a] + clear));
-        cells_of(&around).for_each(|node| {
-            let squared: usize = (0..3).map(|axis| node[axis].abs_diff(station[axis]).pow(2)).sum();
-            let weight = &mut weights.values[weights.grid.index(node)];
-            *weight = weight.min(by_squared_distance[squared]);
-        });
-    }
+    weights.values.par_chunks_mut(shape[1] * shape[2]).enumerate().for_each(|(x, plane)| {
+        let near = occupied.partition_point(|it| it[0] + clear <= x)
+            ..occupied.partition_point(|it| it[0] < x + clear);
+        for station in &occupied[near] {
+            let [ys, zs] = [1, 2]
+                .map(|a| station[a].saturating_sub(clear - 1)..shape[a].min(station[a] + clear));
+            for y in ys {
+                let across = x.abs_diff(station[0]).pow(2) + y.abs_diff(station[1]).pow(2);
+                for (weight, z) in plane[y * shape[2]..][zs.clone()].iter_mut().zip(zs.clone()) {
+                    *weight =
+                        weight.min(by_squared_distance[across + z.abs_diff(station[2]).pow(2)]);
+                }
+            }
+        }
+    });
 }

@@ -5,6 +5,7 @@
 
 use crate::{Conditioning, ramp};
 use echolith_grid::{AnyVolume, Gather, Grid, Point, Volume, Window, is_live, offset_m};
+use rayon::prelude::*;
 
 /// Nodes to a wavelength, sideways and down.
 const NODES_A_WAVELENGTH: [f64; 3] = [6.0, 6.0, 2.0];
@@ -14,6 +15,9 @@ const LEAST_HIT: f64 = 0.03;
 /// A trace counts fully up to the first of these one-way times from its stations, in periods, and only
 /// for what it images from the second. So near, there is little but what the mute has left.
 const NEAR_PERIODS: [f64; 2] = [0.8, 1.5];
+
+/// Enough to share among threads, in under a megabyte.
+const HITS_AT_ONCE: usize = 1 << 15;
 
 /// The velocity, and what the image's third axis is.
 #[derive(Clone, Copy)]
@@ -143,7 +147,7 @@ impl<'a> Fold<'a> {
     pub fn count(
         &self,
         midpoints: &Midpoints,
-        strength: impl Fn(Incidence) -> f64,
+        strength: impl Fn(Incidence) -> f64 + Sync,
     ) -> (Window, Volume) {
         let nodes = &self.nodes;
 
@@ -161,8 +165,9 @@ impl<'a> Fold<'a> {
         }
         let mut fold = Volume::zeros(nodes.part(&window));
         let area: f64 = (0..nodes.axes().len() - 1).map(|axis| nodes.spacing_m[axis]).product();
-        let mut column: Option<([usize; 2], _, Vec<Level>)> = None;
-        for &Midpoint { stations_m: [source_m, receiver_m], weight, mute_s } in &midpoints.0 {
+        // At each depth: where a trace's ray turns, in the window's nodes, and what it counts for.
+        let hits = |column: &mut Option<([usize; 2], _, Vec<Level>)>, midpoint: &Midpoint| {
+            let Midpoint { stations_m: [source_m, receiver_m], weight, mute_s } = *midpoint;
             let middle_m = [0, 1, 2].map(|axis| source_m[axis].midpoint(receiver_m[axis]));
             let [x, y, _] = nodes.nearest(middle_m);
             // Only the latest column is kept, since a 3-D shot can have one for each trace.
@@ -177,7 +182,7 @@ impl<'a> Fold<'a> {
             let [source, receiver] =
                 [source_m, receiver_m].map(|at| level_at(self.vertical.place_of(at)));
             let offset_m = offset_m(source_m, receiver_m);
-            for (z, level) in levels.iter().enumerate() {
+            let hit_at = |level: &Level| {
                 let (down_s, up_s) = (level.time_s - source.time_s, level.time_s - receiver.time_s);
                 let near = ramp(down_s.min(up_s) / self.period_s, NEAR_PERIODS[1], NEAR_PERIODS[0]);
                 let (mut hit, mut share) = (1.0, 0.5);
@@ -200,12 +205,15 @@ impl<'a> Fold<'a> {
                 let turn_m = [0, 1].map(|a| source_m[a] + (receiver_m[a] - source_m[a]) * share);
                 let [x, y] = [0, 1]
                     .map(|axis| nodes.index_at(axis, turn_m[axis]) - window[axis].start as f64);
-                share_out(
-                    &mut fold,
-                    [x, if nodes.is_3d() { y } else { 0.0 }],
-                    z,
-                    hit * weight / area,
-                );
+                ([x, if nodes.is_3d() { y } else { 0.0 }], hit * weight / area)
+            };
+            Vec::from_iter(levels.iter().map(hit_at))
+        };
+        for some in midpoints.0.chunks(HITS_AT_ONCE.div_ceil(nodes.shape[2])) {
+            for hits in some.par_iter().map_init(|| None, hits).collect::<Vec<_>>() {
+                hits.into_iter()
+                    .zip(0..)
+                    .for_each(|((at, amount), z)| share_out(&mut fold, at, z, amount));
             }
         }
         (window, fold)

@@ -38,7 +38,9 @@ pub use wavelet::Wavelet;
 /// The largest magnitude, and never zero. What enters a propagator is divided by it, so that its
 /// unit cannot take the wavefield out of range.
 pub fn peak_of(values: &[f32]) -> f32 {
+    use rayon::prelude::*;
     // The bits of magnitudes sort as they do, and integers have a vector maximum.
-    let bits = values.iter().fold(0, |most, value| value.abs().to_bits().max(most));
+    let most = |part: &[f32]| part.iter().fold(0, |most, value| value.abs().to_bits().max(most));
+    let bits = values.par_chunks(1 << 16).map(most).max().unwrap_or(0);
     f32::from_bits(bits).max(f32::MIN_POSITIVE)
 }

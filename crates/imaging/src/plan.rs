@@ -1,6 +1,6 @@
 //! Each shot's own computing grid and time step, from the band and the velocities under it.
 
-use crate::model::{Property, Values};
+use crate::model::Property;
 use crate::time_map::TimeAxis;
 use crate::{Acoustics, Error, depth_steps};
 use echolith_grid::{DepthMap, Gather, Grid, Interpolation, Point, Regrid, Traces, Volume, Window};
@@ -80,8 +80,6 @@ pub struct Plan {
     pub(crate) steps: TimeAxis,
     /// The shot's aperture, in the velocity's cells.
     pub(crate) aperture: Window,
-    /// The most planes of the model that regridding holds at once.
-    regridded_planes: usize,
     /// The true depths of the grid's mapped ones.
     pub(crate) depth_map: DepthMap,
     /// The longest stable v Δt / h at each depth.
@@ -194,13 +192,7 @@ impl Plan {
         let receivers = spread.receivers;
         let size =
             Size { equation, grid, layers, sources: 1, receivers, levels: 0, snapshot_every: 0 };
-        let planes_of = |property: &Property| match property.values {
-            Values::Volume(own) => covering(&own.grid, lit.origin_m, lit.end_m())[0].len(),
-            Values::Uniform(_) => 0,
-        };
-        let regridded_planes = properties.iter().map(planes_of).fold(aperture[0].len(), usize::max);
-        let plan =
-            Self { size, steps, aperture, regridded_planes, depth_map, courants, duration_s };
+        let plan = Self { size, steps, aperture, depth_map, courants, duration_s };
         Ok(plan.with_step(step_s))
     }
 
@@ -243,7 +235,11 @@ impl Plan {
         let cubes =
             self.depth_map.stretches().iter().sum::<f64>() as usize * grid.shape[0] * grid.shape[1];
         let region = 4 * cubes / ActiveRegion::BLOCK.pow(grid.axes().len() as u32);
-        let regridding = self.regridded_planes * grid.shape[1] * grid.shape[2];
+
+        // Each thread regrids a plane at a time.
+        let plane =
+            self.aperture[1].len().max(grid.shape[1]) * self.aperture[2].len().max(grid.shape[2]);
+        let regridding = 2 * plane * rayon::current_num_threads();
         (size_of::<f32>() * (arrays * grid.cells() + regridding + region + receivers * levels)
             + 2 * size_of::<Station>() * receivers) as u64
     }

@@ -87,8 +87,11 @@ pub fn migrate_shot(
     let interpolation = if raw { Interpolation::BandLimited } else { Interpolation::Image };
     let regrid = Regrid::from_mapped((image.grid, &plan.depth_map), part, interpolation);
     let mut image = image.regridded(&regrid, |value| value * snapshot_s * peak);
-    let illumination =
-        illumination.map(|sums| sums.regridded(&regrid, |value| value * snapshot_s).values);
+    let illumination = illumination.map(|sums| {
+        let regrid =
+            Regrid::from_mapped((sums.grid, &plan.depth_map), part, Interpolation::Average);
+        sums.regridded(&regrid, |value| value * snapshot_s).values
+    });
     if !raw {
         fade::at_aperture(&mut image, &spread, acoustics);
     }
@@ -133,27 +136,31 @@ fn without_backscatter(image: &Volume, map: &DepthMap) -> Volume {
         let weight = |z, side: usize| neighbour_weights(&stretch, z)[i][side] / stretch[z].powi(2);
         [0, 1].map(|side| (0..depths).map(|z| (per_cell * weight(z, side)) as f32).collect())
     });
-    let across = SECOND.map(|weight| vec![(per_cell * weight) as f32; depths]);
+    let across = SECOND.map(|weight| (per_cell * weight) as f32);
     let mut filtered = Volume::zeros(grid);
     filtered.values.par_chunks_mut(depths).enumerate().for_each(|(row, sums)| {
         let (x, y) = (row / rows, row % rows);
         let centre = image.column(x, y);
         let extended = [&[centre[0]; RADIUS], centre, &[centre[depths - 1]; RADIUS]].concat();
-        for (distance, ([above, below], across)) in (1..).zip(in_depth.iter().zip(&across)) {
-            let neighbours = [
-                (above, &extended[RADIUS - distance..]),
-                (below, &extended[RADIUS + distance..]),
-                (across, image.column(x.saturating_sub(distance), y)),
-                (across, image.column((x + distance).min(planes - 1), y)),
-                (across, image.column(x, y.saturating_sub(distance))),
-                (across, image.column(x, (y + distance).min(rows - 1))),
-            ];
-            for &(weights, neighbour) in &neighbours[..2 * grid.axes().len()] {
-                for ((sum, weight), (centre, neighbour)) in
-                    sums.iter_mut().zip(weights).zip(centre.iter().zip(neighbour))
-                {
-                    *sum += weight * (centre - neighbour);
-                }
+        for (distance, ([upper, lower], across)) in (1..).zip(in_depth.iter().zip(across)) {
+            // In 2-D the neighbours in y are the column itself, and add nothing.
+            let [centre, upper, lower, above, below, west, east, south, north] = [
+                centre,
+                upper,
+                lower,
+                &extended[RADIUS - distance..],
+                &extended[RADIUS + distance..],
+                image.column(x.saturating_sub(distance), y),
+                image.column((x + distance).min(planes - 1), y),
+                image.column(x, y.saturating_sub(distance)),
+                image.column(x, (y + distance).min(rows - 1)),
+            ]
+            .map(|values| &values[..sums.len()]);
+            for z in 0..sums.len() {
+                let from = |neighbour: &[f32]| centre[z] - neighbour[z];
+                sums[z] += across * ((from(west) + from(east)) + (from(south) + from(north)))
+                    + upper[z] * from(above)
+                    + lower[z] * from(below);
             }
         }
     });

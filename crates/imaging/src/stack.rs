@@ -25,8 +25,8 @@ const FASTEST_DECAY: i32 = 4;
 const EARLY_PERIODS: [f64; 2] = [0.0, 0.35];
 const FREQUENCIES: u32 = 48;
 const LAGS: usize = 256;
-/// The gain is applied to about this many of the image's samples at a time.
-const SLAB_CELLS: usize = 1 << 19;
+/// Each thread applies the gain to about this many of the image's samples at a time.
+const SLAB_CELLS: usize = 1 << 16;
 
 /// The gain at each node of `fold`, which holds the sum over shots. Stations lie near `stations_m`.
 pub fn fold_gain(
@@ -202,9 +202,10 @@ pub fn compensate(
 /// The most that [`compensate`] holds on so many threads, besides the image and its illumination.
 pub fn compensation_bytes(image: &Grid, acoustics: &Acoustics, threads: usize) -> usize {
     let nodes = acoustics.fold(image).nodes;
-    // Averaging onto the nodes first gives a plane of them for each plane that is read.
-    let planes = image.shape[0].max(acoustics.velocity.grid.shape[0]);
-    size_of::<f32>() * planes * nodes.shape[1] * nodes.shape[2] + gain_bytes(image, &nodes, threads)
+    // Each thread averages a plane at a time onto the nodes.
+    let plane = [image, &acoustics.velocity.grid].map(|grid| grid.shape[1] * grid.shape[2]);
+    size_of::<f32>() * (nodes.cells() + threads * 2 * plane[0].max(plane[1]))
+        + gain_bytes(image, &nodes, threads)
 }
 
 /// The most that [`fold_gain`] and [`apply_gain`] hold on so many threads, with the fold on `nodes`
@@ -214,18 +215,18 @@ pub fn gain_bytes(image: &Grid, nodes: &Grid, threads: usize) -> usize {
     let [planes, rows] = [0, 1].map(|axis| padded_length(nodes.shape[axis], usize::MAX));
     let blurring = size_of::<Complex32>() * (2 * planes * rows + 8 * (planes + rows));
     let taps = 128 * image.shape.iter().sum::<usize>();
-    size_of::<f32>() * (2 * nodes.cells() + 3 * slab) + taps + threads * blurring
+    size_of::<f32>() * 2 * nodes.cells() + threads * blurring.max(size_of::<f32>() * slab + taps)
 }
 
 /// Multiplies `image` by `gain`, which is interpolated from its coarser grid a slab at a time.
 pub fn apply_gain(image: &mut Volume, gain: &Volume) {
-    let [_, rows, depths] = image.grid.shape;
+    let (grid @ Grid { shape: [_, rows, depths], .. }, values) = (image.grid, &mut image.values);
     let planes = SLAB_CELLS.div_ceil(rows * depths);
-    let slabs = image.values.chunks_mut(planes * rows * depths);
-    for (slab, first) in slabs.zip((0..).step_by(planes)) {
-        let window = [first..first + slab.len() / (rows * depths), 0..rows, 0..depths];
-        let regrid = Regrid::new(gain.grid, image.grid.part(&window), Interpolation::Linear);
+    values.par_chunks_mut(planes * rows * depths).enumerate().for_each(|(index, slab)| {
+        let xs = index * planes..index * planes + slab.len() / (rows * depths);
+        let regrid =
+            Regrid::new(gain.grid, grid.part(&[xs, 0..rows, 0..depths]), Interpolation::Linear);
         let gains = regrid.apply(&gain.values, |it| it).values;
-        slab.par_iter_mut().zip(gains).for_each(|(value, gain)| *value *= gain);
-    }
+        slab.iter_mut().zip(gains).for_each(|(value, gain)| *value *= gain);
+    });
 }

@@ -275,14 +275,7 @@ fn bad_settings_are_refused_by_name() {
 
 /// The image of a published job, which is not part of the project.
 fn published(name: &str, words: &str) -> Option<Section> {
-    let job = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("../../../shared/data")
-        .join(name)
-        .join("job.toml");
-    if !job.exists() {
-        eprintln!("skipped: there is no {}", job.display());
-        return None;
-    }
+    let job = crate::inputs::data_folder()?.join(name).join("job.toml");
     let out = tempfile::tempdir().unwrap();
     let mut command =
         command_for("migrate", &job, &format!("migrate.method=kirchhoff-depth {words}"));

@@ -46,6 +46,39 @@ fn strongest(trace: &[f32]) -> usize {
 }
 
 #[test]
+fn the_report_says_where_the_time_went() {
+    let folder = line();
+    for (flags, phase) in [
+        ("--threads 2 --set trial.shots=[1,1]", "stepping"),
+        ("--ranks 2", "stepping"),
+        ("--set migrate.method=kirchhoff-depth", "summing"),
+    ] {
+        migrated(folder.path(), flags);
+        let report: Value =
+            serde_json::from_slice(&std::fs::read(folder.path().join("out/report.json")).unwrap())
+                .unwrap();
+        let (profile, number) = (&report["profile"], |value: &Value| value.as_f64().unwrap());
+        let parts = ["loading_s", "rounds_s", "finishing_s"].map(|key| number(&profile[key]));
+        assert!(
+            parts.iter().all(|&it| it > 0.0)
+                && parts.iter().sum::<f64>() <= number(&report["seconds"])
+        );
+        for phase in ["reading", "conditioning", phase, "stacking"] {
+            assert!(
+                number(&profile["phases"][phase]["core_seconds"]) > 0.0,
+                "{phase} in {profile}"
+            );
+        }
+        // The phases of all ranks' shots add up to no more than the time that their slots were busy.
+        let phases = profile["phases"].as_object().unwrap().values();
+        let busy = |rank: &Value| number(&rank["computing_s"]) * number(&rank["shots_at_once"]);
+        let busy_s: f64 = report["ranks"].as_array().unwrap().iter().map(busy).sum();
+        assert!(phases.map(|it| number(&it["seconds"])).sum::<f64>() <= busy_s + 0.01, "{report}");
+        assert!(!flags.contains("trial") || profile["serial_share"].is_f64(), "{profile}");
+    }
+}
+
+#[test]
 fn a_modelled_step_images_at_its_depth() {
     let cube = "sources = { first = [400, 350, 15] }\n\
                 receivers = { first = [0, 0, 15], step = [40, 35], count = [21, 21] }";

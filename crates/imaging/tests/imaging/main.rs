@@ -3,6 +3,7 @@
 mod conditioning;
 mod density;
 mod exact;
+mod layered;
 mod migration;
 mod modelling;
 

@@ -168,6 +168,30 @@ fn every_storage_gives_the_image_within_one_percent() {
     }
 }
 
+/// Stations lie at the model's sides, and the long offsets graze its top.
+#[test]
+fn thin_layers_and_long_depth_steps_hardly_change_an_image() {
+    let background = |[x, _, z]: [f64; 3]| 1600.0 + 0.05 * x + 1.2 * z;
+    let layered = |at: [f64; 3]| {
+        background(at) * (1.0 + 0.03 * ((at[2] + 0.1 * at[0]) / 70.0).sin().signum())
+    };
+    for extent_m in [[4000.0, 0.0, 1500.0], [700.0, 500.0, 700.0]] {
+        let [smooth, true_one] = [&background as &dyn Fn(_) -> _, &layered]
+            .map(|it| Volume::from_fn(grid(extent_m), |at| it(at) as f32));
+        let mut gather = split_spread(&smooth, 25.0, extent_m[2] / 700.0);
+        let [with, without] = [&true_one, &smooth]
+            .map(|it| model_shot(&mut cpu(None), &acoustics(it, DELAY_S, false), &gather).unwrap());
+        gather.traces.values = with.values.iter().zip(without.values).map(|(a, b)| a - b).collect();
+        let usual = acoustics(&smooth, DELAY_S, false);
+        let [found, thick, cubic] =
+            [usual.clone().for_rtm(), usual.clone(), usual.allowing_slower(0.0)]
+                .map(|it| image(&mut cpu(None), &it, &gather, smooth.grid, false).values);
+        let errors = [relative_error(&found, &thick), relative_error(&thick, &cubic)];
+        println!("of thin layers, and of the depth steps: {errors:.4?}");
+        assert!(errors[0] < 0.01 && errors[1] < 0.03, "{errors:?}");
+    }
+}
+
 #[test]
 fn the_unit_of_the_traces_only_scales_the_image() {
     let velocity =

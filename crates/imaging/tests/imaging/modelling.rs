@@ -1,7 +1,8 @@
 use crate::exact::{Uniform, ricker};
+use crate::layered::Layered;
 use crate::{DELAY_S, PEAK_HZ, acoustics, cpu, gather, grid};
-use echolith_grid::{Gather, Traces, Volume, relative_error};
-use echolith_imaging::{Acoustics, Error, Model, Wavelet, model_shot};
+use echolith_grid::{Gather, Traces, Volume, distance_m, relative_error};
+use echolith_imaging::{Acoustics, Error, Model, Plan, Spread, Wavelet, model_shot};
 
 const VELOCITY_M_S: f64 = 2000.0;
 
@@ -93,6 +94,48 @@ fn stays_accurate_after_fifty_wavelengths() {
     assert_exact_within(0.05, &uniform([10_400.0, 0.0, 600.0]), in_a_strip, DELAY_S, false);
     let in_a_rod = gather([203.3, 301.0, 307.7], &[[203.3 + range_m, 310.0, 290.0]], 5.4);
     assert_exact_within(0.05, &uniform([10_400.0, 600.0, 600.0]), in_a_rod, DELAY_S, false);
+}
+
+#[test]
+fn depth_steps_that_follow_a_strong_gradient_match_a_fine_uniform_grid() {
+    let gradient = |z_m: f64| 1500.0 + 2.0 * z_m;
+    let slow_channel =
+        |z_m: f64| 1500.0 + 2.0 * z_m - 1500.0 * (-((z_m - 900.0) / 150.0).powi(2)).exp();
+    let cases = [
+        (6000.0, Layered { velocity_m_s: gradient, bottom_m: 2000.0, free_surface: false }),
+        (3000.0, Layered { velocity_m_s: slow_channel, bottom_m: 2000.0, free_surface: true }),
+    ];
+    for (x_m, layered) in cases {
+        let speed = |[_, _, z_m]: [f64; 3]| (layered.velocity_m_s)(z_m) as f32;
+        let velocity = Volume::from_fn(grid([x_m, 0.0, layered.bottom_m]), speed);
+        let places = [[0.95, 20.0], [0.5, 24.0], [0.1, 1940.0], [0.9, 1660.0], [0.4, 900.0]];
+        let receivers = places.map(|[share, z_m]| [share * x_m, 0.0, z_m]);
+        let mut gather = gather([103.3, 0.0, 28.0], &receivers, 2.8);
+        let usual = acoustics(&velocity, DELAY_S, layered.free_surface);
+        let [least_m, most_m] = Plan::new(&usual, &Spread::of(&gather)).unwrap().depth_steps_m();
+        assert!(most_m > 2.0 * least_m);
+        layered.fill(&mut gather);
+        assert_each_within(0.01, &model(&usual, &gather), &gather.traces);
+    }
+}
+
+/// The time from a point to any other in the velocity v₀ + g z is known exactly.
+#[test]
+fn a_wave_arrives_on_time_through_a_strong_gradient() {
+    let (speed_m_s, per_s) = (|z_m: f64| 1500.0 + 2.0 * z_m, 2.0);
+    let velocity = Volume::from_fn(grid([1600.0, 200.0, 2000.0]), |at| speed_m_s(at[2]) as f32);
+    let source_m = [103.3, 100.0, 207.7];
+    let mut gather = gather(source_m, &[[150.0, 90.0, 1800.0], [1400.0, 120.0, 1200.0]], 1.0);
+    (gather.interval_s, gather.traces) = (0.0002, Traces::zeros(2, 5000));
+    let modelled = model(&acoustics(&velocity, DELAY_S, false), &gather);
+    for (trace, &at_m) in modelled.iter().zip(&gather.receivers_m) {
+        let reach = (per_s * distance_m(source_m, at_m)).powi(2)
+            / (speed_m_s(source_m[2]) * speed_m_s(at_m[2]));
+        let exact_s = (1.0 + reach / 2.0).acosh() / per_s;
+        let peak = (0..trace.len()).max_by(|&a, &b| trace[a].total_cmp(&trace[b])).unwrap();
+        let error_s = peak as f64 * gather.interval_s - DELAY_S - exact_s;
+        assert!(error_s.abs() < 0.0005, "{error_s} s");
+    }
 }
 
 #[test]
