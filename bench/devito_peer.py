@@ -104,6 +104,10 @@ class Medium:
         return dv.Eq(new, (2 * u - (1 - loss) * old + dt**2 * self.v2 * u.laplace) / (1 + loss))
 
     def stations(self, name: str, at: np.ndarray, nt: int) -> dv.SparseTimeFunction:
+        # Devito 4.8.23 can misplace a station that lies exactly on a node.
+        cells = at / self.grid.spacing
+        at = np.where(np.abs(cells - np.round(cells)) < 1e-3, np.round(cells) + 1e-3, cells)
+        at *= self.grid.spacing
         return dv.SparseTimeFunction(
             name=name,
             grid=self.grid,
