@@ -44,6 +44,8 @@ struct Group {
     const float* copies;
     // On the whole lattice; null in a depth migration.
     const float* rms;
+    // Likewise; null unless the model is anisotropic.
+    const float* eta;
     // For each node of each trace: its place in a copy, its two times, its weight and level.
     float* samples;
     float2* times;
@@ -83,7 +85,12 @@ INLINE float time_from(const Group& a, const Station& station, int x, int y, int
         const float above =
             station.below_datum / fmaxf(down, 0.25f * fabsf(station.below_datum) + 1e-6f);
         const float squared = whole + (whole - station.rms_above * station.rms_above) * above;
-        return sqrtf(down * down + flat / fmaxf(squared, 0.25f * whole));
+        const float aside = flat / fmaxf(squared, 0.25f * whole);
+        if (!a.eta) return sqrtf(down * down + aside);
+        const float eta = __ldg(a.eta + ((Offset)x * a.lattice_rows + y) * a.lattice_depths + z);
+        const float across = aside / (1.0f + 2.0f * eta), ellipse = down * down + across;
+        const float root = sqrtf(ellipse * ellipse + 16.0f * eta * (1.0f + eta) * down * down * across);
+        return sqrtf(((3.0f + 4.0f * eta) * ellipse + root) / (4.0f * (1.0f + eta)));
     }
     float slowness = 0.0f;
     for (int table = 0; table < station.count; table++) {

@@ -12,7 +12,9 @@ struct Step {
     // The depths and the tiles to compute, from find_spans.
     const int2* spans;
     const int* stamps;
-    int tile_planes, unused;
+    int tile_planes;
+    // The share of the spatial term that this field takes.
+    float share;
 };
 
 constexpr int TILE_QUADS = TILE_DEPTHS / 4;
@@ -20,9 +22,10 @@ constexpr int TILE_QUADS = TILE_DEPTHS / 4;
 INLINE bool is_idle(const Step& a) { return __ldg(a.stamps + blockIdx.x) != __ldg(a.next.clock); }
 
 // The equation's coefficients follow c, each in an array of the same layout.
-INLINE float4 term_at(const Level& next, Offset cell, float4 laplacian, float4 centre) {
+INLINE float4 term_at(const Step& a, Offset cell, float4 laplacian, float4 centre) {
+    const Level& next = a.next;
     const Offset stride = next.cells.planes * next.cells.plane();
-    return spatial_term(laplacian, centre, next.courant_squared + stride + cell, stride);
+    return a.share * spatial_term(laplacian, centre, next.courant_squared + stride + cell, stride);
 }
 
 #if IS_3D
@@ -140,7 +143,7 @@ KERNEL(step, Step, 2) {
             const float4* others = queue + 2 * queue_slot * THREADS;
             const Offset cell = x * cells.plane() + own.in_plane;
             at4(a.next.values + cell) =
-                centre + centre - others[0] + others[THREADS] * term_at(a.next, cell, laplacian, centre);
+                centre + centre - others[0] + others[THREADS] * term_at(a, cell, laplacian, centre);
         }
 #pragma unroll
         for (int i = 0; i < RADIUS; i++) in_x[i] = in_x[i + 1];
@@ -175,7 +178,7 @@ KERNEL(step, Step, 2) {
     float4 sum = read4(a.depth_weights + z) * term_in_x(cells, a.layers[0], x, 0, z, in_x);
     sum = sum - read4(a.depth_weights + cells.pitch + z) * centre;
     sum = sum + term_in_z(cells, a.layers[2], x, 0, z, above, centre, below);
-    sum = term_at(a.next, cell, sum, centre);
+    sum = term_at(a, cell, sum, centre);
     const Injection& injection = a.injection;
     if ((unsigned)(x - injection.x) < injection.planes && (unsigned)(z - injection.z) < injection.depths) {
         sum = sum + force_on(injection, x - injection.x, z, a.next.sample());

@@ -59,6 +59,13 @@ impl Grid {
         (position_m - self.origin_m[axis]) / self.spacing_m[axis]
     }
 
+    /// The position of the sample with this index in C order.
+    pub fn point_m(&self, index: usize) -> Point {
+        let [_, rows, depths] = self.shape;
+        let cell = [index / (rows * depths), index / depths % rows, index % depths];
+        [0, 1, 2].map(|axis| self.position_m(axis, cell[axis]))
+    }
+
     /// The sample nearest to a point, which may lie outside.
     pub fn nearest(&self, point_m: Point) -> [usize; 3] {
         [0, 1, 2].map(|a| (self.index_at(a, point_m[a]).round() as usize).min(self.shape[a] - 1))

@@ -25,6 +25,8 @@ pub struct Acoustics<'a> {
     pub(crate) slowest_share: f64,
     /// Whether the waves only make an image, and no trace is taken from them.
     pub(crate) is_for_rtm: bool,
+    /// Whether the receivers fire, for an image.
+    pub(crate) is_for_image: bool,
 }
 
 impl<'a> Acoustics<'a> {
@@ -51,6 +53,7 @@ impl<'a> Acoustics<'a> {
             bounds: VelocityBounds::new(velocity),
             slowest_share: 1.0,
             is_for_rtm: false,
+            is_for_image: false,
         })
     }
 
@@ -62,7 +65,12 @@ impl<'a> Acoustics<'a> {
 
     /// Makes every absorbing layer thin. Their echoes would show in a trace, but not in an image.
     pub fn for_rtm(self) -> Self {
-        Self { is_for_rtm: true, ..self }
+        Self { is_for_rtm: true, ..self.for_image() }
+    }
+
+    /// Keeps shear waves from arising anywhere, and not only at the source.
+    pub fn for_image(self) -> Self {
+        Self { is_for_image: true, ..self }
     }
 
     pub fn max_hz(&self) -> f64 {

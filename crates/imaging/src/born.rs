@@ -93,7 +93,7 @@ impl BornOperator {
         }
         let step_s = plan.stable_step_s(least.into_iter().map(|it| f64::from(it).powf(-0.5)));
         let plan = plan.with_step(STEP_RUNG.powf(step_s.log(STEP_RUNG).floor()));
-        let mut medium = plan.medium(acoustics, unchanged)?;
+        let mut medium = plan.medium(acoustics, gather, unchanged)?;
         medium.set_squared_slowness(&changed);
         drop(changed);
         let (shot, source) = plan.build_in(medium, acoustics, gather)?;

@@ -4,6 +4,7 @@
 //! back end computes; what runs in parallel does so on the current rayon pool.
 
 mod acoustics;
+mod axis;
 mod band;
 mod born;
 mod conditioning;
@@ -15,20 +16,23 @@ mod model;
 mod modelling;
 mod plan;
 mod rtm;
+mod shear;
 mod stack;
 mod time_map;
 mod velocity_bounds;
 mod wavelet;
 
 pub use acoustics::Acoustics;
+pub use axis::Axis;
 pub use band::{Band, LOW_PASS_END, band_pass, holds_band, low_pass, ramp};
 pub use born::{BornOperator, SlownessChange};
 pub use conditioning::{
     Conditioning, Mute, filter_each, filter_traces, mean_spectrum, smooth_slowness,
 };
+pub use echolith_wave::equation::{AZIMUTH, DELTA, EPSILON, Rock, TILT};
 pub use error::Error;
 pub use fold::{Fold, Incidence, Midpoints, Vertical};
-pub use model::{Model, Values};
+pub use model::{Model, SAME, Values};
 pub use modelling::model_shot;
 pub use plan::{Plan, Spread};
 pub use rtm::{Patch, migrate_shot};

@@ -1,12 +1,17 @@
 //! An earth model: a velocity and named parameters, and the equation that they call for.
 
+use crate::Axis;
 use crate::error::Error;
-use echolith_grid::{AnyVolume, DepthMap, Grid, Interpolation, Regrid, Volume, Window};
+use echolith_grid::{AnyVolume, Grid, Interpolation, Point, Regrid, Volume};
+use echolith_wave::equation::{AZIMUTH, DELTA, EPSILON, Rock, TILT};
 use echolith_wave::{Equation, Parameter, equation};
 use rayon::prelude::*;
 
 /// A band-limited step overshoots. This share of a parameter's range is kept at either end.
 const OVERSHOOT_SHARE: f32 = 0.1;
+
+/// ε and δ that differ by no more than this are equal but for rounding.
+pub const SAME: f32 = 1e-5;
 
 /// A parameter's values, in the unit of its [`Parameter`].
 #[derive(Clone, Copy)]
@@ -14,6 +19,28 @@ pub enum Values<'a> {
     Uniform(f32),
     /// Values on any grid in the model's frame. Beyond its edges they go on.
     Volume(&'a AnyVolume),
+}
+
+impl Values<'_> {
+    /// The value at the nearest sample.
+    pub fn at(&self, point_m: Point) -> f32 {
+        match self {
+            Self::Uniform(value) => *value,
+            Self::Volume(volume) => volume.values[volume.grid.index(volume.grid.nearest(point_m))],
+        }
+    }
+
+    /// The first point at which `test` holds for these values and `other`, on the finer of their grids.
+    pub fn find_with(&self, other: &Self, test: impl Fn(f32, f32) -> bool + Sync) -> Option<Point> {
+        let grids = [self, other].map(|values| match values {
+            Values::Volume(volume) => Some(volume.grid),
+            Values::Uniform(_) => None,
+        });
+        let one = Grid { origin_m: [0.0; 3], spacing_m: [1.0; 3], shape: [1; 3] };
+        let grid = grids.into_iter().flatten().max_by_key(Grid::cells).unwrap_or(one);
+        let holds = |at_m: &Point| test(self.at(*at_m), other.at(*at_m));
+        (0..grid.cells()).into_par_iter().map(|index| grid.point_m(index)).find_first(holds)
+    }
 }
 
 #[derive(Clone)]
@@ -34,15 +61,56 @@ impl<'a> Model<'a> {
         self
     }
 
+    /// The values of a parameter, given or not.
+    pub fn values(&self, parameter: &Parameter) -> Values<'a> {
+        let given = self.parameters.iter().find(|(name, _)| *name == parameter.name);
+        given.map_or(Values::Uniform(parameter.default), |&(_, values)| values)
+    }
+
+    pub fn axis(&self) -> Axis<'a> {
+        Axis { tilt_deg: self.values(&TILT), azimuth_deg: self.values(&AZIMUTH) }
+    }
+
+    /// The anisotropy averaged around each sample of `grid`; None if the model is isotropic.
+    pub fn rocks_on(&self, grid: Grid) -> Result<Option<Vec<Rock>>, Error> {
+        if self.equation()?.0.anisotropy.is_none() {
+            return Ok(None);
+        }
+        let properties =
+            equation::TTI.parameters.iter().map(|it| Property::new(it, self.values(it)));
+        let regrid = |own: &Grid| Regrid::new(*own, grid, Interpolation::Average);
+        let depths_m = Vec::from_iter((0..grid.shape[2]).map(|z| grid.position_m(2, z)));
+        let all = resampled(&properties.collect::<Result<Vec<_>, _>>()?, regrid, grid, &depths_m);
+        let rock = |i: usize| {
+            let [epsilon, delta, tilt, azimuth] = [0, 1, 2, 3].map(|it| all[it].values[i]);
+            let mut rock = Rock::new(epsilon, delta, tilt, azimuth);
+            rock.axis[1] *= f32::from(grid.is_3d());
+            rock
+        };
+        Ok(Some((0..grid.cells()).into_par_iter().map(rock).collect()))
+    }
+
     /// The cheapest equation that leaves out no parameter that has an effect, and its parameters.
-    pub(crate) fn equation(&self) -> Result<(&'static Equation, Vec<Property<'a>>), Error> {
+    pub fn equation(&self) -> Result<(&'static Equation, Vec<Property<'a>>), Error> {
         let property = |&(name, values): &(&str, _)| match equation::parameters().get(name) {
             Some(parameter) => Property::new(parameter, values),
             None => Err(Error::NoEquation(name.into())),
         };
         let given = self.parameters.iter().map(property).collect::<Result<Vec<_>, _>>()?;
         let effective = given.iter().filter(|it| (it.parameter.has_effect)(it.given_range));
-        let names: Vec<_> = effective.map(|it| it.parameter.name).collect();
+        let mut names: Vec<_> = effective.map(|it| it.parameter.name).collect();
+        // δ counts where it differs from ε, and the axis only if there is some anisotropy.
+        let is_isotropic = !names.contains(&EPSILON.name) && !names.contains(&DELTA.name);
+        let is_upright = is_isotropic || !names.contains(&TILT.name);
+        names.retain(|&name| {
+            name != DELTA.name && !(is_upright && [TILT.name, AZIMUTH.name].contains(&name))
+        });
+        let is_anelliptic = |epsilon: f32, delta: f32| epsilon - delta > SAME;
+        if !is_isotropic
+            && self.values(&EPSILON).find_with(&self.values(&DELTA), is_anelliptic).is_some()
+        {
+            names.push(DELTA.name);
+        }
         let equation =
             equation::cheapest_with(&names).ok_or(Error::NoEquation(names.join(", ")))?;
         let property = |parameter: &'static Parameter| {
@@ -80,24 +148,39 @@ impl<'a> Property<'a> {
     pub fn range(&self) -> [f32; 2] {
         let [low, high] = self.given_range.map(self.parameter.to_interpolated);
         let overshoot = OVERSHOOT_SHARE * (high - low);
-        [low - overshoot, high + overshoot].map(self.parameter.from_interpolated)
+        // A negative ε would shorten the time step.
+        let least = if low >= 0.0 { (low - overshoot).max(0.0) } else { low - overshoot };
+        [least, high + overshoot].map(self.parameter.from_interpolated)
     }
 
-    /// Its values on the grid `to`, from the part of its own that `window` picks.
-    pub fn resampled(
-        &self,
-        window: impl Fn(&Grid) -> Window,
-        (to, map): (Grid, &DepthMap),
-    ) -> Volume {
+    fn resampled(&self, regrid: impl Fn(&Grid) -> Regrid, to: Grid) -> Volume {
         let from = match self.values {
             Values::Uniform(value) => return Volume { grid: to, values: vec![value; to.cells()] },
             Values::Volume(volume) => volume,
         };
-        let regrid =
-            Regrid::onto_mapped(from.grid, &window(&from.grid), (to, map), Interpolation::Material);
-        let mut volume = regrid.apply(&from.values, self.parameter.to_interpolated);
+        let mut volume = regrid(&from.grid).apply(&from.values, self.parameter.to_interpolated);
         let ([low, high], restore) = (self.range(), self.parameter.from_interpolated);
         volume.values.par_iter_mut().for_each(|value| *value = restore(*value).clamp(low, high));
         volume
     }
+}
+
+/// An equation's properties on the grid `to`, whose samples lie at `depths_m`. `regrid` leads there
+/// from a property's own grid.
+pub(crate) fn resampled(
+    properties: &[Property],
+    regrid: impl Fn(&Grid) -> Regrid,
+    to: Grid,
+    depths_m: &[f64],
+) -> Vec<Volume> {
+    let (mut volumes, mut rest) = (Vec::new(), properties.iter());
+    while let Some(property) = rest.next() {
+        if property.parameter.name == TILT.name {
+            let azimuth_deg = rest.next().expect("the azimuth follows the tilt").values;
+            volumes.extend(Axis { tilt_deg: property.values, azimuth_deg }.angles_on(to, depths_m));
+        } else {
+            volumes.push(property.resampled(&regrid, to));
+        }
+    }
+    volumes
 }

@@ -1,8 +1,8 @@
 //! Each shot's own computing grid and time step, from the band and the velocities under it.
 
-use crate::model::Property;
+use crate::model::{self, Property};
 use crate::time_map::TimeAxis;
-use crate::{Acoustics, Error, depth_steps};
+use crate::{Acoustics, Error, depth_steps, shear};
 use echolith_grid::{DepthMap, Gather, Grid, Interpolation, Point, Regrid, Traces, Volume, Window};
 use echolith_phases::{Phase, enter};
 use echolith_wave::{ActiveRegion, Layers, Medium, Shot, Size, Station, Thickness, scheme};
@@ -141,7 +141,8 @@ impl Plan {
                 _ if acoustics.is_for_rtm => Thickness::Thin,
                 false => Thickness::Moderate,
                 true => Thickness::Thick,
-            });
+            })
+            .for_equation(equation);
         let (clearance_m, mut origin_m) = (Station::CLEARANCE as f64 * cell_m, lit.origin_m);
         for &axis in velocity.grid.axes().iter().filter(|&&axis| axis != 2 || !free_surface) {
             let layer_m = layers.cells(axis)[0] as f64 * cell_m;
@@ -152,9 +153,12 @@ impl Plan {
             let layer = layers.cells(axis)[1];
             let least = (end_m - origin_m[axis]) / cell_m + 1.0 + layer as f64;
             // Whole tiles and whole vectors cost no more than parts of them.
-            let multiple =
-                if axis == 2 { layer.next_power_of_two() } else { ActiveRegion::BLOCK } as f64;
-            ((least - SLACK).max(Medium::MIN_CELLS as f64) / multiple).ceil() * multiple
+            let multiple = if axis == 2 {
+                layers.absorbing(2)[1].next_power_of_two()
+            } else {
+                ActiveRegion::BLOCK
+            } as f64;
+            ((least - SLACK).max(layers.fewest_cells(axis) as f64) / multiple).ceil() * multiple
         };
         let mut cells = [1.0; 3];
         for &axis in velocity.grid.axes() {
@@ -190,6 +194,7 @@ impl Plan {
         within_limit("time steps", duration_s / step_s, MOST_STEPS)?;
         let steps = TimeAxis { start_s: onset_s, step_s, levels: 0, band };
         let receivers = spread.receivers;
+
         let size =
             Size { equation, grid, layers, sources: 1, receivers, levels: 0, snapshot_every: 0 };
         let plan = Self { size, steps, aperture, depth_map, courants, duration_s };
@@ -229,9 +234,8 @@ impl Plan {
 
     /// The most that a shot holds besides its gather and the back end's own arrays.
     pub fn host_bytes(&self) -> u64 {
-        let Size { equation, grid, receivers, levels, .. } = self.size;
-        // Each parameter may leave a copy of itself beside the coefficients that are made of it.
-        let arrays = 1 + 2 * equation.parameters.len() + equation.coefficient_fields.len();
+        let Size { grid, receivers, levels, .. } = self.size;
+        let arrays = self.size.medium_volumes();
         let cubes =
             self.depth_map.stretches().iter().sum::<f64>() as usize * grid.shape[0] * grid.shape[1];
         let region = 4 * cubes / ActiveRegion::BLOCK.pow(grid.axes().len() as u32);
@@ -261,7 +265,8 @@ impl Plan {
         acoustics: &Acoustics,
         gather: &Gather,
     ) -> Result<(Arc<Shot>, Traces), Error> {
-        self.build_in(self.medium(acoustics, self.squared_slowness(acoustics))?, acoustics, gather)
+        let medium = self.medium(acoustics, gather, self.squared_slowness(acoustics))?;
+        self.build_in(medium, acoustics, gather)
     }
 
     /// 1/v² on the computing grid. The equation is linear in it, so a coarser cell must average it.
@@ -275,6 +280,7 @@ impl Plan {
     pub(crate) fn medium(
         &self,
         acoustics: &Acoustics,
+        gather: &Gather,
         squared_slowness: Volume,
     ) -> Result<Medium, Error> {
         let Size { equation, grid, layers, .. } = self.size;
@@ -288,8 +294,16 @@ impl Plan {
         let lit = acoustics.velocity.grid.part(&self.aperture);
         let under_aperture = |own: &Grid| covering(own, lit.origin_m, lit.end_m());
         let to = (grid, &self.depth_map);
-        let parameters =
-            acoustics.properties.iter().map(|it| it.resampled(under_aperture, to)).collect();
+        let regrid = |own: &Grid| {
+            Regrid::onto_mapped(*own, &under_aperture(own), to, Interpolation::Material)
+        };
+        let depths_m = Vec::from_iter(
+            (0..grid.shape[2]).map(|z| self.depth_map.true_m(grid.position_m(2, z))),
+        );
+        let mut parameters = model::resampled(&acoustics.properties, regrid, grid, &depths_m);
+        if let ([epsilon, delta, ..], 2) = (&mut parameters[..], equation.fields) {
+            shear::suppress([epsilon, delta], &depths_m, acoustics, gather);
+        }
         let (step_s, stretch) = (self.steps.step_s, self.depth_map.stretches());
         Ok(Medium::new(equation, velocity, parameters, step_s, layers, stretch)?)
     }
@@ -307,6 +321,7 @@ impl Plan {
         let shot =
             Shot::new(medium, &[gather.source_m], &gather.receivers_m, intervals, snapshot_every)?;
         let source = self.steps.source(&acoustics.wavelet, acoustics.wavelet_extent_s[1]);
+
         Ok((Arc::new(shot.skipping(acoustics.band.max_hz)), source))
     }
 }

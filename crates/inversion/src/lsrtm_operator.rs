@@ -20,7 +20,8 @@ pub struct LsrtmOperator<'a> {
 
 impl<'a> LsrtmOperator<'a> {
     pub fn new(physics: &'a Physics, model: &Model<'a>, grid: Grid) -> Result<Self, Error> {
-        let (acoustics, period_s) = (physics.acoustics(model)?, physics.dominant_hz().recip());
+        let (acoustics, period_s) =
+            (physics.acoustics(model)?.for_image(), physics.dominant_hz().recip());
         let velocity = model.velocity;
         Ok(Self { physics, velocity, acoustics, grid, period_s, onset_s: physics.onset_s() })
     }

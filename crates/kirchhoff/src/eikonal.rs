@@ -1,4 +1,4 @@
-//! First arrivals from a point: |∇T| = s, by second-order fast marching (Sethian, 1996).
+//! First arrivals from a point in isotropic rock: |∇T| = s, by second-order fast marching (Sethian, 1996).
 //!
 //! The time is factored as T = r τ, where r is the distance from the source. The mean slowness τ
 //! is smooth at the source, where T is a cone, so it is τ that is differenced, kept and
@@ -196,7 +196,7 @@ struct Slope {
     from_s: f32,
 }
 
-fn length([x, y, z]: Point) -> f64 {
+pub(crate) fn length([x, y, z]: Point) -> f64 {
     (x * x + y * y + z * z).sqrt()
 }
 

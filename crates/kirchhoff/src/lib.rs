@@ -20,6 +20,7 @@ mod rms;
 mod settings;
 mod spacing;
 mod summation;
+mod sweeping;
 mod tables;
 mod weights;
 
@@ -29,7 +30,7 @@ pub use gathers::Gathers;
 pub use lattice::Lattice;
 pub use migration::Migrated;
 pub use operator::{MemoryNeeds, Operator};
-pub use rms::{deepest_time_s, rms_velocity};
+pub use rms::{deepest_time_s, rms_model, rms_velocity};
 pub use settings::{Domain, Settings, StationExtent};
 pub use spacing::spacing_m;
 pub use summation::Summation;
@@ -46,6 +47,8 @@ pub enum Error {
     OutsideSpread,
     #[error("the result holds values that are not finite; are the amplitudes beyond about 1e30?")]
     NotFinite,
+    #[error(transparent)]
+    Model(#[from] echolith_imaging::Error),
     #[error("the migration was cancelled")]
     Cancelled,
     #[error("{0}")]

@@ -5,6 +5,7 @@ use crate::lattice::{FEWEST_CELLS, overlap};
 use crate::tables::{Solved, Tables};
 use crate::{Domain, Error, Lattice, Rays, Settings, Station, Weights, rms};
 use echolith_grid::{AnyVolume, Interpolation, Point, Regrid, Volume, Window};
+use echolith_imaging::{Model, Rock};
 
 /// A chunk's copies are read again for each tile of the image, so they should stay in the cache.
 pub(crate) const CHUNK_SAMPLES: usize = 1 << 20;
@@ -24,7 +25,7 @@ pub struct MemoryNeeds {
 
 enum Traveltimes {
     Depth(Box<Tables>),
-    Time { rms: Volume, datum_m: f64 },
+    Time { rms: Volume, eta: Option<Volume>, datum_m: f64 },
 }
 
 /// A job's migration operator. Threads share one, and with it the traveltime tables.
@@ -39,15 +40,13 @@ pub struct Operator {
 
 impl Operator {
     pub fn new(velocity: &AnyVolume, settings: Settings) -> Result<Self, Error> {
-        Self::within(velocity, settings, u64::MAX)
+        Self::within(&Model::new(velocity), settings, u64::MAX)
     }
 
     /// Refuses at once if the grid for traveltimes alone would take more than `memory_bytes`.
-    pub fn within(
-        velocity: &AnyVolume,
-        settings: Settings,
-        memory_bytes: u64,
-    ) -> Result<Self, Error> {
+    /// A model in time has effective parameters, of which only η counts; see [`crate::rms_model`].
+    pub fn within(earth: &Model, settings: Settings, memory_bytes: u64) -> Result<Self, Error> {
+        let velocity = earth.velocity;
         let (total, slowest_m_s) =
             velocity.values.iter().fold((0.0, f32::MAX), |(total, least), &v| {
                 (total + f64::from(v.recip()), least.min(v))
@@ -78,7 +77,7 @@ impl Operator {
                     [xs, ys, [model.origin_m[2], model.end_m()[2]]],
                     [spacing_m, spacing_m, vertical_m],
                 );
-                let tables = Tables::new(velocity, &lattice, spacing_m, &settings, memory_bytes)?;
+                let tables = Tables::new(earth, &lattice, spacing_m, &settings, memory_bytes)?;
                 (lattice, Traveltimes::Depth(Box::new(tables)))
             }
             Domain::Time { datum_m } => {
@@ -88,7 +87,12 @@ impl Operator {
                     [spacing_m, spacing_m, spacing_m / typical_m_s],
                 );
                 let regrid = Regrid::new(velocity.grid, lattice.grid, Interpolation::Linear);
-                (lattice, Traveltimes::Time { rms: regrid.apply(&velocity.values, |v| v), datum_m })
+                let rms = regrid.apply(&velocity.values, |v| v);
+                let eta = earth.rocks_on(lattice.grid)?.map(|rocks| Volume {
+                    grid: lattice.grid,
+                    values: rocks.iter().map(Rock::eta).collect(),
+                });
+                (lattice, Traveltimes::Time { rms, eta, datum_m })
             }
         };
         let weights = Weights::new(&settings, slowest_m_s.into());
@@ -116,6 +120,14 @@ impl Operator {
         }
     }
 
+    /// The effective η on the lattice, for a time migration that has one.
+    pub fn eta(&self) -> Option<&Volume> {
+        match &self.times {
+            Traveltimes::Depth(_) => None,
+            Traveltimes::Time { eta, .. } => eta.as_ref(),
+        }
+    }
+
     pub(crate) fn tables(&self) -> Option<&Tables> {
         match &self.times {
             Traveltimes::Depth(tables) => Some(tables),
@@ -132,15 +144,16 @@ impl Operator {
         let chunk_bytes = 2 * CHUNK_SAMPLES * size_of::<f32>();
         match &self.times {
             Traveltimes::Depth(tables) => MemoryNeeds {
-                velocity_bytes: size_of_val(&tables.slowness().values[..]),
+                velocity_bytes: tables.model_bytes(),
                 table_bytes: tables.table_bytes(),
                 solver_bytes: tables.solver_bytes(),
                 chunk_bytes,
                 fewest_tables: tables.most_per_trace(),
                 most_tables: tables.control_points_around([f64::MIN; 3], [f64::MAX; 3]),
             },
-            Traveltimes::Time { rms, .. } => MemoryNeeds {
-                velocity_bytes: size_of_val(&rms.values[..]),
+            Traveltimes::Time { rms, eta, .. } => MemoryNeeds {
+                // η is made from four parameters and their rocks.
+                velocity_bytes: size_of_val(&rms.values[..]) * if eta.is_some() { 10 } else { 1 },
                 chunk_bytes,
                 ..MemoryNeeds::default()
             },
@@ -201,7 +214,7 @@ impl Operator {
     /// A station with its traveltimes. `solved` has the tables of all its control points.
     pub(crate) fn station(&self, position_m: Point, solved: &Solved) -> Station {
         match &self.times {
-            Traveltimes::Time { rms, datum_m } => rms::station(rms, *datum_m, position_m),
+            Traveltimes::Time { rms, datum_m, .. } => rms::station(rms, *datum_m, position_m),
             Traveltimes::Depth(tables) => {
                 let blend = tables
                     .control_points_of(position_m)

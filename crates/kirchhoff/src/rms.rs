@@ -1,8 +1,9 @@
-//! RMS velocities in two-way time.
+//! RMS velocities, and the effective η, in two-way time.
 
 use crate::lattice::clamped_index;
 use crate::{Rays, Station};
 use echolith_grid::{AnyVolume, Grid, Point, Volume};
+use echolith_imaging::{DELTA, EPSILON, Model};
 use rayon::prelude::*;
 
 /// The two-way time across each cell of a column of velocities, with the cell's squared velocity.
@@ -20,29 +21,61 @@ pub fn deepest_time_s(velocity: &AnyVolume) -> f64 {
     times.reduce(|| 0.0, f64::max)
 }
 
-/// Converts interval velocities in depth along vertical rays. Time counts from the model's top,
-/// and the result has as many samples as the model.
+/// The RMS velocity of an isotropic model.
 pub fn rms_velocity(velocity: &AnyVolume) -> Volume {
-    let (mut grid, samples) = (velocity.grid, velocity.grid.shape[2]);
-    let step_s = deepest_time_s(velocity) / (samples - 1) as f64;
+    rms_model(&Model::new(velocity), false).0
+}
+
+/// Converts a model in depth along vertical rays, to its RMS moveout velocity; and if it
+/// `is_anisotropic`, to its effective η, which is the mean of η weighted by the fourth power of
+/// that velocity (Alkhalifah, Geophysics 62, 1997). Time counts from the model's top, and the
+/// results have as many samples as the model.
+pub fn rms_model(model: &Model, is_anisotropic: bool) -> (Volume, Option<Volume>) {
+    let (velocity, [epsilon, delta]) =
+        (model.velocity, [EPSILON, DELTA].map(|it| model.values(&it)));
+    let (in_depth, [_, rows, samples]) = (velocity.grid, velocity.grid.shape);
+    let (mut grid, step_s) = (in_depth, deepest_time_s(velocity) / (samples - 1) as f64);
     (grid.origin_m[2], grid.spacing_m[2]) = (0.0, step_s);
-    let mut rms = Volume::zeros(grid);
-    let columns = rms.values.par_chunks_mut(samples).zip(velocity.values.par_chunks(samples));
-    columns.for_each(|(rms, column)| {
-        let below_the_model = (f64::INFINITY, f64::from(column[samples - 1]).powi(2));
-        let mut layers = layers(column, velocity.grid.spacing_m[2]).peekable();
-        let (mut top_s, mut integral) = (0.0, 0.0);
-        rms[0] = column[0];
-        for (sample, value) in rms.iter_mut().enumerate().skip(1) {
+    // Calls `keep` with each sample of a column, and the means of v² and of η v⁴ down to it.
+    let integrate = |row: usize, keep: &mut dyn FnMut(usize, [f64; 2])| {
+        let column = velocity.column(row / rows, row % rows);
+        let moments = |z: usize, squared: f64| {
+            let at_m = [
+                in_depth.position_m(0, row / rows),
+                in_depth.position_m(1, row % rows),
+                in_depth.position_m(2, z),
+            ];
+            let [epsilon, delta] = [epsilon, delta].map(|it| f64::from(it.at(at_m)));
+            let moveout = squared * (1.0 + 2.0 * delta);
+            [moveout, (epsilon - delta) * moveout * squared]
+        };
+        let layers =
+            layers(column, in_depth.spacing_m[2]).enumerate().map(|(z, (across_s, squared))| {
+                let [above, below] = [z, z + 1].map(|z| moments(z, squared));
+                (across_s, [0, 1].map(|i| (above[i] + below[i]) / 2.0))
+            });
+        let below_the_model =
+            (f64::INFINITY, moments(samples - 1, f64::from(column[samples - 1]).powi(2)));
+        let (mut layers, mut top_s, mut sums) = (layers.peekable(), 0.0, [0.0; 2]);
+        keep(0, moments(0, f64::from(column[0]).powi(2)));
+        for sample in 1..samples {
             let time_s = sample as f64 * step_s;
-            while let Some((across_s, squared)) = layers.next_if(|layer| top_s + layer.0 < time_s) {
-                (top_s, integral) = (top_s + across_s, integral + across_s * squared);
+            while let Some((across_s, more)) = layers.next_if(|layer| top_s + layer.0 < time_s) {
+                (top_s, sums) = (top_s + across_s, [0, 1].map(|i| sums[i] + across_s * more[i]));
             }
-            let (_, squared) = layers.peek().unwrap_or(&below_the_model);
-            *value = ((integral + (time_s - top_s) * squared) / time_s).sqrt() as f32;
+            let (_, last) = layers.peek().unwrap_or(&below_the_model);
+            keep(sample, [0, 1].map(|i| (sums[i] + (time_s - top_s) * last[i]) / time_s));
         }
-    });
-    rms
+    };
+    let volume = |of_means: fn([f64; 2]) -> f64| {
+        let mut volume = Volume::zeros(grid);
+        volume.values.par_chunks_mut(samples).enumerate().for_each(|(row, column)| {
+            integrate(row, &mut |sample, means| column[sample] = of_means(means) as f32);
+        });
+        volume
+    };
+    let eta = |[second, fourth]: [f64; 2]| (fourth / (second * second)).clamp(0.0, 1.0);
+    (volume(|[second, _]| second.sqrt()), is_anisotropic.then(|| volume(eta)))
 }
 
 /// Finds a station's time below the datum, going down the RMS velocities by Dix's formula (1955).

@@ -2,8 +2,10 @@
 
 use crate::eikonal::{self, FastMarching, value_at};
 use crate::lattice::{clamped_index, shape_of};
+use crate::sweeping::{self, FastSweeping};
 use crate::{Error, Lattice, Settings, ensure_at_most};
-use echolith_grid::{AnyVolume, Grid, Interpolation, Point, Regrid, Volume, Window, cells_of};
+use echolith_grid::{Grid, Interpolation, Point, Regrid, Volume, Window, cells_of};
+use echolith_imaging::{Model, Rock};
 use rayon::prelude::*;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -53,6 +55,8 @@ pub(crate) struct Tables {
     lattice: Grid,
     /// The slowness, on a grid that has `refinement` cells for each of the lattice's.
     slowness: Volume,
+    /// The anisotropy on that grid, if there is any.
+    rocks: Option<Vec<Rock>>,
     refinement: [usize; 3],
     control_points_m: [Vec<f64>; 3],
     /// How many nodes a table extends to each side of its control point.
@@ -65,13 +69,13 @@ pub(crate) struct Tables {
 impl Tables {
     /// `spacing_m` is the spacing that the lattice was asked to have.
     pub fn new(
-        velocity: &AnyVolume,
+        model: &Model,
         lattice: &Lattice,
         spacing_m: f64,
         settings: &Settings,
         memory_bytes: u64,
     ) -> Result<Self, Error> {
-        let lattice = lattice.grid;
+        let (lattice, velocity) = (lattice.grid, model.velocity);
         // Rock changes fastest with depth. A plane costs little enough to be solved more finely.
         let (cells_per_spacing, spacings_per_point) =
             if lattice.is_3d() { ([1.0, 1.0, 3.0], 3.0) } else { ([2.0, 1.0, 3.0], 1.5) };
@@ -85,8 +89,14 @@ impl Tables {
             fine.spacing_m[axis] /= cells;
         }
         let advice = "raise kirchhoff.table_spacing_m, or --memory";
-        // Resampling the velocity holds the grid twice.
-        let most = (memory_bytes as f64 / (2 * size_of::<f32>()) as f64).min(2e9);
+        // Resampling the velocity holds the grid twice, and its four other parameters are held beside the rocks.
+        let is_isotropic = model.equation()?.0.anisotropy.is_none();
+        let bytes = if is_isotropic {
+            2 * size_of::<f32>()
+        } else {
+            5 * size_of::<f32>() + size_of::<Rock>()
+        };
+        let most = (memory_bytes as f64 / bytes as f64).min(2e9);
         ensure_at_most(counts.iter().product(), most, "the grid for traveltimes", advice)?;
 
         let apart_m = spacings_per_point * spacing_m;
@@ -114,6 +124,7 @@ impl Tables {
             lattice,
             slowness: Regrid::new(velocity.grid, fine, Interpolation::Average)
                 .apply(&velocity.values, f32::recip),
+            rocks: model.rocks_on(fine)?,
             refinement,
             control_points_m: [xs, ys, (0..=gaps as usize).map(level_m).collect()],
             reach,
@@ -135,11 +146,18 @@ impl Tables {
     pub fn solver_bytes(&self) -> usize {
         let nodes =
             self.lattice.axes().iter().map(|&a| self.widest_shape()[a] * self.refinement[a] + 4);
-        eikonal::BYTES_PER_NODE * nodes.product::<usize>()
+        let each =
+            if self.rocks.is_some() { sweeping::BYTES_PER_NODE } else { eikonal::BYTES_PER_NODE };
+        each * nodes.product::<usize>()
     }
 
-    pub fn slowness(&self) -> &Volume {
-        &self.slowness
+    /// The most that the model on its grid takes, as it does while it is made.
+    pub fn model_bytes(&self) -> usize {
+        let rocks = self
+            .rocks
+            .as_ref()
+            .map_or(0, |it| size_of_val(&it[..]) + 4 * size_of::<f32>() * it.len());
+        size_of_val(&self.slowness.values[..]) + rocks
     }
 
     pub fn control_points_around(&self, low_m: Point, high_m: Point) -> usize {
@@ -251,12 +269,21 @@ impl Tables {
         let nodes = [xs, ys, 0..self.lattice.shape[2]];
         let by = self.refinement;
         let fine = [0, 1, 2].map(|a| nodes[a].start * by[a]..(nodes[a].end - 1) * by[a] + 1);
-        let arrivals = FastMarching::solve(&self.slowness, &fine, point_m);
+        let arrivals: Box<dyn Fn([usize; 3]) -> f32> = match &self.rocks {
+            Some(rocks) => {
+                let solved = FastSweeping::solve(&self.slowness, rocks, &fine, point_m);
+                Box::new(move |cell| solved.mean_slowness(cell))
+            }
+            None => {
+                let solved = FastMarching::solve(&self.slowness, &fine, point_m);
+                Box::new(move |cell| solved.mean_slowness(cell))
+            }
+        };
         let shape = shape_of(&nodes);
         let mut mean_slowness = Vec::with_capacity(shape.iter().product());
         mean_slowness.extend(
             cells_of(&shape.map(|count| 0..count))
-                .map(|cell| arrivals.mean_slowness([0, 1, 2].map(|axis| cell[axis] * by[axis]))),
+                .map(|cell| arrivals([0, 1, 2].map(|axis| cell[axis] * by[axis]))),
         );
         Table { key: point, nodes, mean_slowness }
     }

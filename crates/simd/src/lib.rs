@@ -24,6 +24,8 @@ mod subnormals;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
+pub use half::f16;
+pub use half::slice::HalfFloatSliceExt;
 pub use instructions::{Instructions, Kernel};
 pub use subnormals::FlushSubnormals;
 
@@ -55,6 +57,16 @@ pub trait Vector: Copy {
     /// The value at each lane's index, and the one after it; both must exist. Quickest if the
     /// indices have lain in memory for a while, and are near each other.
     unsafe fn pairs(indices: *const i32, values: &[f32]) -> [Self; 2];
+
+    #[inline(always)]
+    unsafe fn load_halves(from: *const f16) -> Self {
+        let mut lanes = [0.0; MOST_LANES];
+        // SAFETY: the caller vouches for the lanes, and no vector has more than this array.
+        unsafe {
+            (0..Self::LANES).for_each(|lane| lanes[lane] = (*from.add(lane)).to_f32_const());
+            Self::load(lanes.as_ptr())
+        }
+    }
 
     /// A hint, which never faults, to bring a line into the second-level cache.
     #[inline(always)]

@@ -1,6 +1,6 @@
 //! AVX-512 and AVX2. Where pairs are gathered, each is one 64-bit value, which halves the loads.
 
-use crate::Vector;
+use crate::{Vector, f16};
 use std::arch::x86_64::*;
 
 impl Vector for __m512 {
@@ -8,6 +8,7 @@ impl Vector for __m512 {
     operations! {
         fn splat(value: f32) -> Self = _mm512_set1_ps(value);
         fn load(from: *const f32) -> Self = _mm512_loadu_ps(from);
+        fn load_halves(from: *const f16) -> Self = _mm512_cvtph_ps(_mm256_loadu_si256(from.cast()));
         fn store(self, to: *mut f32) = _mm512_storeu_ps(to, self);
         fn add(self, other: Self) -> Self = _mm512_add_ps(self, other);
         fn sub(self, other: Self) -> Self = _mm512_sub_ps(self, other);
@@ -62,6 +63,7 @@ impl Vector for __m256 {
     operations! {
         fn splat(value: f32) -> Self = _mm256_set1_ps(value);
         fn load(from: *const f32) -> Self = _mm256_loadu_ps(from);
+        fn load_halves(from: *const f16) -> Self = _mm256_cvtph_ps(_mm_loadu_si128(from.cast()));
         fn store(self, to: *mut f32) = _mm256_storeu_ps(to, self);
         fn add(self, other: Self) -> Self = _mm256_add_ps(self, other);
         fn sub(self, other: Self) -> Self = _mm256_sub_ps(self, other);

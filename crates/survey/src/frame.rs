@@ -1,7 +1,7 @@
 //! Where the model lies in the world.
 
 use crate::Span;
-use echolith_grid::Grid;
+use echolith_grid::{Grid, Point};
 use serde::{Deserialize, Serialize};
 
 pub(crate) const WORLD_AXES: [[f64; 2]; 2] = [[1.0, 0.0], [0.0, 1.0]];
@@ -41,6 +41,21 @@ impl WorldTransform {
     pub fn corners_m(&self, grid: &Grid) -> [[f64; 2]; 4] {
         let ([x0, y0, _], [x1, y1, _]) = (grid.origin_m, grid.end_m());
         [[x0, y0], [x1, y0], [x1, y1], [x0, y1]].map(|corner| self.to_world(corner))
+    }
+
+    /// A point of the model in the world, for a message.
+    pub fn describe_point(&self, [x, y, z]: Point) -> String {
+        let [east, north] = self.to_world([x, y]);
+        match self.ignores_y {
+            true => format!("x {east:.0}, depth {z:.0} m"),
+            false => format!("x {east:.0}, y {north:.0}, depth {z:.0} m"),
+        }
+    }
+
+    /// The angle from the model's x towards its y of a direction that is clockwise from north.
+    pub fn angle_in_model_deg(&self, azimuth_deg: f64) -> f64 {
+        let [x, y] = self.axes.map(|axis| dot(axis, azimuth_deg.to_radians().sin_cos().into()));
+        y.atan2(x).to_degrees()
     }
 
     /// A grid's bounding box in the world, for a message.

@@ -182,8 +182,14 @@ impl Blocks {
             let (x, y) = (index / blocks_in_y * BLOCK, index % blocks_in_y * BLOCK);
             fastest.fill(0.0);
             for cell in cells_of(&[x..planes.min(x + BLOCK), y..rows.min(y + BLOCK), 0..1]) {
-                let column = &medium.courant_squared[medium.grid.index(cell)..];
-                fastest.iter_mut().zip(column).for_each(|(most, &value)| *most = most.max(value));
+                let first = medium.grid.index(cell);
+                let pairs = fastest.iter_mut().zip(&medium.courant_squared[first..]);
+                match &medium.coefficients.fastest {
+                    None => pairs.for_each(|(most, &value)| *most = most.max(value)),
+                    Some(factors) => pairs
+                        .zip(&factors[first..])
+                        .for_each(|((most, value), by)| *most = most.max(value * by)),
+                }
             }
             for ((squared, step), blocks) in
                 fastest.iter().zip(&medium.stretch.steps).zip(&self.at_depth)

@@ -169,10 +169,18 @@ pub enum Action {
     Store(Snapshot),
     /// Adds a snapshot's products to their sums, in the cells that are active at this level.
     Accumulate(Snapshot, Vec<Product>),
-    /// Copies a box of the newest level to an offset in the store.
-    SaveBox(Window, usize),
-    /// Overwrites a box of the newest level with the weighted sum of those at offsets in the store.
-    RestoreBox(Window, Vec<(usize, f32)>),
+    /// Copies a wall of the newest level to the store, at its own offset past this one.
+    SaveWall(Wall, usize),
+    /// Overwrites a wall of the newest level with the weighted sum of some that were saved.
+    RestoreWall(Wall, Vec<(usize, f32)>),
+}
+
+/// A box of one field, and its offset among the values that are saved of one level.
+#[derive(Clone)]
+pub struct Wall {
+    pub field: usize,
+    pub cells: Window,
+    pub offset: usize,
 }
 
 impl Action {
@@ -184,6 +192,8 @@ impl Action {
 
 /// The box around the imaged cells that are active at one level, and where its values are.
 pub struct Snapshot {
+    /// Which field it is of. Its products are with the same field of other wavefields.
+    pub field: usize,
     pub cells: Window,
     pub location: Location,
 }
@@ -194,7 +204,7 @@ pub enum Location {
     Wavefield,
     /// An offset in the store.
     Store(usize),
-    /// The codec. A run has at most one snapshot there.
+    /// The codec, which is a queue. A run has at most one snapshot of each field there.
     Codec,
 }
 

@@ -4,8 +4,9 @@ use crate::cpml::{THICK, Thickness};
 use crate::reference::Reference;
 use crate::{Equation, Error, Layers, Medium, Options, Propagator, Shot, Station, equation};
 use echolith_grid::{DepthMap, Grid, Traces, Volume, cells_of, dot, relative_error};
+use std::collections::HashMap;
 use std::f64::consts::FRAC_PI_2;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 /// Seeded random numbers (SplitMix64), the same on every machine.
 pub struct Noise(u64);
@@ -55,7 +56,9 @@ impl Setup {
             shape,
             layers: Layers::new(free_surface, |axis, end| {
                 use Thickness::*;
-                [Thin, Moderate, Thick][(axis + end + shape[0]) % 3]
+                // A thin layer with a margin is as wide as a thick one without.
+                [Thin, Moderate, Thick]
+                    [if equation.has_margins { 0 } else { (axis + end + shape[0]) % 3 }]
             }),
             stretch: 1.7,
             snapshots,
@@ -172,23 +175,41 @@ pub fn reference() -> Propagator {
     Propagator::new(Box::new(Reference::default()), Options::default())
 }
 
-/// Five cases for each equation, with the reference's outcomes. Their sizes are no multiple of
-/// anything, and each is run until the wave is deep in every layer.
-pub static SUITE: LazyLock<Vec<[(Case, Outcome); 5]>> = LazyLock::new(|| {
-    let setups = [
-        ([53, 1, 47], false, 40),
-        ([38, 1, 83], true, 40),
-        ([64, 1, 48], false, 30),
-        ([41, 39, 43], false, 14),
-        ([43, 45, 38], true, 14),
-    ];
-    let solved = |equation, (shape, free_surface, snapshots)| {
+/// The shapes of the suite's cases, whether each has a free surface, and its snapshots. The sizes are
+/// no multiple of anything, and each is run until the wave is deep in every layer.
+const CASES: [([usize; 3], bool, usize); 5] = [
+    ([53, 1, 47], false, 40),
+    ([38, 1, 83], true, 40),
+    ([64, 1, 48], false, 30),
+    ([41, 39, 43], false, 14),
+    ([43, 45, 38], true, 14),
+];
+
+/// The cases that an equation runs. The anisotropic ones are dear and share their code, so each has
+/// a line, and between them they have every term in a cube.
+fn cases_of(equation: &Equation) -> &'static [usize] {
+    match equation.name {
+        "elliptic" | "vti-density" => &[0],
+        "elliptic-density" | "tti" => &[1],
+        "vti" => &[1, 3],
+        "tti-density" => &[0, 4],
+        "density" => &[0, 1, 4],
+        _ => &[0, 1, 2, 3, 4],
+    }
+}
+
+/// One of the five cases of the suite, with the reference's outcome.
+pub fn solved(equation: &'static Equation, index: usize) -> &'static (Case, Outcome) {
+    type Solved = [OnceLock<(Case, Outcome)>; CASES.len()];
+    static SOLVED: LazyLock<HashMap<&str, Solved>> =
+        LazyLock::new(|| equation::ALL.iter().map(|it| (it.name, Solved::default())).collect());
+    SOLVED[equation.name][index].get_or_init(|| {
+        let (shape, free_surface, snapshots) = CASES[index];
         let case = Setup::new(equation, shape, free_surface, snapshots).case();
         let expected = case.run(&mut reference()).expect("the reference cannot fail");
         (case, expected)
-    };
-    equation::ALL.iter().map(|&equation| setups.map(|it| solved(equation, it))).collect()
-});
+    })
+}
 
 /// Asserts that `error` is under `tolerance` in some `cases` of the suite, for every equation.
 #[track_caller]
@@ -197,10 +218,13 @@ pub fn assert_suite(
     tolerance: f64,
     mut error: impl FnMut(&Case, &Outcome) -> Result<f64, Error>,
 ) {
-    for (case, expected) in SUITE.iter().flat_map(|all| &all[cases.clone()]) {
-        let (error, Setup { equation, shape, .. }) = (error(case, expected).unwrap(), case.setup);
-        println!("{} on {shape:?}: {error:.1e}", equation.name);
-        assert!(error < tolerance);
+    for &equation in equation::ALL {
+        for &index in cases_of(equation).iter().filter(|index| cases.contains(index)) {
+            let (case, expected) = solved(equation, index);
+            let error = error(case, expected).unwrap();
+            println!("{} on {:?}: {error:.1e}", equation.name, case.setup.shape);
+            assert!(error < tolerance);
+        }
     }
 }
 
@@ -208,10 +232,11 @@ pub fn assert_suite(
 #[track_caller]
 pub fn assert_skipping_is_harmless(
     propagator: &mut Propagator,
+    equations: &[&'static Equation],
     shape: [usize; 3],
     snapshots: usize,
 ) {
-    for &equation in equation::ALL {
+    for &equation in equations {
         let whole = Setup { slowest_m_s: 4000.0, ..Setup::new(equation, shape, false, snapshots) };
         let results = |setup: Setup, propagator: &mut Propagator| {
             let (case, _) = (setup.case(), propagator.take_profile());

@@ -13,6 +13,7 @@
 //! G reaches two cells, so the layer needs no wider halo than the stencil and no pass of its own.
 //! It is stable where the velocity does not change across the layer.
 
+use crate::{Equation, Medium};
 use echolith_grid::{Grid, Window};
 
 /// The cells in a layer. The echoes are of a wavelet, at angles from square.
@@ -27,6 +28,8 @@ pub enum Thickness {
 }
 
 pub const THICK: usize = Thickness::Thick as usize;
+
+const WIDE_MARGIN: usize = 20;
 
 /// A layer's innermost cells are not damped, and may hold the outskirts of a station's footprint.
 pub(crate) const UNDAMPED: usize = 2;
@@ -44,7 +47,11 @@ fn damping(cells: usize, share: f64) -> f64 {
 
 /// The cells of the layer at each end of each axis.
 #[derive(Clone, Copy, Debug)]
-pub struct Layers([[usize; 2]; 3]);
+pub struct Layers {
+    absorbing: [[usize; 2]; 3],
+    /// See [`Equation::has_margins`].
+    has_margins: bool,
+}
 
 impl Layers {
     /// A free surface takes the place of the top layer. `at` is given an axis and an end.
@@ -53,7 +60,12 @@ impl Layers {
         if free_surface {
             layers[2][0] = 0;
         }
-        Self(layers)
+        Self { absorbing: layers, has_margins: false }
+    }
+
+    /// The same, with the margins that `equation` needs.
+    pub fn for_equation(self, equation: &Equation) -> Self {
+        Self { has_margins: equation.has_margins, ..self }
     }
 
     /// Those that model a shot at the surface, far from the model's sides.
@@ -66,18 +78,35 @@ impl Layers {
 
     /// Whether pressure is zero at the first depth.
     pub fn free_surface(&self) -> bool {
-        self.0[2][0] == 0
+        self.absorbing[2][0] == 0
     }
 
     pub fn cells(&self, axis: usize) -> [usize; 2] {
-        self.0[axis]
+        [0, 1].map(|end| self.absorbing[axis][end] + self.margins(axis)[end])
+    }
+
+    /// The cells of each layer's margin. A thin layer's echoes under 1%, and a wider one about 0.2%.
+    pub fn margins(&self, axis: usize) -> [usize; 2] {
+        let margin = |cells| if cells > Thickness::Thin as usize { WIDE_MARGIN } else { cells };
+        self.absorbing[axis].map(|cells| if self.has_margins { margin(cells) } else { 0 })
+    }
+
+    /// The same without the margins.
+    pub fn absorbing(&self, axis: usize) -> [usize; 2] {
+        self.absorbing[axis]
+    }
+
+    /// The fewest cells that an axis may have.
+    pub fn fewest_cells(&self, axis: usize) -> usize {
+        let [low, high] = self.cells(axis);
+        (low + high).max(2 * THICK) + Medium::MIN_CELLS - 2 * THICK
     }
 
     /// The cells between the layers, and the innermost `overlap` of each.
     pub fn interior(&self, grid: &Grid, overlap: usize) -> Window {
         let mut window = grid.whole();
         for &axis in grid.axes() {
-            let [low, high] = self.0[axis].map(|cells| cells.saturating_sub(overlap));
+            let [low, high] = self.cells(axis).map(|cells| cells.saturating_sub(overlap));
             window[axis] = low..grid.shape[axis] - high;
         }
         window

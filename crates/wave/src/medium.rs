@@ -37,27 +37,32 @@ impl Medium {
         layers: Layers,
         stretch: &[f64],
     ) -> Result<Self, Error> {
-        let grid = velocity.grid;
+        let (grid, layers) = (velocity.grid, layers.for_equation(equation));
         let cells = grid.shape.into_iter().try_fold(1, usize::checked_mul);
         let fits = |it: &Volume| it.grid.shape == grid.shape && Some(it.values.len()) == cells;
         require(parameters.len() == equation.parameters.len(), "a parameter is missing")?;
         require(fits(&velocity) && parameters.iter().all(fits), "values do not fill the grid")?;
-        let is_ample = grid.axes().iter().all(|&axis| grid.shape[axis] >= Self::MIN_CELLS);
+        let is_ample =
+            grid.axes().iter().all(|&axis| grid.shape[axis] >= layers.fewest_cells(axis));
         require(is_ample && grid.shape[1] > 0, "the grid has no room for absorbing layers")?;
 
         require(stretch.len() == grid.shape[2], "the depth steps do not fill the grid")?;
 
         let (mut values, per_velocity) = (velocity.values, (step_s / grid.spacing_m[0]) as f32);
         values.par_iter_mut().for_each(|v| *v = (*v * per_velocity).powi(2));
+        let mut coefficients = (equation.discretise)(parameters, layers, stretch);
+        if let Some(inertia) = coefficients.inertia.take() {
+            values.par_iter_mut().zip(inertia).for_each(|(value, by)| *value /= by);
+        }
         let slowest = values.par_iter().copied().reduce(|| f32::MAX, f32::min).sqrt();
         let cpml = [0, 1, 2].map(|axis| {
             let fastest = |i: usize| {
                 fastest_on_face(&grid, &values, axis, i) / if axis == 2 { stretch[i] } else { 1.0 }
             };
             let ends = [0, grid.shape[axis] - 1].map(fastest);
-            Cpml::new(grid.shape[axis], layers.cells(axis), ends, slowest.into())
+            Cpml::new(grid.shape[axis], layers.absorbing(axis), ends, slowest.into())
         });
-        let coefficients = (equation.discretise)(parameters, layers, stretch);
+
         let depth_map = DepthMap::new(grid.origin_m[2], grid.spacing_m[2], stretch.to_vec());
         let (stretch, mut courant_squared) = (Stretch::new(stretch), values);
         courant_squared.par_chunks_mut(grid.shape[2]).for_each(|column| {
@@ -76,21 +81,23 @@ impl Medium {
         })
     }
 
-    /// Changes the velocity, but not the absorbing layers that were made for the old one.
+    /// Changes the velocity of the [`Self::undamped`] cells to that of `values`, which cover the grid.
     pub fn set_squared_slowness(&mut self, values: &[f32]) {
         let per_velocity_squared = (self.step_s / self.grid.spacing_m[0]).powi(2) as f32;
-        let (depths, weights) = (self.grid.shape[2], &self.stretch.lateral_weight);
+        let ([_, rows, depths], weights) = (self.grid.shape, &self.stretch.lateral_weight);
+        let [xs, ys, zs] = Self::undamped(&self.grid, self.layers);
         let columns = self.courant_squared.par_chunks_mut(depths).zip(values.par_chunks(depths));
-        columns.for_each(|(column, values)| {
-            for ((courant_squared, value), weight) in column.iter_mut().zip(values).zip(weights) {
-                *courant_squared = per_velocity_squared / (value * weight);
+        columns.enumerate().for_each(|(row, (column, values))| {
+            if xs.contains(&(row / rows)) && ys.contains(&(row % rows)) {
+                zs.clone()
+                    .for_each(|z| column[z] = per_velocity_squared / (values[z] * weights[z]));
             }
         });
     }
 
     /// The arrays that a step reads: (v Δt / Δz)², and then the equation's own.
     pub fn arrays(&self) -> impl Iterator<Item = &Vec<f32>> {
-        std::iter::once(&self.courant_squared).chain(&self.coefficients.fields)
+        std::iter::once(&self.courant_squared).chain(&self.coefficients.arrays)
     }
 
     pub fn stretch(&self) -> &Stretch {

@@ -31,7 +31,8 @@ impl Needs {
     /// The needs of a shot on a back end that has these `arrays`.
     pub fn new(size: &Size, arrays: ArrayBytes) -> Self {
         let saved = SavedBoundary::new(size);
-        let snapshots = arrays.volume * (size.levels / size.snapshot_every) as u64;
+        let snapshots =
+            arrays.volume * (size.equation.fields * (size.levels / size.snapshot_every)) as u64;
         let boundary = FLOAT * (saved.floats_per_level * saved.saved_levels) as u64;
         Self { arrays, snapshots, boundary }
     }

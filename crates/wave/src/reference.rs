@@ -2,7 +2,7 @@
 
 use crate::backend::{
     Action, Array, Backend, Capabilities, Location, Request, Run, Snapshot, Stations, Unloaded,
-    Workspace, count_of, shape_of,
+    Wall, Workspace, count_of, shape_of,
 };
 use crate::cpml::CpmlCoefficients;
 use crate::equation::ReferenceStep;
@@ -10,7 +10,7 @@ use crate::host_codec::HostCodec;
 use crate::scheme::{CENTRE, FIRST, SECOND};
 use crate::stretch::Stretch;
 use crate::{ArrayBytes, Error, Medium, Needs, Shot, Size};
-use echolith_grid::{Traces, Window, cells_of};
+use echolith_grid::{Grid, Traces, Window, cells_of};
 use std::sync::Arc;
 
 #[derive(Clone, Copy, Default)]
@@ -26,8 +26,12 @@ impl Backend for Reference {
 
     fn capabilities(&self, size: &Size) -> Capabilities {
         let volume = (size.grid.cells() * size_of::<f64>()) as u64;
-        let arrays =
-            ArrayBytes { shared: 2 * volume, wavefield: 8 * volume, volume, codec: volume };
+        let arrays = ArrayBytes {
+            shared: (2 + size.coefficients() as u64) * volume,
+            wavefield: 8 * size.equation.fields as u64 * volume,
+            volume,
+            codec: volume,
+        };
         Capabilities::on_host(Needs::new(size, arrays), 16)
     }
 
@@ -36,7 +40,7 @@ impl Backend for Reference {
         Ok(Box::new(ReferenceShot {
             shot: request.shot.clone(),
             single_precision: self.single_precision,
-            wavefields: vec![Wavefield::default(); request.wavefields],
+            wavefields: vec![Vec::new(); request.wavefields],
             volumes: vec![vec![0.0; size.grid.cells()]; request.volumes],
             store: vec![0.0; request.store_floats],
             codec: HostCodec::default(),
@@ -45,8 +49,8 @@ impl Backend for Reference {
     }
 }
 
-#[derive(Clone, Default)]
-struct Wavefield {
+#[derive(Clone)]
+struct Field {
     newest: Vec<f64>,
     earlier: Vec<f64>,
     /// The absorbing layer's ψ and ζ, for each axis.
@@ -56,7 +60,7 @@ struct Wavefield {
 struct ReferenceShot {
     shot: Arc<Shot>,
     single_precision: bool,
-    wavefields: Vec<Wavefield>,
+    wavefields: Vec<Vec<Field>>,
     /// Each covers the whole grid.
     volumes: Vec<Vec<f64>>,
     store: Vec<f64>,
@@ -71,13 +75,15 @@ impl Workspace for ReferenceShot {
         let value = |[x, y, z]: [usize; 3]| profile.map_or(0.0, |it| it[x + y + z].into());
         let newest: Vec<f64> = cells_of(&all).map(value).collect();
         let memory = [(); 3].map(|()| [(); 2].map(|()| vec![0.0; newest.len()]));
-        self.wavefields[wavefield] = Wavefield { earlier: newest.clone(), newest, memory };
+        let field = Field { earlier: newest.clone(), newest, memory };
+        self.wavefields[wavefield] = vec![field; self.shot.size().equation.fields];
         Ok(())
     }
 
     fn reverse_time(&mut self, wavefield: usize) {
-        let Wavefield { newest, earlier, .. } = &mut self.wavefields[wavefield];
-        std::mem::swap(newest, earlier);
+        for Field { newest, earlier, .. } in &mut self.wavefields[wavefield] {
+            std::mem::swap(newest, earlier);
+        }
     }
 
     fn advance(&mut self, run: &Run) -> Result<(), Error> {
@@ -86,8 +92,8 @@ impl Workspace for ReferenceShot {
         for leg in &run.legs {
             for _ in 0..leg.steps {
                 let wavefield = &mut self.wavefields[stepping.wavefield];
-                wavefield.step(medium);
-                let newest = &mut wavefield.newest;
+                step(wavefield, medium);
+                let newest = &mut wavefield[0].newest;
                 if let Some(which) = stepping.inject {
                     let traces = self.traces[which as usize].iter();
                     for (station, trace) in which.of(&shot).iter().zip(traces) {
@@ -123,12 +129,12 @@ impl Workspace for ReferenceShot {
 
     fn load_volume(&mut self, volume: usize, values: Vec<f32>) -> Result<(), Error> {
         let values = values.into_iter().map(f64::from);
-        self.write(Array::Volume(volume), &self.shot.size().imaged(), values);
+        self.write((Array::Volume(volume), 0), &self.shot.size().imaged(), values);
         Ok(())
     }
 
     fn take_volume(&mut self, volume: usize) -> Result<Vec<f32>, Error> {
-        Ok(narrowed(self.read(Array::Volume(volume), &self.shot.size().imaged())))
+        Ok(narrowed(self.read((Array::Volume(volume), 0), &self.shot.size().imaged())))
     }
 
     fn unload_compressed(&mut self, room_bytes: Option<u64>) -> Result<Unloaded, Error> {
@@ -146,45 +152,49 @@ fn narrowed(values: Vec<f64>) -> Vec<f32> {
 }
 
 impl ReferenceShot {
-    fn array(&mut self, array: Array) -> &mut [f64] {
+    fn array(&mut self, (array, field): (Array, usize)) -> &mut [f64] {
         match array {
-            Array::Newest(wavefield) => &mut self.wavefields[wavefield].newest,
-            Array::Earlier(wavefield) => &mut self.wavefields[wavefield].earlier,
+            Array::Newest(wavefield) => &mut self.wavefields[wavefield][field].newest,
+            Array::Earlier(wavefield) => &mut self.wavefields[wavefield][field].earlier,
             Array::Volume(volume) => &mut self.volumes[volume],
         }
     }
 
-    fn read(&mut self, array: Array, cells: &Window) -> Vec<f64> {
+    fn read(&mut self, array: (Array, usize), cells: &Window) -> Vec<f64> {
         let (grid, array) = (self.shot.size().grid, self.array(array));
         cells_of(cells).map(|cell| array[grid.index(cell)]).collect()
     }
 
-    fn write(&mut self, array: Array, cells: &Window, values: impl Iterator<Item = f64>) {
+    fn write(&mut self, array: (Array, usize), cells: &Window, values: impl Iterator<Item = f64>) {
         let (grid, array) = (self.shot.size().grid, self.array(array));
         cells_of(cells).zip(values).for_each(|(cell, value)| array[grid.index(cell)] = value);
     }
 
     fn act(&mut self, wavefield: usize, action: &Action) -> Result<(), Error> {
-        let newest = Array::Newest(wavefield);
+        let newest = |field: &usize| (Array::Newest(wavefield), *field);
         match action {
-            Action::Store(Snapshot { cells, location: Location::Store(offset) })
-            | Action::SaveBox(cells, offset) => {
-                let values = self.read(newest, cells);
+            Action::Store(Snapshot { field, cells, location: Location::Store(offset) }) => {
+                let values = self.read(newest(field), cells);
                 self.store[*offset..][..values.len()].copy_from_slice(&values);
             }
-            Action::Store(Snapshot { cells, .. }) => {
-                let values = narrowed(self.read(newest, cells));
+            Action::Store(Snapshot { field, cells, .. }) => {
+                let values = narrowed(self.read(newest(field), cells));
                 self.codec.compress(&values, shape_of(cells))?;
             }
-            Action::RestoreBox(cells, terms) => {
-                let sum =
-                    |i| terms.iter().map(|&(at, by)| f64::from(by) * self.store[at + i]).sum();
-                let values: Vec<f64> = (0..count_of(cells)).map(sum).collect();
-                self.write(newest, cells, values.into_iter());
+            Action::SaveWall(Wall { field, cells, offset }, level) => {
+                let values = self.read(newest(field), cells);
+                self.store[level + offset..][..values.len()].copy_from_slice(&values);
             }
-            Action::Accumulate(Snapshot { cells, location }, products) => {
+            Action::RestoreWall(Wall { field, cells, offset }, terms) => {
+                let sum = |i| {
+                    terms.iter().map(|&(at, by)| f64::from(by) * self.store[at + offset + i]).sum()
+                };
+                let values: Vec<f64> = (0..count_of(cells)).map(sum).collect();
+                self.write(newest(field), cells, values.into_iter());
+            }
+            Action::Accumulate(Snapshot { field, cells, location }, products) => {
                 let snapshot = match *location {
-                    Location::Wavefield => self.read(newest, cells),
+                    Location::Wavefield => self.read(newest(field), cells),
                     Location::Store(offset) => self.store[offset..][..count_of(cells)].to_vec(),
                     Location::Codec => {
                         let mut values = vec![0.0; count_of(cells)];
@@ -193,10 +203,12 @@ impl ReferenceShot {
                     }
                 };
                 for product in products {
-                    let factor = product.factor.map_or(snapshot.clone(), |it| self.read(it, cells));
-                    let terms =
-                        self.read(product.sum, cells).into_iter().zip(factor).zip(&snapshot);
-                    self.write(product.sum, cells, terms.map(|((sum, a), b)| sum + a * b));
+                    let factor = product
+                        .factor
+                        .map_or(snapshot.clone(), |it| self.read((it, *field), cells));
+                    let sum = (product.sum, *field);
+                    let terms = self.read(sum, cells).into_iter().zip(factor).zip(&snapshot);
+                    self.write(sum, cells, terms.map(|((sum, a), b)| sum + a * b));
                 }
             }
         }
@@ -204,55 +216,87 @@ impl ReferenceShot {
     }
 }
 
-impl Wavefield {
-    fn step(&mut self, medium: &Medium) {
+fn step(fields: &mut [Field], medium: &Medium) {
+    let terms = fields.iter_mut().map(|field| field.laplacian(medium)).collect();
+    let mut step = ReferenceStep {
+        grid: &medium.grid,
+        free_surface: medium.layers.free_surface(),
+        depth_slope: &medium.stretch.slope,
+        coefficients: &medium.coefficients.arrays,
+        now: fields.iter().map(|field| &field.newest[..]).collect(),
+        terms,
+    };
+    (medium.equation.reference_terms)(&mut step);
+    for (terms, Field { newest, earlier, .. }) in { step }.terms.into_iter().zip(fields) {
+        for (i, next) in earlier.iter_mut().enumerate() {
+            *next = 2.0 * newest[i] - *next + f64::from(medium.courant_squared[i]) * terms[i];
+        }
+        std::mem::swap(newest, earlier);
+    }
+}
+
+/// For each cell, the sum over `taps` of a weight times the value so many cells along an axis.
+/// Values off the grid are zero, but above it they are `mirror` times those below.
+pub(crate) fn filtered(
+    grid: &Grid,
+    axis: usize,
+    values: &[f64],
+    taps: impl IntoIterator<Item = (isize, f64)>,
+    mirror: f64,
+) -> Vec<f64> {
+    let stride: usize = grid.shape[axis + 1..].iter().product();
+    let (length, mut sums) = (stride * grid.shape[axis], vec![0.0; values.len()]);
+    let taps = Vec::from_iter(taps);
+    for (sums, values) in sums.chunks_mut(length).zip(values.chunks(length)) {
+        for &(by, weight) in &taps {
+            let shift = by.unsigned_abs() * stride;
+            let (to, from) = if by < 0 { (shift, 0) } else { (0, shift) };
+            sums[to..].iter_mut().zip(&values[from..]).for_each(|(sum, it)| *sum += weight * it);
+            if axis == 2 {
+                (0..to).for_each(|z| sums[z] += mirror * weight * values[to - z]);
+            }
+        }
+    }
+    sums
+}
+
+impl Field {
+    /// The Laplacian of the newest level, with which the absorbing layer's memory advances.
+    fn laplacian(&mut self, medium: &Medium) -> Vec<f64> {
         let (grid, now) = (&medium.grid, &self.newest);
-        let all = grid.shape.map(|cells| 0..cells);
+        let Stretch { lateral_weight, potential, .. } = &medium.stretch;
+        let mirror = -f64::from(medium.layers.free_surface());
         let mut laplacian = vec![0.0; grid.cells()];
         for &axis in grid.axes() {
-            // The value `offset` cells along the axis: zero off the grid, odd about a free surface.
-            let beside = |values: &[f64], mut cell: [usize; 3], offset: isize| {
-                let position = cell[axis] as isize + offset;
-                cell[axis] = position.unsigned_abs();
-                match position {
-                    ..0 if axis == 2 && medium.layers.free_surface() => -values[grid.index(cell)],
-                    0.. if cell[axis] < grid.shape[axis] => values[grid.index(cell)],
-                    _ => 0.0,
+            // The staggered derivative half a cell past the one `by` cells on.
+            let slope = |values: &[f64], by: isize| {
+                let taps = [(2, FIRST[1]), (1, FIRST[0]), (0, -FIRST[0]), (-1, -FIRST[1])];
+                filtered(grid, axis, values, taps.map(|(at, weight)| (at + by, weight)), mirror)
+            };
+            let stride: usize = grid.shape[axis + 1..].iter().product();
+            let recurse = |with: &CpmlCoefficients, memory: &mut [f64], input: &[f64]| {
+                let runs = memory.chunks_mut(stride).zip(input.chunks(stride));
+                for ((memory, input), (&decay, &gain)) in
+                    runs.zip(with.decay.iter().zip(&with.gain).cycle())
+                {
+                    for (memory, input) in memory.iter_mut().zip(input) {
+                        *memory = f64::from(decay) * *memory + f64::from(gain) * input;
+                    }
                 }
-            };
-            // The staggered derivative half a cell past the one `offset` from `cell`.
-            let slope = |values: &[f64], cell, offset: isize| {
-                let at = |distance| beside(values, cell, offset + distance);
-                FIRST[0] * (at(1) - at(0)) + FIRST[1] * (at(2) - at(-1))
-            };
-            let recurse = |with: &CpmlCoefficients, cell: [usize; 3], memory: f64, input: f64| {
-                f64::from(with.decay[cell[axis]]) * memory
-                    + f64::from(with.gain[cell[axis]]) * input
             };
             let (cpml, [psi, zeta]) = (&medium.cpml[axis], &mut self.memory[axis]);
-            for (i, cell) in cells_of(&all).enumerate() {
-                psi[i] = recurse(&cpml.between_cells, cell, psi[i], slope(now, cell, 0));
-            }
-            for (i, cell) in cells_of(&all).enumerate() {
-                let mut curvature = CENTRE * now[i] + slope(psi, cell, -1);
-                for (by, weight) in (1..).zip(SECOND) {
-                    curvature += weight * (beside(now, cell, by) + beside(now, cell, -by));
-                }
-                zeta[i] = recurse(&cpml.at_cells, cell, zeta[i], curvature);
-                let Stretch { lateral_weight, potential, .. } = &medium.stretch;
+            recurse(&cpml.between_cells, psi, &slope(now, 0));
+            let taps = (1..).zip(SECOND).flat_map(|(by, weight)| [(by, weight), (-by, weight)]);
+            let mut curvature = filtered(grid, axis, now, taps.chain([(0, CENTRE)]), mirror);
+            curvature.iter_mut().zip(slope(psi, -1)).for_each(|(sum, more)| *sum += more);
+            recurse(&cpml.at_cells, zeta, &curvature);
+            for (i, z) in (0..grid.cells()).zip((0..grid.shape[2]).cycle()) {
                 laplacian[i] += match axis {
-                    2 => curvature + zeta[i] - f64::from(potential[cell[2]]) * now[i],
-                    _ => (curvature + zeta[i]) * f64::from(lateral_weight[cell[2]]),
+                    2 => curvature[i] + zeta[i] - f64::from(potential[z]) * now[i],
+                    _ => (curvature[i] + zeta[i]) * f64::from(lateral_weight[z]),
                 };
             }
         }
-        (medium.equation.reference_step)(ReferenceStep {
-            now,
-            laplacian: &laplacian,
-            courant_squared: &medium.courant_squared,
-            coefficients: &medium.coefficients.fields,
-            next: &mut self.earlier,
-        });
-        std::mem::swap(&mut self.newest, &mut self.earlier);
+        laplacian
     }
 }

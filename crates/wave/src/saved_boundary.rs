@@ -5,16 +5,16 @@
 //! at every level. Those are band-limited, so only some levels are saved and the rest interpolated.
 
 use crate::Size;
-
-use echolith_grid::{Window, windowed_sinc};
+use crate::backend::Wall;
+use echolith_grid::windowed_sinc;
 
 /// Saved levels on either side of one that is interpolated.
 const INTERPOLATION_RADIUS: usize = 6;
 
 /// The cells and levels that are saved.
 pub struct SavedBoundary {
-    /// The boxes that make up the boundary, each with its offset among one level's values.
-    pub walls: Vec<(Window, usize)>,
+    /// The boxes that make up the boundary.
+    pub walls: Vec<Wall>,
     pub floats_per_level: usize,
     pub saved_levels: usize,
     every: usize,
@@ -32,8 +32,10 @@ impl SavedBoundary {
             let sides = [rest[axis].start..inner.start, inner.end..rest[axis].end];
             for side in sides.into_iter().filter(|side| !side.is_empty()) {
                 rest[axis] = side;
-                walls.push((rest.clone(), floats_per_level));
-                floats_per_level += grid.part(&rest).cells();
+                for field in 0..equation.fields {
+                    walls.push(Wall { field, cells: rest.clone(), offset: floats_per_level });
+                    floats_per_level += grid.part(&rest).cells();
+                }
             }
             rest[axis] = inner;
         }

@@ -18,6 +18,10 @@ pub const LARGEST_EIGENVALUE: f64 = 4.0 * (SECOND[0] + SECOND[2]);
 /// twice they must nowhere exceed [`SECOND`], or the layer feeds the wave; hence the 0.9998.
 pub const FIRST: [f64; 2] = [0.9998 * 9.0 / 8.0, -0.9998 / 24.0];
 
+/// Centred first-derivative weights at distances 1 to 4, fitted likewise. The error stays under 0.15%
+/// down to four cells a wavelength, and touches only the anisotropic part of a wave's speed.
+pub const CENTRED: [f64; RADIUS] = [0.852_317_64, -0.258_145_37, 0.068_086_37, -0.010_126_21];
+
 /// Four is what the stencil needs. It is also the least at which the product of two wavefields,
 /// the image, is not aliased.
 const CELLS_PER_SHORTEST_WAVELENGTH: f64 = 4.0;
@@ -36,28 +40,36 @@ pub fn stable_courant(largest_eigenvalue: f64) -> f64 {
     STEP_MARGIN * 2.0 / largest_eigenvalue.sqrt()
 }
 
+/// What the negative second derivative makes of k², for a wave of `k` radians a cell.
+pub(crate) fn second_symbol(k: f64) -> f64 {
+    (1..).zip(SECOND).map(|(by, weight)| 2.0 * weight * (1.0 - (k * f64::from(by)).cos())).sum()
+}
+
+/// What the centred derivative makes of k.
+pub(crate) fn centred_symbol(k: f64) -> f64 {
+    (1..).zip(CENTRED).map(|(by, weight)| 2.0 * weight * (k * f64::from(by)).sin()).sum()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use std::f64::consts::PI;
 
-    fn wavenumber_squared(k: f64) -> f64 {
-        (1..=RADIUS).map(|m| 2.0 * SECOND[m - 1] * (1.0 - (k * m as f64).cos())).sum()
-    }
-
     #[test]
     fn phase_velocity_is_right_throughout_the_band() {
         for k in (1..=200).map(|i| f64::from(i) / 200.0 * PI / 2.0) {
-            let error = wavenumber_squared(k).sqrt() / k - 1.0;
+            let error = second_symbol(k).sqrt() / k - 1.0;
             assert!(error.abs() < 3e-4, "{error} at {k}");
+            assert!((centred_symbol(k) / k - 1.0).abs() < 1.5e-3, "at {k}");
         }
     }
 
     #[test]
-    fn the_layers_derivative_never_exceeds_the_stencil() {
+    fn the_first_derivatives_keep_under_the_second() {
         for k in (1..=400).map(|i| f64::from(i) / 400.0 * PI) {
             let first = 2.0 * (FIRST[0] * (0.5 * k).sin() + FIRST[1] * (1.5 * k).sin());
-            assert!(first * first <= wavenumber_squared(k), "at {k}");
+            assert!(first * first <= second_symbol(k), "at {k}");
+            assert!(centred_symbol(k).powi(2) <= 1.0012 * second_symbol(k), "at {k}");
         }
     }
 }

@@ -25,6 +25,21 @@ impl Size {
         Medium::imaged(&self.grid, self.layers)
     }
 
+    /// The number of the equation's coefficient arrays, and of a wavefield's fluxes.
+    pub fn coefficients(&self) -> usize {
+        (self.equation.coefficients)(self.grid.axes().len())
+    }
+
+    pub fn fluxes(&self) -> usize {
+        self.equation.anisotropy.map_or(0, |terms| terms.fluxes(self.grid.axes().len()))
+    }
+
+    /// The most arrays of the grid's size that a medium holds while it is made.
+    pub fn medium_volumes(&self) -> usize {
+        // Each parameter may leave a copy of itself beside the coefficients that are made of it.
+        1 + 2 * self.equation.parameters.len() + self.coefficients()
+    }
+
     pub fn imaged_grid(&self) -> Grid {
         self.grid.part(&self.imaged())
     }
@@ -71,7 +86,6 @@ impl Shot {
             layers: medium.layers,
             sources: sources.len(),
             receivers: receivers.len(),
-
             levels: steps + 1,
             snapshot_every,
         };

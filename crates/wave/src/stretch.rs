@@ -9,7 +9,7 @@
 //!
 //! That is symmetric, needs no first derivative, and reaches no further than on cubic cells.
 
-use crate::scheme::{RADIUS, SECOND};
+use crate::scheme::{CENTRED, RADIUS, SECOND};
 
 /// The factors that vary with depth.
 #[derive(Clone, Debug)]
@@ -19,6 +19,8 @@ pub struct Stretch {
     /// J², and U.
     pub lateral_weight: Vec<f32>,
     pub potential: Vec<f32>,
+    /// √J D_z (1 / √J), which the centred derivative of the wavefield exceeds that of the pressure by.
+    pub slope: Vec<f32>,
 }
 
 impl Stretch {
@@ -27,7 +29,14 @@ impl Stretch {
             let terms = neighbour_weights(steps, z).into_iter().zip(SECOND);
             terms.map(|([above, below], weight)| above + below - 2.0 * weight).sum::<f64>() as f32
         };
+        let slope = |z: usize| {
+            let at = |other: usize| (steps[z] / steps[other.min(steps.len() - 1)]).sqrt();
+            let terms = (1..).zip(CENTRED);
+            terms.map(|(by, weight)| weight * (at(z + by) - at(z.saturating_sub(by)))).sum::<f64>()
+                as f32
+        };
         Self {
+            slope: (0..steps.len()).map(slope).collect(),
             steps: steps.iter().map(|&step| step as f32).collect(),
             lateral_weight: steps.iter().map(|step| (step * step) as f32).collect(),
             potential: (0..steps.len()).map(potential).collect(),

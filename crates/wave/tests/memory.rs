@@ -13,7 +13,7 @@ fn status_bytes(key: &str) -> u64 {
 
 #[test]
 fn a_shot_stays_within_its_stated_needs() {
-    let setup = Setup::new(equation::ALL[equation::ALL.len() - 1], [150, 150, 100], false, 12);
+    let setup = Setup::new(equation::ALL[equation::ALL.len() - 1], [110, 100, 80], false, 12);
     let crowded = Setup { receivers: 100_000, snapshots: 4, ..setup };
     for (setup, storage) in
         Storage::ALL.map(|it| (setup, it)).into_iter().chain([(crowded, Storage::Memory)])

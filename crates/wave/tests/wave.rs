@@ -2,10 +2,10 @@
 
 use echolith_grid::{Grid, Traces, Volume, dot, relative_error};
 use echolith_wave::conformance::{
-    Noise, SUITE, Setup, assert_skipping_is_harmless, assert_suite, reference,
+    Noise, Setup, assert_skipping_is_harmless, assert_suite, reference, solved,
 };
 use echolith_wave::cpu::{Cpu, Instructions};
-use echolith_wave::equation::{ACOUSTIC, ALL, DENSITY};
+use echolith_wave::equation::{ACOUSTIC, ALL, DENSITY, ELLIPTIC, TTI, TTI_DENSITY};
 use echolith_wave::reference::Reference;
 use echolith_wave::{Error, Layers, Medium, Options, Propagator, Shot, SteppingLimit, Storage};
 use std::sync::atomic::Ordering;
@@ -36,21 +36,31 @@ fn every_instruction_set_agrees_with_the_reference() {
 fn the_reference_agrees_with_itself_in_single_precision() {
     let mut single =
         Propagator::new(Box::new(Reference { single_precision: true }), Options::default());
-    let (case, expected) = &SUITE[0][1];
+    let (case, expected) = solved(&ACOUSTIC, 1);
     let error = case.run(&mut single).unwrap().error_against(expected);
     assert!(error > 0.0 && error < 2e-5, "{error}");
 }
 
 #[test]
 fn skipped_cells_change_no_trace_and_no_image() {
-    assert_skipping_is_harmless(&mut cpu(), [150, 1, 131], 40);
-    assert_skipping_is_harmless(&mut cpu(), [85, 38, 39], 20);
+    assert_skipping_is_harmless(
+        &mut cpu(),
+        &[&ACOUSTIC, &DENSITY, &ELLIPTIC, &TTI_DENSITY],
+        [150, 1, 131],
+        40,
+    );
+    assert_skipping_is_harmless(&mut cpu(), &[&ACOUSTIC], [85, 38, 39], 20);
 }
 
 #[test]
 fn results_do_not_depend_on_the_number_of_threads() {
-    for (shape, free_surface, snapshots) in [([211, 1, 67], true, 60), ([47, 150, 300], false, 8)] {
-        let case = Setup::new(&ACOUSTIC, shape, free_surface, snapshots).case();
+    for (equation, shape, free_surface, snapshots) in [
+        (&ACOUSTIC, [211, 1, 67], true, 60),
+        (&ACOUSTIC, [47, 150, 300], false, 8),
+        (&TTI, [211, 1, 67], true, 60),
+        (&TTI, [47, 70, 40], false, 8),
+    ] {
+        let case = Setup::new(equation, shape, free_surface, snapshots).case();
         let pool = |threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
         let run = |threads| pool(threads).install(|| case.run(&mut cpu()).unwrap());
         assert_eq!(run(3).error_against(&run(1)), 0.0);
@@ -76,8 +86,9 @@ fn born_is_the_references_and_the_adjoint_of_the_image() {
 fn the_layer_stays_quiet_long_after_the_wave_has_left() {
     let setups =
         [([60, 1, 50], false, 20_000), ([60, 1, 50], true, 20_000), ([40, 40, 40], false, 2_000)];
+    let isotropic = ALL.iter().filter(|it| it.anisotropy.is_none());
     for setup in
-        ALL.iter().flat_map(|equation| setups.map(|it| Setup::new(equation, it.0, it.1, it.2)))
+        isotropic.flat_map(|equation| setups.map(|it| Setup::new(equation, it.0, it.1, it.2)))
     {
         let case = Setup { extends_edges: true, ..setup }.case();
         let recorded = cpu().forward(&case.shot, &case.source_traces).unwrap();
@@ -118,7 +129,7 @@ fn the_fastest_storage_that_fits_beside_the_held_states_is_taken() {
 
 #[test]
 fn snapshots_that_compress_badly_overflow_to_disk_and_leave_nothing() {
-    let ((case, expected), scratch) = (&SUITE[0][0], tempfile::tempdir().unwrap());
+    let ((case, expected), scratch) = (solved(&ACOUSTIC, 0), tempfile::tempdir().unwrap());
     let memory_bytes = Cpu::needs(case.shot.size()).imaging_bytes(Storage::Compressed);
     let mut cpu =
         cpu_with(Options { memory_bytes, scratch: scratch.path().into(), ..Options::default() });
@@ -222,5 +233,62 @@ fn the_strongest_contrasts_in_density_stay_stable() {
             let [early, late] = [&recorded[..500], &recorded[steps - 500..]].map(|it| dot(it, it));
             assert!(late < 2.0 * early, "pattern {index} on {shape:?}: {late} after {early}");
         }
+    }
+}
+
+/// The velocity is the fastest throughout, so the step has no margin but its own. The rock changes
+/// abruptly from cell to cell, or from block to block, over all that a model may hold.
+#[test]
+fn energy_does_not_grow_in_rough_tilted_rock() {
+    let mut noise = Noise::new(9);
+    let (line, cube) = ([70, 1, 60], [38, 38, 38]);
+    for (equation, shape, block, free_surface) in [
+        (&TTI, line, 1, false),
+        (&TTI, line, 3, true),
+        (&TTI, line, 9, false),
+        (&TTI, line, 99, true),
+        (&TTI_DENSITY, line, 1, true),
+        (&TTI_DENSITY, line, 5, false),
+        (&ELLIPTIC, line, 4, false),
+        (&TTI, cube, 3, true),
+    ] {
+        let grid = Grid { origin_m: [0.0; 3], spacing_m: [1.0; 3], shape };
+        let range = |it: &echolith_wave::Parameter| {
+            if it.name == "density" { it.usual } else { it.plausible }
+        };
+        let ranges: Vec<_> = equation.parameters.iter().map(range).collect();
+        let mut random = |&[low, high]: &[f32; 2]| {
+            let all = Volume::from_fn(grid, |_| noise.between(low.into(), high.into()) as f32);
+            Volume::from_fn(grid, |at| {
+                all.values[grid.index(at.map(|m| m as usize / block * block))]
+            })
+        };
+        let (parameters, layers) = (
+            ranges.iter().map(&mut random).collect(),
+            Setup::new(equation, shape, free_surface, 1).layers,
+        );
+        let step_s = (equation.stable_courant)(grid.axes().len() as f64, &ranges);
+        let medium = Medium::new(
+            equation,
+            Volume::from_fn(grid, |_| 1.0),
+            parameters,
+            step_s,
+            layers,
+            &vec![1.0; shape[2]],
+        );
+        let (at_m, steps) = ([[18.3, 18.6, 18.2], [19.1, 19.0, 18.7]], 50_000);
+        let shot = Shot::new(medium.unwrap(), &at_m[..1], &at_m, steps, 1).unwrap();
+        let mut source = Traces::zeros(1, steps + 1);
+        source.values[1..4].copy_from_slice(&[1.0, -2.0, 1.0]);
+        let recorded = cpu().forward(&shot.into(), &source).unwrap();
+        let energy = |first: usize| {
+            recorded.iter().map(|it| dot(&it[first..][..5000], &it[first..][..5000])).sum::<f64>()
+        };
+        let [early, middle, late] = [0, 20_000, 45_000].map(energy);
+        println!(
+            "{} on {shape:?} in blocks of {block}: {early:.1e}, {middle:.1e}, {late:.1e}",
+            equation.name
+        );
+        assert!(middle < early && late < 1.2 * middle + 1e-9 * early);
     }
 }

@@ -98,6 +98,7 @@ pub struct Arrays {
     pub traces: Address,
     pub copies: Address,
     pub rms: Address,
+    pub eta: Address,
     pub samples: Address,
     pub times: Address,
     pub weights: Address,

@@ -3,7 +3,7 @@
 use super::Kirchhoff;
 use crate::Error;
 use echolith_grid::{Gather, Grid, Traces, Volume, relative_error};
-use echolith_imaging::Wavelet;
+use echolith_imaging::{Model, Values, Wavelet};
 use echolith_kirchhoff::{
     Cpu, Domain, Gathers, Operator, Settings, StationExtent, Summation, rms_velocity,
 };
@@ -41,7 +41,13 @@ impl Kirchhoff {
             midpoint_spacing_m: [30.0, 40.0],
             table_spacing_m: Some(42.0),
         };
-        let operator = Operator::new(&velocity, settings)?;
+        // Only a migration in time has a kernel that knows of anisotropy. η is 0 in half of this model.
+        let eta = Volume::from_fn(
+            velocity.grid,
+            |[x, ..]| if is_in_time && x > 1250.0 { 0.15 } else { 0.0 },
+        );
+        let model = Model::new(&velocity).with("epsilon", Values::Volume(&eta));
+        let operator = Operator::within(&model, settings, u64::MAX)?;
         let on = |summation: &mut dyn Summation| {
             operator.migrate(summation, &shots, &Gathers::default())
         };
@@ -58,7 +64,7 @@ impl Kirchhoff {
 
     fn forget(&mut self) {
         self.tables.clear();
-        self.rms = None;
+        (self.rms, self.eta) = (None, None);
     }
 }
 

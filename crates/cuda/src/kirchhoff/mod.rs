@@ -38,6 +38,7 @@ pub struct Kirchhoff {
     tables: HashMap<[usize; 3], (u64, Buffer<f32>)>,
     groups: u64,
     rms: Option<Buffer<f32>>,
+    eta: Option<Buffer<f32>>,
 }
 
 fn tables_of(trace: &Trace) -> impl Iterator<Item = &Table> {
@@ -54,7 +55,7 @@ fn bytes_of(table: &Table) -> u64 {
 
 impl Kirchhoff {
     pub fn new(device: Cuda) -> Self {
-        Self { device, tables: HashMap::new(), groups: 0, rms: None }
+        Self { device, tables: HashMap::new(), groups: 0, rms: None, eta: None }
     }
 
     fn gpu(&self) -> &Gpu {
@@ -149,8 +150,9 @@ impl Kirchhoff {
         image: &Buffer<f32>,
     ) -> Result<(), Error> {
         let copies = self.copy_of(&chunk.samples)?;
-        let rms = self.rms.as_ref().map_or(0, |rms| rms.at(0));
-        let arrays = Arrays { copies: copies.at(0), rms, image: image.at(0), ..Arrays::default() };
+        let [rms, eta] = [&self.rms, &self.eta].map(|it| it.as_ref().map_or(0, |it| it.at(0)));
+        let arrays =
+            Arrays { copies: copies.at(0), rms, eta, image: image.at(0), ..Arrays::default() };
         let held_bytes: usize = self.tables.values().map(|(_, table)| table.bytes()).sum();
         let free_bytes = self.gpu().memory.room_bytes() + held_bytes as u64;
 
@@ -199,6 +201,7 @@ impl Summation for Kirchhoff {
         self.groups += 1;
         if let (None, Some(rms)) = (&self.rms, operator.rms()) {
             self.rms = Some(self.gpu().copy_of(&rms.values)?);
+            self.eta = operator.eta().map(|eta| self.gpu().copy_of(&eta.values)).transpose()?;
         }
         let mut values = vec![0.0; window.iter().map(ExactSizeIterator::len).product()];
         let image = self.take(values.len())?;

@@ -61,7 +61,7 @@ impl Cuda {
         let (array, columns) = (size_of::<f32>() * layout.floats(), layout.block_columns());
         // Each block has its levels, and each column of blocks two spans and at most one stamp a block.
         let region = columns * (12 * size.grid.shape[2].div_ceil(ActiveRegion::SPAN_STEP) + 16);
-        let medium = (1 + size.equation.coefficient_fields.len()) * array;
+        let medium = (1 + size.coefficients()) * array;
         let layers = size
             .grid
             .axes()
@@ -69,10 +69,11 @@ impl Cuda {
             .map(|&axis| cpml::DeviceCpml::bytes(&layout, size.layers, axis));
         // A sampled shot's profile, the weights by depth, and the rounding of small allocations.
         let small =
-            size_of::<f32>() * (size.grid.shape.iter().sum::<usize>() + 2 * layout.pitch()) + 1024;
+            size_of::<f32>() * (size.grid.shape.iter().sum::<usize>() + 3 * layout.pitch()) + 1024;
         let arrays = ArrayBytes {
             shared: (medium + region + stations::DeviceStations::most_bytes(size) + small) as u64,
-            wavefield: (2 * array + layers.sum::<usize>()) as u64,
+            wavefield: (size.equation.fields * (2 * array + layers.sum::<usize>())
+                + size.fluxes() * array) as u64,
             volume: array as u64,
             codec: codec::Codec::bytes(size.grid.shape) as u64,
         };
@@ -126,7 +127,10 @@ pub fn programs() -> Vec<Program> {
     for (is_3d, free_surface) in [(false, false), (false, true), (true, false), (true, true)] {
         let step =
             |equation| kernels::step_program(equation, is_3d, free_surface, Tuning::default());
-        programs.extend(equation::ALL.iter().copied().flat_map(step));
+        let fluxes = |terms| kernels::flux_program(terms, is_3d, free_surface, Tuning::default());
+        let all = equation::ALL.iter().copied();
+        programs.extend(all.clone().filter(|it| it.anisotropy.is_none()).flat_map(step));
+        programs.extend(all.filter_map(|it| it.anisotropy).map(fluxes));
     }
     let tuned = |tuning| kernels::step_program(&equation::ACOUSTIC, true, false, tuning);
     programs.extend(Tuning::extremes().into_iter().flat_map(tuned));

@@ -67,6 +67,7 @@ impl Cuda {
         self.tuning = Tuning::kept_or_tried(file.as_deref(), time)?;
         Ok(())
     }
+
     /// Bytes read and written in a second, by copies of `bytes` within the GPU.
     pub fn copy_bytes_per_s(&self, bytes: usize) -> Result<f64, Error> {
         let gpu = &self.gpu;

@@ -67,9 +67,9 @@ pub struct CompressedStack {
     chunk_words: usize,
     /// The address and the words of each snapshot in an arena.
     kept: Vec<(Address, usize)>,
-    /// The number of snapshots that have entered a slot, and of those that have been unloaded.
+    /// The number of snapshots that have entered a slot, and of those that have left it.
     entered: usize,
-    unloaded: usize,
+    left: usize,
 }
 
 impl CompressedStack {
@@ -90,7 +90,7 @@ impl CompressedStack {
             chunk_words: (floats / 64).next_power_of_two().min(MOST_CHUNK_WORDS),
             kept: Vec::new(),
             entered: 0,
-            unloaded: 0,
+            left: 0,
         })
     }
 
@@ -107,8 +107,8 @@ impl CompressedStack {
 
     /// See [`echolith_wave::backend::Workspace::unload_compressed`].
     pub fn unload(&mut self, room_bytes: Option<u64>) -> Result<Unloaded, Error> {
-        let slot = &self.slots[self.unloaded % 2];
-        self.unloaded += 1;
+        let slot = &self.slots[self.left % 2];
+        self.left += 1;
         self.copies.follow(&slot.filled)?;
         let words = Codec::words_in(&self.copies, &slot.snapshot)?;
         if let Some(room_bytes) = room_bytes {
@@ -132,8 +132,8 @@ impl CompressedStack {
 
     /// See [`echolith_wave::backend::Workspace::reload_compressed`].
     pub fn reload(&mut self, bytes: Option<Vec<u8>>) -> Result<(), Error> {
-        self.entered += 1;
         let slot = &self.slots[self.entered % 2];
+        self.entered += 1;
         self.copies.follow(&slot.emptied)?;
         if let Some(bytes) = bytes {
             self.copies.upload(&bytes, &slot.snapshot)?;
@@ -145,16 +145,17 @@ impl CompressedStack {
         self.copies.mark(&slot.filled)
     }
 
-    /// Decodes the snapshot that was last reloaded, straight into its products.
+    /// Decodes the oldest snapshot that was reloaded, straight into its products.
     ///
     /// # Safety
     /// As for [`Codec::accumulate`].
     pub unsafe fn accumulate(
-        &self,
+        &mut self,
         snapshot: DeviceSnapshot,
         products: [DeviceProduct; 2],
     ) -> Result<(), Error> {
-        let (stream, slot) = (&self.gpu.stream, &self.slots[self.entered % 2]);
+        let (stream, slot) = (&self.gpu.stream, &self.slots[self.left % 2]);
+        self.left += 1;
         stream.follow(&slot.filled)?;
         // SAFETY: the caller vouches for the cells, and only faultless snapshots are unloaded.
         unsafe { self.codec.accumulate(stream, snapshot, products, &slot.snapshot)? };

@@ -40,7 +40,7 @@ pub struct DeviceCpml {
 fn extents(layout: &Layout, layers: Layers, axis: usize) -> [usize; 5] {
     let [planes, rows, _] = layout.shape();
     let (cells, multiple) = (layout.shape()[axis], if axis == 2 { QUAD } else { 1 });
-    let [low, high] = layers.cells(axis);
+    let [low, high] = layers.absorbing(axis);
     let (low, high) = (low.next_multiple_of(multiple), (cells - high) / multiple * multiple);
     let slots = low + cells.next_multiple_of(multiple) - high;
     let (planes, plane) = match axis {

@@ -1,13 +1,14 @@
 //! A medium and its wavefields on the device, and the launches of their steps.
 
 use super::cpml::{CpmlArguments, DeviceCpml};
-use super::kernels::step_program;
+use super::kernels::{flux_program, step_program};
 use super::layout::{Layout, QUAD};
 use super::stations::{DeviceStations, InjectionArguments};
 use super::tuning::Tuning;
 use crate::Error;
 use crate::driver::{Address, Buffer, Gpu, Graph, Kernel, Launch, THREADS};
 use echolith_wave::backend::{Leg, Stepping};
+use echolith_wave::equation::SHEAR_SHARE;
 use echolith_wave::stretch::Stretch;
 use echolith_wave::{Shot, Station};
 use std::collections::HashMap;
@@ -55,6 +56,18 @@ struct Step {
     spans: Address,
     stamps: Address,
     tile_planes: i32,
+    share: f32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Fluxes {
+    cells: Layout,
+    now: [Address; 2],
+    earlier: [Address; 2],
+    /// The medium, the fluxes, the depth map's slope, the spans, the stamps and the clock.
+    arrays: [Address; 6],
+    tile_planes: i32,
 }
 
 #[repr(C)]
@@ -76,7 +89,7 @@ pub struct DeviceMedium {
     pub layout: Layout,
     /// (v Δt / Δz)², and then each of the equation's coefficients.
     pub arrays: Buffer<f32>,
-    /// A row of J², and one of U; see [`echolith_wave::stretch`].
+    /// A row of J², one of U and one of the slope; see [`echolith_wave::stretch`].
     depth_weights: Buffer<f32>,
     /// The sources, and the receivers.
     pub stations: [DeviceStations; 2],
@@ -91,6 +104,8 @@ pub struct DeviceMedium {
     tile_planes: usize,
     find_spans: Kernel,
     step: Kernel,
+    /// Those that find the fluxes and add their divergence, if the equation has any.
+    fluxes: Vec<Kernel>,
     /// In 2-D the step itself injects.
     inject: Option<Kernel>,
     record: Kernel,
@@ -116,12 +131,21 @@ impl DeviceMedium {
         };
         let program = step_program(size.equation, is_3d, size.layers.free_surface(), tuning)?;
         let [_, _, imaged] = size.imaged();
-        let Stretch { lateral_weight, potential, .. } = shot.medium().stretch();
+        let Stretch { lateral_weight, potential, slope, .. } = shot.medium().stretch();
         let padding = vec![0.0; layout.pitch() - depths];
+        let mut fluxes = Vec::new();
+        if let Some(terms) = size.equation.anisotropy {
+            let program = flux_program(terms, is_3d, size.layers.free_surface(), tuning);
+            for name in ["find_fluxes", "add_divergence"] {
+                fluxes.push(gpu.kernel(&program, name, 0)?);
+            }
+        }
         Ok(Self {
             layout,
-            depth_weights: gpu
-                .copy_of(&[&lateral_weight[..], &padding, potential, &padding].concat())?,
+            fluxes,
+            depth_weights: gpu.copy_of(
+                &[&lateral_weight[..], &padding, potential, &padding, slope, &padding].concat(),
+            )?,
             arrays: gpu.zeros(shot.medium().arrays().count() * layout.floats())?,
             stations: [
                 DeviceStations::new(gpu, shot, shot.sources(), true)?,
@@ -152,9 +176,14 @@ impl DeviceMedium {
     }
 }
 
-pub struct Wavefield {
+struct Field {
     levels: [Buffer<f32>; 2],
     cpml: [Option<DeviceCpml>; 3],
+}
+
+pub struct Wavefield {
+    fields: Vec<Field>,
+    fluxes: Option<Buffer<f32>>,
     /// The number of steps so far, modulo 2, which is also the index of the newest level.
     parity: usize,
     /// A graph for each kind of leg, and each parity of its first step.
@@ -163,28 +192,38 @@ pub struct Wavefield {
 
 impl Wavefield {
     pub fn new(gpu: &Gpu, shot: &Shot) -> Result<Self, Error> {
-        let (layout, mut cpml) = (Layout::new(&shot.size().grid), [None, None, None]);
-        for &axis in shot.size().grid.axes() {
-            cpml[axis] = Some(DeviceCpml::new(gpu, &layout, axis, shot)?);
-        }
-        let levels = [gpu.memory.take(layout.floats())?, gpu.memory.take(layout.floats())?];
-        Ok(Self { levels, cpml, parity: 0, graphs: HashMap::new() })
+        let (size, layout) = (shot.size(), Layout::new(&shot.size().grid));
+        let field = |_| {
+            let mut cpml = [None, None, None];
+            for &axis in size.grid.axes() {
+                cpml[axis] = Some(DeviceCpml::new(gpu, &layout, axis, shot)?);
+            }
+            let levels = [gpu.memory.take(layout.floats())?, gpu.memory.take(layout.floats())?];
+            Ok(Field { levels, cpml })
+        };
+        let fields = (0..size.equation.fields).map(field).collect::<Result<_, Error>>()?;
+        let fluxes = (size.fluxes() > 0).then(|| gpu.memory.take(size.fluxes() * layout.floats()));
+        Ok(Self { fields, fluxes: fluxes.transpose()?, parity: 0, graphs: HashMap::new() })
     }
 
     pub fn reset(&mut self, gpu: &Gpu) -> Result<(), Error> {
         self.parity = 0;
-        self.levels.iter().try_for_each(|level| gpu.stream.clear(level))?;
-        self.cpml.iter().flatten().try_for_each(|cpml| cpml.reset(gpu))
+        let levels = self.fields.iter().flat_map(|field| &field.levels);
+        levels.chain(&self.fluxes).try_for_each(|array| gpu.stream.clear(array))?;
+        self.fields
+            .iter()
+            .flat_map(|field| field.cpml.iter().flatten())
+            .try_for_each(|cpml| cpml.reset(gpu))
     }
 
     pub fn reverse_time(&mut self) {
-        self.levels.swap(0, 1);
+        self.fields.iter_mut().for_each(|field| field.levels.swap(0, 1));
         self.graphs.clear();
     }
 
-    /// The level that is `age` steps older than the newest.
-    pub fn level(&self, age: usize) -> &Buffer<f32> {
-        &self.levels[(self.parity + age) % 2]
+    /// The level of a field that is `age` steps older than the newest.
+    pub fn level(&self, field: usize, age: usize) -> &Buffer<f32> {
+        &self.fields[field].levels[(self.parity + age) % 2]
     }
 
     /// Queues the steps of a leg from the level `start`, as one graph.
@@ -222,7 +261,7 @@ impl Wavefield {
         let direction = if stepping.backwards { -1 } else { 1 };
         let next = Level {
             cells: medium.layout,
-            values: self.level(step + 1).at(0),
+            values: self.level(0, step + 1).at(0),
             courant_squared: medium.arrays.at(0),
             clock: medium.clock.at(0),
             tick: direction * step as i32,
@@ -230,17 +269,37 @@ impl Wavefield {
         let injected = stepping.inject.map(|which| &medium.stations[which as usize]);
         let injection = injected.map(|stations| stations.injection).unwrap_or_default();
         let of_axis = |cpml: &DeviceCpml| cpml.arguments(self.parity + step);
-        let arguments = Step {
-            next,
-            cpml: self.cpml.each_ref().map(|it| it.as_ref().map(of_axis).unwrap_or_default()),
-            injection,
-            now: self.level(step).at(0),
-            depth_weights: medium.depth_weights.at(0),
-            spans: medium.spans.at(0),
-            stamps: medium.stamps.at(0),
-            tile_planes: medium.tile_planes as i32,
-        };
-        let mut launches = vec![medium.step.on(medium.stamps.count(), arguments)];
+        let (tiles, tile_planes) = (medium.stamps.count(), medium.tile_planes as i32);
+        let mut launches = Vec::new();
+        if let Some(fluxes) = &self.fluxes {
+            let of_age = |age| [0, self.fields.len() - 1].map(|field| self.level(field, age).at(0));
+            let DeviceMedium { layout, arrays, depth_weights, spans, stamps, clock, .. } = medium;
+            let slope = depth_weights.at(2 * layout.pitch());
+            let arrays =
+                [arrays.at(0), fluxes.at(0), slope, spans.at(0), stamps.at(0), clock.at(0)];
+            let (now, earlier) = (of_age(step), of_age(step + 1));
+            let arguments = Fluxes { cells: *layout, now, earlier, arrays, tile_planes };
+            launches.extend(medium.fluxes.iter().map(|kernel| kernel.on(tiles, arguments)));
+        }
+        for (field, (injection, share)) in
+            (0..self.fields.len()).zip([(injection, 1.0), (Default::default(), SHEAR_SHARE)])
+        {
+            let arguments = Step {
+                next: Level { values: self.level(field, step + 1).at(0), ..next },
+                cpml: self.fields[field]
+                    .cpml
+                    .each_ref()
+                    .map(|it| it.as_ref().map(of_axis).unwrap_or_default()),
+                injection,
+                now: self.level(field, step).at(0),
+                depth_weights: medium.depth_weights.at(0),
+                spans: medium.spans.at(0),
+                stamps: medium.stamps.at(0),
+                tile_planes,
+                share,
+            };
+            launches.push(medium.step.on(tiles, arguments));
+        }
         let blocks = injection.columns().div_ceil(THREADS / 4);
         launches.extend(medium.inject.as_ref().map(|it| it.on(blocks, Inject(next, injection))));
         if stepping.record {

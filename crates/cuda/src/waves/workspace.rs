@@ -8,7 +8,7 @@ use super::wavefield::{DeviceMedium, Wavefield};
 use crate::driver::{Buffer, Gpu};
 use echolith_grid::Traces;
 use echolith_wave::backend::{
-    Action, Array, Location, Request, Run, Snapshot, Stations, Unloaded, Workspace, shape_of,
+    Action, Array, Location, Request, Run, Snapshot, Stations, Unloaded, Wall, Workspace, shape_of,
 };
 use echolith_wave::{Error, Size};
 use std::sync::Arc;
@@ -34,7 +34,7 @@ impl CudaShot {
         let wavefields = (0..request.wavefields).map(|_| Wavefield::new(gpu, shot));
         let wavefields = wavefields.collect::<Result<Vec<_>, _>>()?;
         for (index, values) in shot.medium().arrays().enumerate() {
-            let (to, staging) = ((&medium.arrays, index), wavefields[0].level(0));
+            let (to, staging) = ((&medium.arrays, index), wavefields[0].level(0, 0));
             boxes.upload(values, &layout.whole(), to, staging)?;
         }
         let volumes = (0..request.volumes).map(|_| gpu.zeros(layout.floats()));
@@ -53,25 +53,30 @@ impl CudaShot {
         self.compressed.as_mut().expect("the request asked for compression")
     }
 
-    fn array(&self, array: Array) -> &Buffer<f32> {
+    fn array(&self, array: Array, field: usize) -> &Buffer<f32> {
         match array {
-            Array::Newest(wavefield) => self.wavefields[wavefield].level(0),
-            Array::Earlier(wavefield) => self.wavefields[wavefield].level(1),
+            Array::Newest(wavefield) => self.wavefields[wavefield].level(field, 0),
+            Array::Earlier(wavefield) => self.wavefields[wavefield].level(field, 1),
             Array::Volume(volume) => &self.volumes[volume],
         }
     }
 
     /// An array that transfers may overwrite.
     fn staging(&self) -> &Buffer<f32> {
-        self.array(Array::Earlier(self.wavefields.len() - 1))
+        self.array(Array::Earlier(self.wavefields.len() - 1), 0)
     }
 
     fn act(&mut self, wavefield: usize, action: &Action) -> Result<(), crate::Error> {
-        let (layout, newest) = (self.medium.layout, self.array(Array::Newest(wavefield)).at(0));
+        let (Action::Store(Snapshot { field, .. })
+        | Action::Accumulate(Snapshot { field, .. }, _)
+        | Action::SaveWall(Wall { field, .. }, _)
+        | Action::RestoreWall(Wall { field, .. }, _)) = *action;
+        let (layout, newest) =
+            (self.medium.layout, self.array(Array::Newest(wavefield), field).at(0));
         let stored = |offset, cells| View::dense(self.store.at(offset), shape_of(cells));
         let on_device = |cells| DeviceSnapshot::new(layout, &self.medium.snapshot_spans, cells);
         // None if the snapshot is in the codec.
-        let view = |Snapshot { cells, location }: &Snapshot| match *location {
+        let view = |Snapshot { cells, location, .. }: &Snapshot| match *location {
             Location::Wavefield => Some(layout.view(newest, cells)),
             Location::Store(offset) => Some(View::dense(self.store.at(offset), shape_of(cells))),
             Location::Codec => None,
@@ -80,12 +85,17 @@ impl CudaShot {
         // hold them. Snapshots leave the codec in the reverse of the order that they entered it.
         unsafe {
             match action {
-                Action::SaveBox(cells, offset) => {
-                    self.boxes.copy(layout.view(newest, cells), stored(*offset, cells), cells)
-                }
-                Action::RestoreBox(cells, terms) => {
-                    self.boxes.blend(stored(0, cells), terms, layout.view(newest, cells), cells)
-                }
+                Action::SaveWall(Wall { cells, offset, .. }, level) => self.boxes.copy(
+                    layout.view(newest, cells),
+                    stored(level + offset, cells),
+                    cells,
+                ),
+                Action::RestoreWall(Wall { cells, offset, .. }, terms) => self.boxes.blend(
+                    stored(*offset, cells),
+                    terms,
+                    layout.view(newest, cells),
+                    cells,
+                ),
                 Action::Store(snapshot) => match (on_device(&snapshot.cells), view(snapshot)) {
                     (snapshot, Some(to)) => self.boxes.store(snapshot, newest, to),
                     (snapshot, None) => self.compressed().encode(snapshot, newest),
@@ -93,8 +103,10 @@ impl CudaShot {
                 Action::Accumulate(snapshot, products) => {
                     let mut pair = [DeviceProduct::default(); 2];
                     for (index, product) in products.iter().enumerate() {
-                        let factor = product.factor.map_or(0, |array| self.array(array).at(0));
-                        pair[index] = DeviceProduct { sum: self.array(product.sum).at(0), factor };
+                        let factor =
+                            product.factor.map_or(0, |array| self.array(array, field).at(0));
+                        pair[index] =
+                            DeviceProduct { sum: self.array(product.sum, field).at(0), factor };
                     }
                     match (on_device(&snapshot.cells), view(snapshot)) {
                         (snapshot, Some(from)) => self.boxes.accumulate(snapshot, pair, from),
@@ -114,7 +126,8 @@ impl Workspace for CudaShot {
         let (profile, whole) = (self.gpu.copy_of(profile)?, layout.whole());
         assert!(profile.count() >= layout.shape().iter().sum());
         let from = View { corner: profile.at(0), plane: 1, row: 1 };
-        for to in [0, 1].map(|age| layout.view(wavefield.level(age).at(0), &whole)) {
+        for i in 0..2 * self.size.equation.fields {
+            let to = layout.view(wavefield.level(i / 2, i % 2).at(0), &whole);
             // SAFETY: the profile has a value for each x + y + z, and the level has every cell.
             unsafe { self.boxes.copy(from, to, &whole)? };
         }

@@ -2,8 +2,8 @@
 
 use crate::{STAND_IN, cpu, gpu, storing};
 use echolith_cuda::Options;
-use echolith_wave::conformance::{Case, SUITE, Setup, assert_skipping_is_harmless, assert_suite};
-use echolith_wave::equation::{ACOUSTIC, ALL};
+use echolith_wave::conformance::{Case, Setup, assert_skipping_is_harmless, assert_suite, solved};
+use echolith_wave::equation::{ACOUSTIC, ALL, TTI};
 use echolith_wave::{Shot, SteppingLimit, Storage};
 
 #[test]
@@ -11,7 +11,7 @@ fn the_conformance_suite_passes() {
     // One device for all, so that each shot starts on another's leftovers.
     let mut gpu = storing(None);
     assert_suite(0..5, 2e-5, |case, expected| Ok(case.run(&mut gpu)?.error_against(expected)));
-    assert_skipping_is_harmless(&mut gpu, [150, 1, 131], 40);
+    assert_skipping_is_harmless(&mut gpu, &[&ACOUSTIC, &TTI], [150, 1, 131], 40);
 }
 
 #[test]
@@ -89,7 +89,16 @@ fn a_sample_of_the_runs_gives_finite_results() {
     let limit = SteppingLimit { time: std::time::Duration::from_nanos(1), room_bytes: u64::MAX };
     for mut gpu in Storage::ALL.map(Some).map(storing) {
         gpu.limit_stepping(Some(limit));
-        assert!(SUITE[0][0].0.run(&mut gpu).unwrap().0.concat().iter().all(|it| it.is_normal()));
+        assert!(
+            solved(&ACOUSTIC, 0)
+                .0
+                .run(&mut gpu)
+                .unwrap()
+                .0
+                .concat()
+                .iter()
+                .all(|it| it.is_normal())
+        );
         assert!(gpu.take_profile().skipped_s > 0.0);
     }
 }
@@ -98,7 +107,7 @@ fn a_sample_of_the_runs_gives_finite_results() {
 fn the_device_passes_its_own_check() {
     for (case, storage) in [(0, None), (4, Some(Storage::Compressed))] {
         let options = echolith_wave::Options { storage, ..Default::default() };
-        gpu(Options::default()).check(SUITE[0][case].0.shot.size(), &options).unwrap();
+        gpu(Options::default()).check(solved(&ACOUSTIC, case).0.shot.size(), &options).unwrap();
     }
 }
 

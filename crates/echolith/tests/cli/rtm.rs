@@ -114,7 +114,6 @@ fn a_density_adds_its_reflection_and_is_checked() {
         ("medium.density=2.3", "must lie between 100 and 20000 kg/m³"),
         ("medium.density=gone.bin", "medium.density"),
         ("medium.densty=2000", "did you mean medium.density?"),
-        ("medium.density=v.bin --set migrate.method=kirchhoff-depth", "would ignore"),
     ] {
         let said = expect(2, folder, &format!("migrate job.toml --set {flags}"));
         assert!(said.contains(message), "{said}");

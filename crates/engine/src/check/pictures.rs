@@ -4,8 +4,8 @@ use crate::inputs::Inputs;
 use crate::outputs::gather_panel;
 use crate::setup::Setup;
 use anyhow::Result;
-use echolith_grid::Point;
-use echolith_imaging::{Band, Wavelet, mean_spectrum, peak_of};
+use echolith_grid::{Point, cells_of};
+use echolith_imaging::{Band, DELTA, EPSILON, Rock, Wavelet, mean_spectrum, peak_of};
 use echolith_picture::{Axis, Marker, Palette, Panel, draw_figure};
 use std::borrow::Cow;
 
@@ -14,6 +14,7 @@ const MOST_POINTS: usize = 20_000;
 /// Shots whose receivers are drawn.
 const MOST_SPREADS: usize = 200;
 const MOST_TRACES: usize = 2000;
+const SECTION_ASPECT: f64 = 0.3;
 
 /// Stations and fold over the model's outline.
 pub fn geometry(inputs: &Inputs) -> Result<Vec<u8>> {
@@ -43,12 +44,16 @@ pub fn geometry(inputs: &Inputs) -> Result<Vec<u8>> {
     let down = Axis::new("Depth (m)", grid.origin_m[2], grid.spacing_m[2], nz);
     let in_section =
         |points: &[Point]| -> Vec<_> { points.iter().map(|&[x, _, z]| [x, z]).collect() };
-    let section =
+    let mut section =
         Panel::section("Stations on the velocity", &middle, along, down, Palette::Velocity)
-            .colour_label("m/s")
-            .points("Receivers", Marker::Small, in_section(&receivers))
-            .points("Sources", Marker::Large, in_section(&sources))
-            .aspect(0.3);
+            .colour_label("m/s");
+    if inputs.medium().equation()?.0.anisotropy.is_some() {
+        section = section.line("Symmetry axis", axis_strokes(inputs));
+    }
+    let section = section
+        .points("Receivers", Marker::Small, in_section(&receivers))
+        .points("Sources", Marker::Large, in_section(&sources))
+        .aspect(SECTION_ASPECT);
 
     let counts: Vec<f32> = fold.counts.iter().map(|&count| count as f32).collect();
     let [bin_x_m, bin_y_m] = fold.bin_m;
@@ -72,6 +77,24 @@ pub fn geometry(inputs: &Inputs) -> Result<Vec<u8>> {
         top.insert(0, map);
     }
     Ok(draw_figure("Geometry", &[top, vec![section]]))
+}
+
+/// Short strokes along the axis, wherever the middle section is anisotropic. They share the section's
+/// exaggeration, and one that leaves its plane is shorter.
+fn axis_strokes(inputs: &Inputs) -> Vec<[f64; 2]> {
+    const COUNTS: [usize; 3] = [36, 1, 11];
+    let (grid, medium) = (&inputs.model.velocity.grid, inputs.medium());
+    let (axis, cell_m) =
+        (medium.axis(), [0, 1, 2].map(|a| (grid.end_m()[a] - grid.origin_m[a]) / COUNTS[a] as f64));
+    let stroke = |cell: [usize; 3]| {
+        let at_m = [0, 1, 2].map(|a| grid.origin_m[a] + (cell[a] as f64 + 0.5) * cell_m[a]);
+        let [x, y, z] =
+            Rock::axis_of(axis.tilt_deg.at(at_m), axis.azimuth_deg.at(at_m)).map(f64::from);
+        let half_m = 0.3 * (1.0 - y * y).sqrt() / (x / cell_m[0]).hypot(z / cell_m[2]);
+        let ends = [-half_m, half_m, f64::NAN].map(|by_m| [at_m[0] + by_m * x, at_m[2] + by_m * z]);
+        [EPSILON, DELTA].iter().any(|it| medium.values(it).at(at_m) != 0.0).then_some(ends)
+    };
+    cells_of(&COUNTS.map(|count| 0..count)).filter_map(stroke).flatten().collect()
 }
 
 /// The receivers of evenly spread shots, as their headers give them.

@@ -64,14 +64,20 @@ impl KernelBenchmark {
         let size = Size {
             equation,
             grid,
-            layers: Layers::usual(false),
+            layers: Layers::usual(false).for_equation(equation),
             sources: 0,
             receivers: 0,
-
             levels: 1,
             snapshot_every: 1,
         };
-        let volumes = 1 + 2 * equation.parameters.len() + equation.coefficient_fields.len();
+        if let Some(&axis) = grid.axes().iter().find(|&&a| shape[a] < size.layers.fewest_cells(a)) {
+            let (name, fewest) = (equation.name, size.layers.fewest_cells(axis));
+            return Err(bad_input(anyhow!(
+                "the layers of {name} need {fewest} cells, not {}",
+                shape[axis]
+            )));
+        }
+        let volumes = size.medium_volumes();
         let needed_bytes =
             Cpu::needs(&size).modelling_bytes() + float_bytes(volumes * grid.cells());
         if needed_bytes > self.limit_bytes {

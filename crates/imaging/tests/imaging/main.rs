@@ -1,5 +1,6 @@
 //! Physics, against exact solutions.
 
+mod anisotropy;
 mod conditioning;
 mod density;
 mod exact;

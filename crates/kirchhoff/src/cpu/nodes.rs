@@ -131,7 +131,21 @@ impl Nodes {
                                 whole + (whole - rms_above_m_s * rms_above_m_s) * above,
                                 whole / 4.0,
                             );
-                            *time = (down_s * down_s + flat_m2 / squared).sqrt();
+                            *time = flat_m2 / squared;
+                        }
+                        let downs_s = self.verticals.iter().map(|it| it - below_datum_s);
+                        let pairs = times.iter_mut().zip(downs_s);
+                        match operator.eta() {
+                            None => pairs.for_each(|(time, down_s)| {
+                                *time = (down_s * down_s + *time).sqrt()
+                            }),
+                            Some(eta) => {
+                                for ((time, down_s), &eta) in
+                                    pairs.zip(&eta.column(x, y)[zs.clone()])
+                                {
+                                    *time = anelliptic_time_s(down_s * down_s, *time, eta);
+                                }
+                            }
                         }
                     }
                     (Rays::Straight { .. }, None) => {
@@ -175,6 +189,16 @@ impl Nodes {
             self.levels[first..][..MOST_LANES].copy_from_slice(&levels);
         }
     }
+}
+
+/// The one-way time, from the two squares that a hyperbola adds (Fomel, Geophysical Prospecting 52,
+/// 2004). It holds out to any angle.
+#[inline(always)]
+fn anelliptic_time_s(down_s2: f32, aside_s2: f32, eta: f32) -> f32 {
+    let aside_s2 = aside_s2 / (1.0 + 2.0 * eta);
+    let ellipse = down_s2 + aside_s2;
+    let root = (ellipse * ellipse + 16.0 * eta * (1.0 + eta) * down_s2 * aside_s2).sqrt();
+    (((3.0 + 4.0 * eta) * ellipse + root) / (4.0 * (1.0 + eta))).sqrt()
 }
 
 type Block = [f32; MOST_LANES];

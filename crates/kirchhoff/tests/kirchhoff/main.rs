@@ -1,6 +1,7 @@
 //! Kirchhoff migration against exact traveltimes and exact records.
 
 mod adjoint;
+mod anisotropy;
 mod exact;
 mod gathers;
 mod images;

@@ -8,16 +8,16 @@ use echolith_kirchhoff::{Cpu, Error, Gathers, Settings, StationExtent};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-fn clock(pair: [Point; 2]) -> Vec<Gather> {
+pub fn clock(pair: [Point; 2]) -> Vec<Gather> {
     record([pair], 1500, |_, _| |time_s| time_s)
 }
 
-fn raw(image: Grid, shots: &[Gather]) -> Settings {
+pub fn raw(image: Grid, shots: &[Gather]) -> Settings {
     Settings { raw: true, ..settings(image, shots, 10.0) }
 }
 
 /// The largest relative error of `times` wherever `exact` gives one.
-fn worst_error(times: &Volume, exact: impl Fn(Point) -> Option<f64>) -> f64 {
+pub fn worst_error(times: &Volume, exact: impl Fn(Point) -> Option<f64>) -> f64 {
     let whole = times.grid.shape.map(|count| 0..count);
     let errors = cells_of(&whole).filter_map(|cell| {
         let exact_s = exact([0, 1, 2].map(|axis| times.grid.position_m(axis, cell[axis])))?;

@@ -5,9 +5,9 @@ use crate::bins::{Bin, Bins};
 use crate::frame::{difference, length};
 use crate::headers::metres_per_unit;
 use crate::{Model, Notes, Span, WorldTransform, limits};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use echolith_formats::FileKind;
-use echolith_grid::{Grid, Volume, all_finite, cells_of};
+use echolith_grid::{Grid, Volume, cells_of};
 use std::collections::HashMap;
 use std::path::Path;
 
@@ -53,7 +53,10 @@ impl Model {
             |stored: &FileVolume| stored.spacing_m[0].is_some() && stored.spacing_m[2].is_some();
         let (mut found, name) = (Notes::default(), || path.display().to_string());
         let volume = match read(&spec, None, VolumeRole::Parameter, &mut found) {
-            Ok(stored) if states_grid(&stored) && !is_like_velocity(&stored) => {
+            // Beside a velocity in time, it must have the velocity's samples.
+            Ok(stored)
+                if states_grid(&stored) && !is_like_velocity(&stored) && self.times.is_none() =>
+            {
                 let (grid, frame) = resolve_grid(&spec, &stored).with_context(name)?;
                 let own = Volume { grid, values: stored.values };
                 self.bring_into_frame(own, &frame, &mut found).with_context(name)?
@@ -69,7 +72,10 @@ impl Model {
                 self.read_on_file_grid(velocity, path, VolumeRole::Parameter, &mut found)?
             }
         };
-        ensure!(all_finite(&volume.values), "{}: holds values that are not finite", name());
+        if let Some(index) = volume.values.iter().position(|value| !value.is_finite()) {
+            let place = self.frame.describe_point(volume.grid.point_m(index));
+            bail!("{}: holds values that are not finite, the first at {place}", name());
+        }
         found.warnings.iter().for_each(|text| notes.warn(format!("{}: {text}", name())));
         Ok(volume)
     }

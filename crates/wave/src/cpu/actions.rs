@@ -1,10 +1,9 @@
 //! A run's actions, done to each tile just after its step, while it is in cache.
 
 use super::buffer::Shared;
-
 use super::step::Tile;
 use crate::active_region::{Spans, overlap};
-use crate::backend::{Action, Array, Location, Snapshot};
+use crate::backend::{Action, Array, Location, Snapshot, Wall, count_of};
 use echolith_grid::Window;
 use echolith_simd::{Instructions, Kernel, Vector};
 use std::ops::Range;
@@ -52,9 +51,10 @@ impl<'a> View<'a> {
 
 /// The arrays that the actions after one step may name.
 pub struct Operands<'a> {
-    /// The level that the step has just computed.
-    pub newest: View<'a>,
-    pub array: &'a dyn Fn(Array) -> View<'a>,
+    /// The wavefield that has just stepped.
+    pub wavefield: usize,
+    /// An array, given which field is meant.
+    pub array: &'a dyn Fn(Array, usize) -> View<'a>,
     /// The store, which the codec also works in.
     pub store: Shared<'a>,
     /// The cells that are active at this level, if any action has a snapshot.
@@ -68,11 +68,15 @@ fn rows_in(tile: &Tile, [xs, ys, _]: &Window) -> impl Iterator<Item = [usize; 2]
 }
 
 impl Operands<'_> {
-    fn view(&self, Snapshot { cells, location }: &Snapshot) -> View<'_> {
+    fn newest(&self, field: usize) -> View<'_> {
+        (self.array)(Array::Newest(self.wavefield), field)
+    }
+
+    fn view(&self, Snapshot { field, cells, location }: &Snapshot) -> View<'_> {
         match *location {
-            Location::Wavefield => self.newest,
+            Location::Wavefield => self.newest(*field),
             Location::Store(offset) => View::dense(self.store, offset, cells),
-            Location::Codec => View::dense(self.store, 0, cells),
+            Location::Codec => View::dense(self.store, field * count_of(cells), cells),
         }
     }
 
@@ -103,11 +107,10 @@ impl Operands<'_> {
         unsafe {
             match action {
                 Action::Store(snapshot @ Snapshot { cells, .. }) => {
-                    let to = self.view(snapshot);
+                    let (to, newest) = (self.view(snapshot), self.newest(snapshot.field));
                     for row in rows_in(tile, cells) {
                         let depths = self.active_depths(row, cells);
-
-                        to.row(row, &depths).copy_from_slice(self.newest.row(row, &depths));
+                        to.row(row, &depths).copy_from_slice(newest.row(row, &depths));
                         // Only the codec reads the cells that are not active.
                         if matches!(snapshot.location, Location::Codec) {
                             to.row(row, &(cells[2].start..depths.start)).fill(0.0);
@@ -117,8 +120,9 @@ impl Operands<'_> {
                 }
                 Action::Accumulate(snapshot @ Snapshot { cells, .. }, products) => {
                     for product in products {
-                        let (from, sums) = (self.view(snapshot), (self.array)(product.sum));
-                        let factor = product.factor.map(self.array);
+                        let (from, sums) =
+                            (self.view(snapshot), (self.array)(product.sum, snapshot.field));
+                        let factor = product.factor.map(|it| (self.array)(it, snapshot.field));
                         for row in rows_in(tile, cells) {
                             let depths = self.active_depths(row, cells);
                             let values = &*from.row(row, &depths);
@@ -130,19 +134,21 @@ impl Operands<'_> {
                         }
                     }
                 }
-                Action::SaveBox(cells, offset) => {
-                    let to = View::dense(self.store, *offset, cells);
+                Action::SaveWall(Wall { field, cells, offset }, level) => {
+                    let (to, newest) =
+                        (View::dense(self.store, level + offset, cells), self.newest(*field));
                     for row in rows_in(tile, cells) {
-                        to.row(row, &cells[2]).copy_from_slice(self.newest.row(row, &cells[2]));
+                        to.row(row, &cells[2]).copy_from_slice(newest.row(row, &cells[2]));
                     }
                 }
-                Action::RestoreBox(cells, terms) => {
-                    let saved = View::dense(self.store, 0, cells);
+                Action::RestoreWall(Wall { field, cells, offset }, terms) => {
+                    let (saved, newest) = (View::dense(self.store, 0, cells), self.newest(*field));
                     for row in rows_in(tile, cells) {
-                        let sums = self.newest.row(row, &cells[2]);
+                        let sums = newest.row(row, &cells[2]);
                         sums.fill(0.0);
                         for &(start, weight) in terms {
-                            let values = View { start, ..saved }.row(row, &cells[2]);
+                            let values =
+                                View { start: start + offset, ..saved }.row(row, &cells[2]);
                             sums.iter_mut()
                                 .zip(values)
                                 .for_each(|(sum, value)| *sum += weight * *value);

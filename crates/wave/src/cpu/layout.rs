@@ -1,7 +1,9 @@
 //! Where each cell lies in memory.
 
 use crate::cpml::THICK;
+use crate::scheme::RADIUS;
 use crate::{Layers, Size};
+use echolith_simd::{HalfFloatSliceExt, f16};
 use rayon::prelude::*;
 
 /// Floats in a cache line, and in the widest vector.
@@ -27,19 +29,24 @@ pub struct Layout {
     /// Floats from one row to the next in x.
     pub plane: usize,
     halo_rows: usize,
-    /// The cells that a step reads on each side.
-    pub reach: usize,
+    /// A wavefield's fields, and its fluxes in x and y.
+    pub fields: usize,
+    pub fluxes: usize,
     /// The number of the medium's arrays, which come before the wavefields'.
     pub medium_arrays: usize,
+    /// The coefficients of 16 bits, which fill the last of those.
+    pub halves: usize,
 }
 
 impl Layout {
-    pub fn new(Size { grid, equation, layers, .. }: &Size) -> Self {
+    pub fn new(size @ Size { grid, equation, layers, .. }: &Size) -> Self {
         let [_, rows, cells_in_z] = grid.shape;
         let depths = cells_in_z.next_multiple_of(LINE);
         let row = odd_lines(depths + LINE);
-        let halo_rows = if grid.is_3d() { equation.reach } else { 0 };
+        let halo_rows = if grid.is_3d() { RADIUS } else { 0 };
         let plane = odd_lines((rows + halo_rows) * row);
+        let halves =
+            equation.anisotropy.map_or(0, |it| size.coefficients() - usize::from(it.has_density));
         Self {
             shape: grid.shape,
             layers: *layers,
@@ -48,8 +55,10 @@ impl Layout {
             row,
             plane,
             halo_rows,
-            reach: equation.reach,
-            medium_arrays: 1 + equation.coefficient_fields.len(),
+            fields: equation.fields,
+            fluxes: size.fluxes().saturating_sub(equation.fields),
+            halves,
+            medium_arrays: 1 + size.coefficients() - halves / 2,
         }
     }
 
@@ -59,28 +68,41 @@ impl Layout {
 
     /// Where the row at `x` and `y` starts in a field.
     pub fn offset(&self, x: usize, y: usize) -> usize {
-        LINE + (x + self.reach) * self.plane + (y + self.halo_rows) * self.row
+        LINE + (x + RADIUS) * self.plane + (y + self.halo_rows) * self.row
     }
 
     /// The size of one level of a wavefield, and of each of the medium's arrays.
     pub fn array_floats(&self) -> usize {
-        staggered(self.offset(self.shape[0] + self.reach, 0))
+        staggered(self.offset(self.shape[0] + RADIUS, 0))
     }
 
-    /// The sizes of a wavefield's arrays: two levels, then ψ and ζ for each axis.
-    pub fn wavefield_floats(&self) -> [usize; 8] {
+    pub fn halves_start(&self) -> usize {
+        (self.medium_arrays - self.halves.div_ceil(2)) * self.array_floats()
+    }
+
+    /// The sizes of a field's arrays: two levels, then ψ and ζ for each axis.
+    fn sizes(&self) -> [usize; 8] {
         let [x, y, z] = [0, 1, 2].map(|axis| staggered(self.memory_floats(axis)));
         [self.array_floats(), self.array_floats(), x, y, z, x, y, z]
     }
 
-    pub fn wavefield_start(&self, wavefield: usize) -> usize {
-        self.medium_arrays * self.array_floats()
-            + wavefield * self.wavefield_floats().iter().sum::<usize>()
+    pub fn field_floats(&self) -> usize {
+        self.sizes().iter().sum()
     }
 
-    /// Where each of a wavefield's arrays starts.
-    pub fn arrays_of(&self, wavefield: usize) -> [usize; 8] {
-        let (start, sizes) = (self.wavefield_start(wavefield), self.wavefield_floats());
+    /// A wavefield has its fields, and then its fluxes.
+    pub fn wavefield_floats(&self) -> usize {
+        self.fields * self.field_floats() + self.fluxes * self.array_floats()
+    }
+
+    pub fn wavefield_start(&self, wavefield: usize) -> usize {
+        self.medium_arrays * self.array_floats() + wavefield * self.wavefield_floats()
+    }
+
+    /// Where each of a field's arrays starts. Past the last field, the first is that of the fluxes.
+    pub fn arrays_of(&self, wavefield: usize, field: usize) -> [usize; 8] {
+        let (start, sizes) =
+            (self.wavefield_start(wavefield) + field * self.field_floats(), self.sizes());
         std::array::from_fn(|array| start + sizes[..array].iter().sum::<usize>())
     }
 
@@ -99,8 +121,27 @@ impl Layout {
         });
     }
 
+    /// Fills the block of 16-bit coefficients with a line of each of `arrays` by turns.
+    pub fn fill_halves(&self, block: &mut [f16], arrays: &[&Vec<f32>]) {
+        let ([planes, rows, depths], count) = (self.shape, self.halves);
+        let planes =
+            block[self.offset(0, 0) * count..].par_chunks_mut(self.plane * count).take(planes);
+        planes.enumerate().for_each(|(x, plane)| {
+            for (y, row) in plane.chunks_mut(self.row * count).take(rows).enumerate() {
+                for (index, array) in arrays.iter().enumerate() {
+                    let lines = row.chunks_mut(LINE).skip(index).step_by(count);
+                    for (line, values) in
+                        lines.zip(array[(x * rows + y) * depths..][..depths].chunks(LINE))
+                    {
+                        line[..values.len()].convert_from_f32_slice(values);
+                    }
+                }
+            }
+        });
+    }
+
     pub fn in_layer(&self, axis: usize, index: usize) -> bool {
-        let [low, high] = self.layers.cells(axis);
+        let [low, high] = self.layers.absorbing(axis);
         index < low || index >= self.shape[axis] - high
     }
 

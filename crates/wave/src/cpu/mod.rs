@@ -3,7 +3,6 @@
 
 mod actions;
 mod buffer;
-
 mod cpml;
 mod kernels;
 mod layout;
@@ -45,11 +44,11 @@ impl Cpu {
         let medium = FLOAT * (layout.medium_arrays * layout.array_floats()) as u64;
         let arrays = ArrayBytes {
             shared: medium + stations::most_bytes(size, run_steps),
-            wavefield: FLOAT * layout.wavefield_floats().iter().sum::<usize>() as u64,
+            wavefield: FLOAT * layout.wavefield_floats() as u64,
             volume,
             // A dense snapshot, and two on their way to or from the disk. Even noise compresses to
             // under three quarters.
-            codec: volume * 5 / 2,
+            codec: size.equation.fields as u64 * volume * 5 / 2,
         };
         Needs::new(size, arrays)
     }

@@ -1,8 +1,9 @@
 //! The order in which tiles are updated: blocked in space and time, and shared among threads.
 //!
 //! A *pass* advances several steps. It is cut into *strips* of rows, and a *front* sweeps each
-//! strip along x, updating one tile for each step. Every step lies the equation's reach behind the
-//! step before it, in x and in y, so it reads only what is finished and still in cache.
+//! strip along x, updating one tile for each step. Every step lies the stencil's radius behind the
+//! step before it, in x and in y, so it reads only what is finished and still in cache. An equation
+//! with fluxes takes two such steps for each in time.
 //!
 //! The strips of all passes form one chain, in which each must stay behind the one before. A thread
 //! advances a strip as far as it may, and then takes the one that can go furthest. So there is no
@@ -16,6 +17,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 const RUN_STEPS: usize = 16;
 const PASS_STEPS_3D: usize = 6;
+const FLUX_PASS_STEPS_3D: usize = 4;
 /// In 2-D one block is too little work to repay the handling of a tile.
 const BLOCKS_2D: usize = 4;
 const MOST_PASSES: usize = 8;
@@ -33,24 +35,27 @@ pub struct Tiling {
     pub steps: usize,
     /// The most rows in a strip.
     pub rows: usize,
-    /// The blocks of [`PLANES`] in a tile, and those by which a step lies behind the one before.
+    /// The blocks of [`PLANES`] in a tile. A step lies one block behind the one before.
     pub blocks: usize,
-    pub skew: usize,
 }
 
 impl Tiling {
     pub fn for_layout(layout: &Layout) -> Self {
         let rows_in_cache = *CORE_CACHE_BYTES * 3 / 4 / (layout.row * size_of::<f32>());
-        let skew = layout.reach.div_ceil(PLANES);
+
         if layout.is_3d() {
             // A tile reads twelve planes of the field, and that is about what stays in the core's
             // cache. The rest of a pass stays in the shared one, so memory is read once in six steps.
-            Self { steps: PASS_STEPS_3D, rows: (rows_in_cache / 12).clamp(16, 48), blocks: 1, skew }
+            let steps = if layout.fluxes > 0 { FLUX_PASS_STEPS_3D } else { PASS_STEPS_3D };
+            Self { steps, rows: (rows_in_cache / 12).clamp(16, 48), blocks: 1 }
+        } else if layout.fluxes > 0 {
+            // No pass of so many arrays stays in the core's cache, so this one suits the shared cache.
+            Self { steps: RUN_STEPS, rows: usize::MAX, blocks: BLOCKS_2D / 2 }
         } else {
             // Each array has a tile in cache, a skew for each step, and one for the stencil's reach.
-            let skews = rows_in_cache / ((2 + layout.medium_arrays) * PLANES * skew);
+            let skews = rows_in_cache / ((2 + layout.medium_arrays) * PLANES);
             let steps = skews.saturating_sub(BLOCKS_2D + 1).clamp(2, RUN_STEPS);
-            Self { steps, rows: usize::MAX, blocks: BLOCKS_2D, skew }
+            Self { steps, rows: usize::MAX, blocks: BLOCKS_2D }
         }
     }
 
@@ -99,8 +104,8 @@ pub fn sweep(bounds: &Window, steps: usize, tiling: Tiling, update: impl Fn(usiz
     if xs.is_empty() || steps == 0 {
         return;
     }
-    let (threads, Tiling { blocks, skew, .. }) = (rayon::current_num_threads(), tiling);
-    let strips_for = |steps: usize| (ys.len() + PLANES * skew * (steps - 1)).div_ceil(tiling.rows);
+    let (threads, blocks) = (rayon::current_num_threads(), tiling.blocks);
+    let strips_for = |steps: usize| (ys.len() + PLANES * (steps - 1)).div_ceil(tiling.rows);
     // With one strip a pass, only passes can go to different threads.
     let passes = steps.div_ceil(tiling.steps);
     let passes =
@@ -115,22 +120,20 @@ pub fn sweep(bounds: &Window, steps: usize, tiling: Tiling, update: impl Fn(usiz
         let Some(before) = link.checked_sub(1) else { return FINISHED };
         let pass = before / strips;
         let lead = if link / strips > pass { first_step(pass + 1) - first_step(pass) } else { 0 };
-        done(before).saturating_sub((skew * lead).div_ceil(blocks))
+        done(before).saturating_sub(lead.div_ceil(blocks))
     };
     let advance = |link: usize| {
         let (pass, strip) = (link / strips, link % strips);
         let depth = first_step(pass + 1) - first_step(pass);
-        let skewed =
-            |strip: usize| strip * (ys.len().div_ceil(PLANES) + skew * (depth - 1)) / strips;
+        let skewed = |strip: usize| strip * (ys.len().div_ceil(PLANES) + depth - 1) / strips;
         let (edges, first_step) = ([skewed(strip), skewed(strip + 1)], first_step(pass));
         let edge = |side: usize, lag: usize| {
-            (ys.start + PLANES * edges[side].saturating_sub(skew * lag)).min(ys.end)
+            (ys.start + PLANES * edges[side].saturating_sub(lag)).min(ys.end)
         };
         let plane = |front: usize, lag: usize| {
-            (xs.start + PLANES * (front * blocks).saturating_sub(skew * lag)).min(xs.end)
+            (xs.start + PLANES * (front * blocks).saturating_sub(lag)).min(xs.end)
         };
-        let (fronts, mut limit) =
-            ((xs.len().div_ceil(PLANES) + skew * (depth - 1)).div_ceil(blocks), 0);
+        let (fronts, mut limit) = ((xs.len().div_ceil(PLANES) + depth - 1).div_ceil(blocks), 0);
         for front in done(link)..fronts {
             if front >= limit {
                 limit = allowed(link);
@@ -194,7 +197,7 @@ mod tests {
     fn every_row_finds_its_neighbours_at_the_right_step() {
         let cases =
             [(37, 1, 5, usize::MAX), (41, 39, 3, 8), (8, 50, 7, 5), (30, 22, 1, 9), (3, 9, 4, 64)];
-        for (threads, reach) in [(1, 4), (2, 4), (5, 4), (1, 8), (3, 7)] {
+        for (threads, reach) in [1, 2, 3, 5].map(|threads| (threads, PLANES)) {
             let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
             for (planes, rows, depth, strip_rows) in cases {
                 let done: Vec<_> = (0..planes * rows).map(|_| AtomicUsize::new(0)).collect();
@@ -216,8 +219,8 @@ mod tests {
                         done[x * rows + y].fetch_add(1, Ordering::SeqCst);
                     }
                 };
-                let (blocks, skew) = (1 + (threads + planes) % 3, reach.div_ceil(PLANES));
-                let tiling = Tiling { steps: depth, rows: strip_rows, blocks, skew };
+                let blocks = 1 + (threads + planes) % 3;
+                let tiling = Tiling { steps: depth, rows: strip_rows, blocks };
                 pool.install(|| sweep(&[0..planes, 0..rows, 0..1], 17, tiling, update));
                 assert!(done.iter().all(|steps| steps.load(Ordering::SeqCst) == 17));
             }

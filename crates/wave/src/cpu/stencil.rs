@@ -50,7 +50,7 @@ pub unsafe fn update<T: SpatialTerm>(instructions: Instructions, step: &Step, ti
             }
         }
     }
-    assert_eq!(step.layout.medium_arrays, 1 + T::COEFFICIENTS);
+    assert!(step.layout.medium_arrays > T::COEFFICIENTS);
     instructions.run(Update::<T>(step, tile, PhantomData));
 }
 
@@ -148,7 +148,7 @@ impl<T: SpatialTerm, const IS_3D: bool, const COUNT: usize> Rows<T, IS_3D, COUNT
     /// The top layer, what lies between, and the bottom layer, as far as they are in `depths`.
     #[inline(always)]
     unsafe fn update<V: Vector>(&self, step: &Step, depths: &Range<usize>, sides: Layers) {
-        let [top, bottom] = step.layout.layers.cells(2);
+        let [top, bottom] = step.layout.layers.absorbing(2);
         let (top, bottom) =
             (top.next_multiple_of(V::LANES), (step.layout.shape[2] - bottom) / V::LANES * V::LANES);
         let (above, below) =

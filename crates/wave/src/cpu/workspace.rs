@@ -2,8 +2,7 @@
 
 use super::actions::{Operands, View};
 use super::buffer::{Buffer, IdleMemory, Shared, fill_with_zeros};
-
-use super::kernels::{TileKernel, kernel_for};
+use super::kernels::{Kernels, kernels_for};
 use super::layout::{LINE, Layout};
 use super::schedule::{Tiling, sweep};
 use super::stations::{Cells, Injector, Recorder};
@@ -15,10 +14,10 @@ use crate::backend::{
 };
 use crate::cpml::Cpml;
 use crate::host_codec::HostCodec;
-use crate::scheme::CENTRE;
+use crate::scheme::{CENTRE, RADIUS};
 use crate::stretch::Stretch;
 use crate::{Error, Shot, Station};
-use echolith_grid::{Traces, Window};
+use echolith_grid::Traces;
 use echolith_simd::Instructions;
 use rayon::prelude::*;
 use std::sync::Arc;
@@ -28,9 +27,9 @@ pub struct CpuShot {
     shot: Arc<Shot>,
     layout: Layout,
     instructions: Instructions,
-    kernel: TileKernel,
+    kernels: Kernels,
     cpml: [Cpml; 3],
-    depth_weights: [Vec<f32>; 2],
+    depth_weights: [Vec<f32>; 3],
     /// The medium's arrays, each wavefield's, and then the store.
     buffer: Buffer,
     /// For each wavefield, which of its two levels is the newest.
@@ -62,15 +61,24 @@ impl CpuShot {
         let (shot, size) = (request.shot.clone(), *request.shot.size());
         let (layout, imaged_cells) = (Layout::new(&size), size.imaged_grid().cells());
         let store_start = layout.wavefield_start(request.wavefields);
-        let store_floats = if request.compresses { imaged_cells } else { request.store_floats };
+        let store_floats = if request.compresses {
+            size.equation.fields * imaged_cells
+        } else {
+            request.store_floats
+        };
         let mut buffer = Buffer::new(store_start + store_floats, request, idle)?;
         if request.zeroes_store {
             fill_with_zeros(&mut buffer.floats()[store_start..][..store_floats]);
         }
-        let arrays = buffer.floats().chunks_mut(layout.array_floats());
-        for (values, padded) in shot.medium().arrays().zip(arrays) {
-            fill_with_zeros(padded);
+        let medium = &mut buffer.floats()[..layout.wavefield_start(0)];
+        fill_with_zeros(medium);
+        let (whole, halves) = medium.split_at_mut(layout.halves_start());
+        let mut arrays = request.shot.medium().arrays();
+        for (padded, values) in whole.chunks_mut(layout.array_floats()).zip(&mut arrays) {
             layout.fill_rows(padded, |x, y| &values[size.grid.index([x, y, 0])..]);
+        }
+        if layout.halves > 0 {
+            layout.fill_halves(bytemuck::cast_slice_mut(halves), &Vec::from_iter(arrays));
         }
         let mut cpml = shot.medium().cpml().clone();
         for each in cpml.iter_mut().flat_map(|it| [&mut it.at_cells, &mut it.between_cells]) {
@@ -78,15 +86,15 @@ impl CpuShot {
             each.gain.resize(padded, 0.0);
             each.decay.resize(padded, 0.0);
         }
-        let Stretch { lateral_weight, potential, .. } = shot.medium().stretch();
+        let Stretch { lateral_weight, potential, slope, .. } = shot.medium().stretch();
         let centre = potential.iter().map(|&it| (CENTRE - f64::from(it)) as f32).collect();
-        let mut depth_weights = [lateral_weight.clone(), centre];
+        let mut depth_weights = [lateral_weight.clone(), centre, slope.clone()];
         depth_weights.iter_mut().for_each(|weights| weights.resize(layout.depths, 0.0));
         Ok(Self {
             layout,
             depth_weights,
             instructions,
-            kernel: kernel_for(size.equation)?,
+            kernels: kernels_for(size.equation)?,
             cpml,
             buffer,
             newest: vec![0; request.wavefields],
@@ -127,28 +135,32 @@ impl CpuShot {
         let injector = inject.and_then(|which| self.injectors[which as usize].as_ref());
         let (instructions, forces_per_step) = (self.instructions, self.forces.len() / count);
         let store = memory.after(layout.wavefield_start(self.newest.len()));
-        let arrays = |which| layout.arrays_of(which).map(|start| memory.after(start));
-        let arrays: Vec<_> = (0..self.newest.len()).map(arrays).collect();
+        let fields = layout.fields;
+        let arrays =
+            |i: usize| layout.arrays_of(i / fields, i % fields).map(|start| memory.after(start));
+        let arrays: Vec<_> = (0..self.newest.len() * fields).map(arrays).collect();
         let (start, strides) = (layout.offset(0, 0), [layout.plane, layout.row]);
         let view = |values| View { values, corner: [0; 3], start, strides };
-        // A wavefield's level, `age` steps before its newest once a step is taken.
-        let level = |step: usize, which: usize, age: usize| {
+        // A level of a wavefield's field, `age` steps before its newest once a step is taken.
+        let level = |step: usize, [which, field]: [usize; 2], age: usize| {
             let taken = if which == wavefield { step + 1 } else { 0 };
-            arrays[which][(self.newest[which] + taken + age) % 2]
+            arrays[which * fields + field][(self.newest[which] + taken + age) % 2]
         };
-        let step_arrays = steps.iter().enumerate().map(|(step, plan)| Step {
-            layout,
-            now: level(step, wavefield, 1).start(),
-            next: level(step, wavefield, 0).start(),
-            courant_squared: memory.start(),
-            psi: [2, 3, 4].map(|array| arrays[wavefield][array].start()),
-            zeta: [5, 6, 7].map(|array| arrays[wavefield][array].start()),
-            cpml: &self.cpml,
-            depth_weights: &self.depth_weights,
-            spans: &plan.spans,
-        });
+        let step_arrays =
+            (0..count * fields).map(|i| (i / fields, i % fields)).map(|(step, field)| Step {
+                layout,
+                now: level(step, [wavefield, field], 1).start(),
+                next: level(step, [wavefield, field], 0).start(),
+                courant_squared: memory.start(),
+                fluxes: memory.after(layout.arrays_of(wavefield, fields)[0]).start(),
+                psi: [2, 3, 4].map(|array| arrays[wavefield * fields + field][array].start()),
+                zeta: [5, 6, 7].map(|array| arrays[wavefield * fields + field][array].start()),
+                cpml: &self.cpml,
+                depth_weights: &self.depth_weights,
+                spans: &steps[step].spans,
+            });
         let step_arrays: Vec<_> = step_arrays.collect();
-        let newest_levels = [0, 1].map(|step| view(level(step, wavefield, 0)));
+        let newest_levels = [0, 1].map(|step| view(level(step, [wavefield, 0], 0)));
 
         let is_cancelled = AtomicBool::new(false);
         let bounds = steps.iter().map(|step| &step.spans.bounds).filter(|it| !it[0].is_empty());
@@ -165,7 +177,12 @@ impl CpuShot {
             bounds[axis].end = layout.shape[axis].min(bounds[axis].end + Station::WIDTH);
         }
 
-        sweep(&bounds, count, Tiling::for_layout(layout), |step, whole_tile| {
+        let Kernels { fields: updates, fluxes } = self.kernels;
+        // Fluxes are found in a step of the schedule's own, before each step in time.
+        let halves = usize::from(fluxes.is_some());
+        sweep(&bounds, count << halves, Tiling::for_layout(layout), |half, whole_tile| {
+            let (step, finds_fluxes) = (half >> halves, half & halves < halves);
+            let of_fields = &step_arrays[step * fields..];
             let StepPlan { spans, actions, active } = &steps[step];
             let [xs, ys, _] = &spans.bounds;
             let tile = &Tile { xs: overlap(&whole_tile.xs, xs), ys: overlap(&whole_tile.ys, ys) };
@@ -176,8 +193,17 @@ impl CpuShot {
             // SAFETY: the buffer was sized by the layout of the kernel's equation. The schedule keeps
             // threads apart, and leaves the rows just before a tile at this step.
             unsafe {
+                if let Some([find, _]) = fluxes.filter(|_| finds_fluxes) {
+                    return find(instructions, &of_fields[0], tile);
+                }
                 if !tile.xs.is_empty() {
-                    (self.kernel)(instructions, &step_arrays[step], tile);
+                    updates
+                        .iter()
+                        .zip(of_fields)
+                        .for_each(|(update, step)| update(instructions, step, tile));
+                    if let Some([_, add_divergence]) = fluxes {
+                        add_divergence(instructions, &of_fields[0], tile);
+                    }
                     if let Some(injector) = injector {
                         let sample = if backwards { count - 1 - step } else { step };
                         let forces = &self.forces[sample * forces_per_step..][..forces_per_step];
@@ -188,20 +214,20 @@ impl CpuShot {
                             [newest, view(memory)],
                         );
                     }
-                    let array = &|array| match array {
-                        Array::Newest(which) => view(level(step, which, 0)),
-                        Array::Earlier(which) => view(level(step, which, 1)),
+                    let array = &|array, field| match array {
+                        Array::Newest(which) => view(level(step, [which, field], 0)),
+                        Array::Earlier(which) => view(level(step, [which, field], 1)),
                         Array::Volume(which) => View::dense(volumes[which], 0, &imaged),
                     };
                     for action in *actions {
-                        Operands { newest, array, store, active: active.as_ref() }.act(
+                        Operands { wavefield, array, store, active: active.as_ref() }.act(
                             instructions,
                             action,
                             tile,
                         );
                     }
-                    if size.layers.free_surface() {
-                        mirror_surface(layout, tile, newest.values);
+                    for field in (0..fields).filter(|_| size.layers.free_surface()) {
+                        mirror_surface(layout, tile, level(step, [wavefield, field], 0));
                     }
                 }
                 if let Some(recorder) = recorder {
@@ -230,10 +256,13 @@ impl CpuShot {
         &mut self.traces[1]
     }
 
-    /// The codec, and the part of the store in which it works on a snapshot of these `cells`.
-    fn codec_for(&mut self, cells: &Window) -> (&mut HostCodec, &mut [f32]) {
+    /// The codec, and the part of the store in which it works on a snapshot.
+    fn codec_for(
+        &mut self,
+        Snapshot { field, cells, .. }: &Snapshot,
+    ) -> (&mut HostCodec, &mut [f32]) {
         let store = &mut self.buffer.floats()[self.layout.wavefield_start(self.newest.len())..];
-        (&mut self.codec, &mut store[..count_of(cells)])
+        (&mut self.codec, &mut store[field * count_of(cells)..][..count_of(cells)])
     }
 }
 
@@ -242,7 +271,7 @@ impl CpuShot {
 /// # Safety
 /// The tile's rows are this thread's alone. Only a row itself uses the halo above it.
 unsafe fn mirror_surface(layout: &Layout, tile: &Tile, level: Shared) {
-    let reach = layout.reach;
+    let reach = RADIUS;
     for x in tile.xs.clone() {
         for y in tile.ys.clone() {
             // SAFETY: the caller vouches for the row.
@@ -257,8 +286,11 @@ impl Workspace for CpuShot {
         let [start, end] = [0, 1].map(|after| self.layout.wavefield_start(wavefield + after));
         let arrays = &mut self.buffer.floats()[start..end];
         fill_with_zeros(arrays);
-        for (level, profile) in arrays.chunks_mut(self.layout.array_floats()).zip([profile; 2]) {
-            profile.inspect(|profile| self.layout.fill_rows(level, |x, y| &profile[x + y..]));
+        let Some(profile) = profile else { return Ok(()) };
+        for field in arrays.chunks_mut(self.layout.field_floats()).take(self.layout.fields) {
+            for level in field.chunks_mut(self.layout.array_floats()).take(2) {
+                self.layout.fill_rows(level, |x, y| &profile[x + y..]);
+            }
         }
         Ok(())
     }
@@ -297,18 +329,21 @@ impl Workspace for CpuShot {
             self.recorded();
             self.recorder.get_or_insert_with(|| Recorder::new(&grid, self.shot.receivers()));
         }
-        let coded = run.legs.iter().flat_map(|leg| &leg.actions).find_map(|action| {
-            let Snapshot { cells, location } = action.snapshot()?;
-            matches!(location, Location::Codec).then_some((cells, action))
-        });
-        if let Some((cells, Action::Accumulate(..))) = coded {
-            let (codec, values) = self.codec_for(cells);
-            codec.decompress(values)?;
+        let actions = run.legs.iter().flat_map(|leg| &leg.actions);
+        for action in actions.clone() {
+            if let Action::Accumulate(snapshot @ Snapshot { location: Location::Codec, .. }, _) =
+                action
+            {
+                let (codec, values) = self.codec_for(snapshot);
+                codec.decompress(values)?;
+            }
         }
         self.sweep(run, &steps)?;
-        if let Some((cells, Action::Store(_))) = coded {
-            let (codec, values) = self.codec_for(cells);
-            codec.compress(values, shape_of(cells))?;
+        for action in actions {
+            if let Action::Store(snapshot @ Snapshot { location: Location::Codec, .. }) = action {
+                let (codec, values) = self.codec_for(snapshot);
+                codec.compress(values, shape_of(&snapshot.cells))?;
+            }
         }
         Ok(())
     }

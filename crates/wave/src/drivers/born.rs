@@ -43,8 +43,8 @@ impl Propagator {
         let product = Product { sum: Array::Earlier(SCATTERED), factor: Some(Array::Volume(0)) };
         let snapshots = SnapshotCells::new(shot, capabilities.depth_multiple);
         let scatter = |level| {
-            let snapshot = snapshots.at(level, Location::Wavefield);
-            Vec::from_iter(snapshot.map(|it| Action::Accumulate(it, vec![product])))
+            let of_fields = snapshots.at(level, Location::Wavefield).into_iter();
+            Vec::from_iter(of_fields.map(|it| Action::Accumulate(it, vec![product])))
         };
 
         let (period, fixed_bytes) = (size.snapshot_every, capabilities.needs.born_bytes());

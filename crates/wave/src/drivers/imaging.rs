@@ -28,7 +28,8 @@ pub struct Correlation {
     pub illumination: Option<Volume>,
 }
 
-/// The imaging condition: zero-lag cross-correlation (Claerbout, Geophysics 36, 1971).
+/// The imaging condition: zero-lag cross-correlation (Claerbout, Geophysics 36, 1971). It is summed over
+/// the fields, in which a P wave is orthogonal to a shear wave that travels with it.
 fn cross_correlation(adjoint: usize, with_illumination: bool) -> Vec<Product> {
     let image = Product { sum: Array::Volume(IMAGE), factor: Some(Array::Newest(adjoint)) };
     let illumination = Product { sum: Array::Volume(ILLUMINATION), factor: None };
@@ -143,7 +144,8 @@ impl Propagator {
                 let store = Compressed {
                     room_bytes: room_bytes.map(|bytes| sampled(bytes).min(here_bytes)),
                     file: ScratchFile::new(self.options.scratch.clone()),
-                    lag: capabilities.is_asynchronous.into(),
+                    // A codec has room for two snapshots.
+                    lag: (capabilities.is_asynchronous && snapshots.fields == 1).into(),
                 };
                 Ok((time_loop, Box::new(store)))
             }

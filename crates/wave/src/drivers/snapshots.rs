@@ -13,6 +13,7 @@ pub struct SnapshotCells {
     boxes: BTreeMap<usize, Window>,
     /// The level of the last snapshot.
     pub last_level: usize,
+    pub fields: usize,
 }
 
 impl SnapshotCells {
@@ -27,18 +28,30 @@ impl SnapshotCells {
         };
         let levels = (size.snapshot_every..size.levels - 1).into_par_iter();
         let boxes = levels.step_by(size.snapshot_every).filter_map(box_at).collect();
-        Self { boxes, last_level: size.levels - 1 - size.snapshot_every }
+        Self {
+            boxes,
+            last_level: size.levels - 1 - size.snapshot_every,
+            fields: size.equation.fields,
+        }
     }
 
-    /// The snapshot at `level`, if there is one.
-    pub fn at(&self, level: usize, location: Location) -> Option<Snapshot> {
-        self.boxes.get(&level).map(|cells| Snapshot { cells: cells.clone(), location })
+    /// The snapshot of each field at `level`, if it has any. In the store, they follow one another.
+    pub fn at(&self, level: usize, location: Location) -> Vec<Snapshot> {
+        let Some(cells) = self.boxes.get(&level) else { return Vec::new() };
+        let of_field = |field| {
+            let location = match location {
+                Location::Store(first) => Location::Store(first + field * count_of(cells)),
+                other => other,
+            };
+            Snapshot { field, cells: cells.clone(), location }
+        };
+        (0..self.fields).map(of_field).collect()
     }
 
     /// The level and the floats of each snapshot that some runs reach on their way forwards.
     pub fn reached_by(&self, runs: &[Range<usize>]) -> impl Iterator<Item = (usize, usize)> {
         let boxes = runs.iter().flat_map(|run| self.boxes.range(run.start + 1..=run.end));
-        boxes.map(|(&level, cells)| (level, count_of(cells)))
+        boxes.map(|(&level, cells)| (level, self.fields * count_of(cells)))
     }
 
     pub fn floats(&self, runs: &[Range<usize>]) -> usize {

@@ -25,8 +25,14 @@ pub struct Adjoint {
 }
 
 impl Adjoint {
-    fn image(&self, snapshot: Option<Snapshot>) -> Vec<Action> {
-        Vec::from_iter(snapshot.map(|snapshot| Action::Accumulate(snapshot, self.products.clone())))
+    /// The last field goes first, since that is how snapshots return to the codec.
+    fn image(&self, snapshots: Vec<Snapshot>) -> Vec<Action> {
+        Vec::from_iter(
+            snapshots
+                .into_iter()
+                .rev()
+                .map(|snapshot| Action::Accumulate(snapshot, self.products.clone())),
+        )
     }
 }
 
@@ -43,7 +49,7 @@ pub trait SourceStore: Send {
 }
 
 impl OpenShot {
-    /// Steps forwards, stores each snapshot at its `location`, and calls `after` if it ends a run.
+    /// Steps forwards, stores each snapshot at its `location`, and calls `after` for those that end a run.
     fn store(
         &mut self,
         record: bool,
@@ -51,13 +57,14 @@ impl OpenShot {
         mut after: impl FnMut(&mut TimeLoop) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let pass = Pass::forwards(SOURCE, Some(Stations::Sources), record);
-        let snapshot = |level| self.snapshots.at(level, location(level)?);
+        let snapshots =
+            |level| location(level).map_or(Vec::new(), |it| self.snapshots.at(level, it));
         self.time_loop.for_each_run(&[pass], |time_loop, run| {
             // Only the receivers need the steps after the last snapshot.
             let end = if record { run.end } else { run.end.min(self.snapshots.last_level) };
-            let actions = |level| Vec::from_iter(snapshot(level).map(Action::Store));
+            let actions = |level| Vec::from_iter(snapshots(level).into_iter().map(Action::Store));
             time_loop.advance(pass, run.start..end, actions)?;
-            snapshot(run.end).map_or(Ok(()), |_| after(time_loop))
+            snapshots(run.end).iter().try_for_each(|_| after(time_loop))
         })
     }
 }
@@ -85,7 +92,9 @@ impl SourceStore for Uncompressed {
     }
 
     fn adjoint(&mut self, shot: &mut OpenShot, adjoint: &Adjoint) -> Result<(), Error> {
-        let snapshot = |level| shot.snapshots.at(level, *self.locations.get(&level)?);
+        let snapshot = |level| {
+            self.locations.get(&level).map_or(Vec::new(), |&it| shot.snapshots.at(level, it))
+        };
         shot.time_loop.for_each_run(&[adjoint.pass], |time_loop, run| {
             let levels = meeting(time_loop, run);
             time_loop.advance(adjoint.pass, levels, |level| adjoint.image(snapshot(level)))
@@ -132,7 +141,7 @@ impl SourceStore for Compressed {
     fn adjoint(&mut self, shot: &mut OpenShot, adjoint: &Adjoint) -> Result<(), Error> {
         let snapshot = |level| shot.snapshots.at(level, Location::Codec);
         shot.time_loop.for_each_run(&[adjoint.pass], |time_loop, run| {
-            if snapshot(run.end).is_some() {
+            for _ in snapshot(run.end) {
                 time_loop.workspace.reload_compressed(self.file.pop()?)?;
             }
             let levels = meeting(time_loop, run);
@@ -153,21 +162,21 @@ pub struct Reconstruction {
 }
 
 impl Reconstruction {
-    fn offset(&self, slot: usize, in_level: usize) -> usize {
-        slot % self.slots * self.boundary.floats_per_level + in_level
+    fn offset(&self, slot: usize) -> usize {
+        slot % self.slots * self.boundary.floats_per_level
     }
 
     fn save(&self, level: usize) -> Vec<Action> {
         let Some(slot) = self.boundary.slot(level) else { return Vec::new() };
         let walls = self.boundary.walls.iter().cloned();
-        walls.map(|(cells, start)| Action::SaveBox(cells, self.offset(slot, start))).collect()
+        walls.map(|wall| Action::SaveWall(wall, self.offset(slot))).collect()
     }
 
     fn restore(&self, level: usize) -> impl Iterator<Item = Action> {
         let slots = self.boundary.interpolation(level);
-        self.boundary.walls.iter().cloned().map(move |(cells, start)| {
-            let terms = slots.iter().map(|&(slot, weight)| (self.offset(slot, start), weight));
-            Action::RestoreBox(cells, terms.collect())
+        self.boundary.walls.iter().cloned().map(move |wall| {
+            let terms = slots.iter().map(|&(slot, weight)| (self.offset(slot), weight));
+            Action::RestoreWall(wall, terms.collect())
         })
     }
 }

@@ -6,21 +6,18 @@
 //! p[n+1] = 2 p[n] − p[n−1] + c (L p[n] + h^(2−dimensions) f[n])
 //! ```
 
-use super::definition::{Coefficients, Equation, ReferenceStep};
+use super::definition::{Coefficients, Equation};
 use crate::scheme::{LARGEST_EIGENVALUE, RADIUS, stable_courant};
 
 pub static ACOUSTIC: Equation = Equation {
     name: "acoustic",
     parameters: &[],
-    coefficient_fields: &[],
+    fields: 1,
+    anisotropy: None,
+    coefficients: |_| 0,
     reach: RADIUS,
+    has_margins: false,
     stable_courant: |axes, _| stable_courant(axes * LARGEST_EIGENVALUE),
     discretise: |_, _, _| Coefficients::default(),
-    reference_step,
+    reference_terms: |_| (),
 };
-
-fn reference_step(ReferenceStep { now, laplacian, courant_squared, next, .. }: ReferenceStep) {
-    for (i, next) in next.iter_mut().enumerate() {
-        *next = 2.0 * now[i] - *next + f64::from(courant_squared[i]) * laplacian[i];
-    }
-}

@@ -18,40 +18,47 @@ use rayon::prelude::*;
 
 /// The most by which s may differ between neighbours, which is a factor of 6.25 in density. Two of
 /// the stencil's weights are negative, and thin layers whose s differs 3.6-fold would feed the wave.
-const MOST_CONTRAST: f32 = 2.5;
+pub(super) const MOST_CONTRAST: f32 = 2.5;
+
+pub(super) const PARAMETER: Parameter = Parameter {
+    name: "density",
+    unit: "kg/m³",
+    plausible: [100.0, 20_000.0],
+    usual: [1000.0, 3000.0],
+    default: 1000.0,
+    has_effect: |[low, high]| low < high,
+    // A step reflects by half the change in ln ρ, so that is what a cell must average.
+    to_interpolated: f32::ln,
+    from_interpolated: f32::exp,
+};
 
 pub static DENSITY: Equation = Equation {
     name: "density",
-    parameters: &[Parameter {
-        name: "density",
-        unit: "kg/m³",
-        plausible: [100.0, 20_000.0],
-        usual: [1000.0, 3000.0],
-        default: 1000.0,
-        has_effect: |[low, high]| low < high,
-        // A step reflects by half the change in ln ρ, so that is what a cell must average.
-        to_interpolated: f32::ln,
-        from_interpolated: f32::exp,
-    }],
-    coefficient_fields: &["potential"],
+    parameters: &[PARAMETER],
+    fields: 1,
+    anisotropy: None,
+    coefficients: |_| 1,
     reach: RADIUS,
+    has_margins: false,
     stable_courant: |axes, ranges| {
         stable_courant(axes * (LARGEST_EIGENVALUE + most_potential(ranges[0])))
     },
     discretise,
-    reference_step,
+    reference_terms: subtract_potential,
 };
 
-fn reference_step(step: ReferenceStep) {
-    let ReferenceStep { now, laplacian, courant_squared, coefficients, next } = step;
-    for (i, next) in next.iter_mut().enumerate() {
-        let spatial_term = laplacian[i] - f64::from(coefficients[0][i]) * now[i];
-        *next = 2.0 * now[i] - *next + f64::from(courant_squared[i]) * spatial_term;
+pub(super) fn subtract_potential(
+    ReferenceStep { coefficients, now, terms, .. }: &mut ReferenceStep,
+) {
+    for (terms, now) in terms.iter_mut().zip(now) {
+        for (i, term) in terms.iter_mut().enumerate() {
+            *term -= f64::from(coefficients[0][i]) * now[i];
+        }
     }
 }
 
 /// A bound on one axis's part of V, for densities in this range.
-fn most_potential([low, high]: [f32; 2]) -> f64 {
+pub(super) fn most_potential([low, high]: [f32; 2]) -> f64 {
     let term = |(distance, weight): (i32, f64)| {
         let ratio = f64::from((high / low).sqrt().min(MOST_CONTRAST.powi(distance)));
         2.0 * (weight * ratio).max(weight / ratio)
@@ -102,7 +109,11 @@ fn discretise(mut parameters: Vec<Volume>, layers: Layers, stretch: &[f64]) -> C
             *potential = sum / roots[index];
         }
     });
-    Coefficients { fields: vec![potential], wavefield_per_pressure: Some(roots) }
+    Coefficients {
+        arrays: vec![potential],
+        wavefield_per_pressure: Some(roots),
+        ..Coefficients::default()
+    }
 }
 
 /// Spreads any step of more than [`MOST_CONTRAST`] into its lighter side, along the axis whose

@@ -1,15 +1,21 @@
 //! The wave equations. Each has a file here, a line in [`ALL`], and a kernel in each back end.
 
 mod acoustic;
+mod anisotropic;
 mod definition;
 mod density;
 
 pub use acoustic::ACOUSTIC;
+pub use anisotropic::{
+    AZIMUTH, Anisotropy, DELTA, ELLIPTIC, ELLIPTIC_DENSITY, EPSILON, Rock, SHEAR_SHARE, TILT, TTI,
+    TTI_DENSITY, VTI, VTI_DENSITY,
+};
 pub use definition::{Coefficients, Equation, Parameter, ReferenceStep};
 pub use density::DENSITY;
 
 /// Every equation, cheapest first.
-pub static ALL: &[&Equation] = &[&ACOUSTIC, &DENSITY];
+pub static ALL: &[&Equation] =
+    &[&ACOUSTIC, &DENSITY, &ELLIPTIC, &ELLIPTIC_DENSITY, &VTI, &VTI_DENSITY, &TTI, &TTI_DENSITY];
 
 pub fn named(name: &str) -> Option<&'static Equation> {
     ALL.iter().copied().find(|equation| equation.name == name)

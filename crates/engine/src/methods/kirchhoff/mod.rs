@@ -18,10 +18,10 @@ use crate::setup::{FAULTS, Setup, counted};
 use crate::solver::Compute;
 use crate::units::float_bytes;
 use crate::workload::Workload;
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use echolith_farm::Stack;
 use echolith_grid::{Gather, Volume};
-use echolith_imaging::{Band, Fold, Midpoints, apply_gain, fold_gain};
+use echolith_imaging::{Band, Fold, Midpoints, TILT, Values, apply_gain, fold_gain};
 use echolith_kirchhoff::{Gathers, Migrated};
 use echolith_phases::{Phase, enter};
 use echolith_survey::Notes;
@@ -43,16 +43,27 @@ impl<const IS_IN_TIME: bool> Method for Kirchhoff<IS_IN_TIME> {
     type Request = ();
 
     fn load(job: &Job, budget: &mut Budget, notes: &mut Notes) -> Result<(Inputs, Self)> {
-        if let Some(name) = job.medium.keys().next() {
-            bail!(
-                "Kirchhoff migration would ignore medium.{}; remove it, or migrate by RTM",
-                name.0
-            );
-        }
         let inputs =
             Imaging { is_in_time: IS_IN_TIME, is_by_trace: true }.load(job, budget, notes)?;
+        if job.medium.keys().any(|name| name.0 == "density") {
+            notes.assume(
+                "medium.density changes no traveltime, so Kirchhoff migration does not use it"
+                    .to_string(),
+            );
+        }
         if IS_IN_TIME {
-            let bytes = inputs.held_bytes() + float_bytes(inputs.model.velocity.values.len());
+            let medium = inputs.medium();
+            let is_anisotropic = medium.equation()?.0.anisotropy.is_some();
+            let tilted =
+                medium.values(&TILT).find_with(&Values::Uniform(0.0), |tilt, _| tilt != 0.0);
+            ensure!(
+                !is_anisotropic || tilted.is_none(),
+                "time migration has no tilted axis; remove medium.tilt_deg, or migrate in depth"
+            );
+            let bytes = inputs.held_bytes()
+                + float_bytes(
+                    (1 + usize::from(is_anisotropic)) * inputs.model.velocity.values.len(),
+                );
             budget.take_while_loading(
                 "making RMS velocities",
                 bytes,
@@ -86,7 +97,8 @@ impl<const IS_IN_TIME: bool> Method for Kirchhoff<IS_IN_TIME> {
         let mut image = Volume { grid: inputs.output_grid, values: stack.take(own.image_array()) };
         let mut traces = own.gather_array().map_or(Vec::new(), |array| stack.take(array));
         if let Some((grid, array)) = own.fold_nodes.zip(own.fold_array()) {
-            let (fold, rms) = (Volume { grid, values: stack.take(array) }, own.rms(&inputs.model));
+            let (fold, rms) =
+                (Volume { grid, values: stack.take(array) }, own.in_time(inputs)?.map(|it| it.0));
             let (vertical, band) =
                 (own.vertical(&inputs.model, rms.as_ref()), Band { max_hz: own.operator.max_hz });
             let gain = fold_gain(fold, vertical, inputs.stations_m(), &inputs.wavelet, band);

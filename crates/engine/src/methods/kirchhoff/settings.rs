@@ -7,8 +7,8 @@ use crate::job::{Along, Job};
 use anyhow::{Context, Result, bail, ensure};
 use echolith_farm::Array;
 use echolith_grid::{Grid, Volume};
-use echolith_imaging::{Band, Fold, Vertical};
-use echolith_kirchhoff::{Domain, Gathers, Operator, Settings, StationExtent, rms_velocity};
+use echolith_imaging::{Band, DELTA, EPSILON, Fold, Values, Vertical};
+use echolith_kirchhoff::{Domain, Gathers, Operator, Settings, StationExtent, rms_model};
 use echolith_survey::{Model, Notes, Span};
 use serde::{Deserialize, Serialize};
 
@@ -114,14 +114,22 @@ impl KirchhoffSettings {
         self.operator.domain != Domain::Depth
     }
 
-    /// The RMS velocities of a migration in time.
-    pub fn rms(&self, Model { velocity, times, .. }: &Model) -> Option<Volume> {
-        self.is_in_time().then(|| match times {
-            Some(times) => {
-                Volume { grid: times.of(velocity.grid), values: velocity.values.to_vec() }
-            }
-            None => rms_velocity(velocity),
-        })
+    /// The RMS velocities of a migration in time, and its effective η if it has any.
+    pub fn in_time(&self, inputs: &Inputs) -> Result<Option<(Volume, Option<Volume>)>> {
+        if !self.is_in_time() {
+            return Ok(None);
+        }
+        let (Model { velocity, times, .. }, medium) = (&inputs.model, inputs.medium());
+        let is_anisotropic = medium.equation()?.0.anisotropy.is_some();
+        let Some(times) = times else { return Ok(Some(rms_model(&medium, is_anisotropic))) };
+        // A velocity in time is that of the moveout already, and its parameters are effective ones.
+        let (grid, [epsilon, delta]) =
+            (times.of(velocity.grid), [EPSILON, DELTA].map(|it| medium.values(&it)));
+        let eta = |at_m| {
+            ((epsilon.at(at_m) - delta.at(at_m)) / (1.0 + 2.0 * delta.at(at_m))).clamp(0.0, 1.0)
+        };
+        let eta = is_anisotropic.then(|| Volume { grid, ..Volume::from_fn(velocity.grid, eta) });
+        Ok(Some((Volume { grid, values: velocity.values.to_vec() }, eta)))
     }
 
     /// `rms` is None for a migration in depth.
@@ -133,12 +141,14 @@ impl KirchhoffSettings {
     }
 
     pub fn operator(&self, inputs: &Inputs) -> Result<Operator> {
-        let Inputs { model, survey, .. } = inputs;
-        let (velocity, settings) = (&model.velocity, self.operator.clone());
-        let operator = match self.rms(model) {
-            Some(rms) => Operator::within(&rms, settings, self.limit_bytes),
-            None => Operator::within(velocity, settings, self.limit_bytes),
-        }?;
+        let (survey, in_time) = (&inputs.survey, self.in_time(inputs)?);
+        // Where δ is zero, η is ε.
+        let medium =
+            in_time.as_ref().map_or(inputs.medium(), |(rms, eta)| echolith_imaging::Model {
+                velocity: rms,
+                parameters: eta.iter().map(|it| (EPSILON.name, Values::Volume(it))).collect(),
+            });
+        let operator = Operator::within(&medium, self.operator.clone(), self.limit_bytes)?;
         let mut samplings: Vec<_> =
             survey.summaries().iter().map(|s| (s.samples, s.interval_s)).collect();
         samplings.sort_by(|a, b| a.partial_cmp(b).expect("intervals are numbers"));
