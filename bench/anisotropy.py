@@ -155,7 +155,7 @@ def shifts_m(image: np.ndarray, truth: np.ndarray, cell_m: float, boxes: Boxes) 
 
 
 def compare_images(bench: Bench, name: str, fields: Fields, survey: str, boxes: Boxes) -> None:
-    """Migrates Devito's shots, with and without the anisotropy, and finds the reflectors' errors."""
+    """Migrates Devito's shots, with and without anisotropy, and finds the reflectors' errors."""
     folder, velocity = bench.work / name, fields["velocity"]
     if not (folder / "peer.sgy").exists():
         model(bench, folder, fields, CELL_M, survey)

@@ -54,6 +54,11 @@ class Bench:
     def devito(self, key: str, *arguments: object) -> float:
         return self.figure(key, sys.executable, HERE / "devito_peer.py", *arguments)
 
+    def kernel(self, shape: str, steps: int, *flags: str) -> float:
+        """Gpts/s."""
+        job = ["--shape", shape, "--steps", steps, "--threads", self.threads, "--device", "cpu"]
+        return self.figure("gpts_per_s", ECHOLITH, "bench", "kernel", *job, "--json", *flags)
+
     def migrate(self, job: Path, *flags: str, threads: int | None = None) -> float:
         """The seconds of the whole process."""
         where = ["--set", f"output.dir={self.work / 'out'}", "--restart", "--device", "cpu"]
@@ -89,13 +94,11 @@ def kernel(bench: Bench) -> None:
     print(f"machine: {operations / 1e9:.0f} G operations/s, {bandwidth / 1e9:.1f} GB/s")
 
     def compare(shape: str, steps: int, target: float) -> None:
-        command = [ECHOLITH, "bench", "kernel", "--shape", shape, "--steps", steps, "--json"]
-        command += ["--threads", bench.threads, "--device", "cpu"]
         has_avx2 = "avx2" in Path("/proc/cpuinfo").read_text()
         narrow = ["--instructions", "avx2" if has_avx2 else "portable"]
         ours, narrower, theirs = bench.medians(
-            lambda: bench.figure("gpts_per_s", *command),
-            lambda: bench.figure("gpts_per_s", *command, *narrow),
+            lambda: bench.kernel(shape, steps),
+            lambda: bench.kernel(shape, steps, *narrow),
             lambda: bench.devito("gpts_per_s", "kernel", shape, "--steps", steps),
         )
         arithmetic = ours * 1e9 * OPERATIONS[shape.count(",") + 1] / operations
@@ -178,7 +181,7 @@ def storage(bench: Bench) -> None:
 
 
 def host(bench: Bench) -> None:
-    """The phases of a production shot, of which all but stepping stay on a GPU's host. Runs once."""
+    """The phases of a production shot, of which all but stepping stay on a GPU's host. One run."""
     job = salt_job(bench.work / "host", (321, 321, 161), 25.0, 5.0, 3.0, 8.0, receivers=100)
     seconds = bench.migrate(job, "--set", "migrate.raw=false")
     print(f"8 x 8 x 4 km at 8 Hz: {seconds:.0f} s in {bench.peak_mb():.0f} MB")

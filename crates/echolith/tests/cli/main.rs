@@ -1,5 +1,6 @@
 //! End-to-end tests of the binary.
 
+mod anisotropy;
 mod cluster;
 mod compress;
 mod docs;

@@ -42,6 +42,10 @@ fn survey() -> TempDir {
         let model = Model::from_volume(velocity);
         model.write_volume(&path(name), &model.velocity, &[]).unwrap();
     }
+    for (name, value) in [("epsilon.sgy", 0.2), ("tilt.sgy", 30.0)] {
+        let model = Model::from_volume(Volume::from_fn(grid, |_| value));
+        model.write_volume(&path(name), &model.velocity, &[]).unwrap();
+    }
     std::fs::write(path("job.toml"), JOB).unwrap();
     std::fs::write(path("model.toml"), MODELLING).unwrap();
     expect(0, folder.path(), "model model.toml");
