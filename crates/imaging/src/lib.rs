@@ -19,6 +19,7 @@ mod rtm;
 mod shear;
 mod stack;
 mod time_map;
+mod values;
 mod velocity_bounds;
 mod wavelet;
 
@@ -32,7 +33,8 @@ pub use conditioning::{
 pub use echolith_wave::equation::{AZIMUTH, DELTA, EPSILON, Rock, TILT};
 pub use error::Error;
 pub use fold::{Fold, Incidence, Midpoints, Vertical};
-pub use model::{Model, SAME, Values};
+pub use model::{Model, SAME};
+pub use values::Values;
 pub use modelling::model_shot;
 pub use plan::{Plan, Spread};
 pub use rtm::{Patch, migrate_shot};

@@ -142,7 +142,7 @@ impl Plan {
                 false => Thickness::Moderate,
                 true => Thickness::Thick,
             })
-            .for_equation(equation);
+            .with_margins(equation.has_margins);
         let (clearance_m, mut origin_m) = (Station::CLEARANCE as f64 * cell_m, lit.origin_m);
         for &axis in velocity.grid.axes().iter().filter(|&&axis| axis != 2 || !free_surface) {
             let layer_m = layers.cells(axis)[0] as f64 * cell_m;

@@ -110,7 +110,7 @@ impl Case {
     ) -> Result<[f64; 2], Error> {
         // The change is measured between the first two, where the curvature adds little to it. What
         // the gradient leaves is far smaller, and clears the rounding only between the last two.
-        const LENGTHS: [f64; 3] = [0.0625, 0.5, 2.0];
+        const LENGTHS: [f64; 3] = [0.015_625, 0.5, 2.0];
         let (stage, grid, mut noise) =
             (Stage::new(&self.physics, 7.0), self.velocity.grid, Noise::new(5));
         // Rough, and reaching every edge and station.

@@ -13,7 +13,6 @@
 //! G reaches two cells, so the layer needs no wider halo than the stencil and no pass of its own.
 //! It is stable where the velocity does not change across the layer.
 
-use crate::{Equation, Medium};
 use echolith_grid::{Grid, Window};
 
 /// The cells in a layer. The echoes are of a wavelet, at angles from square.
@@ -28,6 +27,9 @@ pub enum Thickness {
 }
 
 pub const THICK: usize = Thickness::Thick as usize;
+
+/// The cells between two layers that leave room for a station.
+pub(crate) const FEWEST_BETWEEN: usize = 6;
 
 const WIDE_MARGIN: usize = 20;
 
@@ -49,7 +51,7 @@ fn damping(cells: usize, share: f64) -> f64 {
 #[derive(Clone, Copy, Debug)]
 pub struct Layers {
     absorbing: [[usize; 2]; 3],
-    /// See [`Equation::has_margins`].
+    /// See [`crate::Equation::has_margins`].
     has_margins: bool,
 }
 
@@ -63,9 +65,8 @@ impl Layers {
         Self { absorbing: layers, has_margins: false }
     }
 
-    /// The same, with the margins that `equation` needs.
-    pub fn for_equation(self, equation: &Equation) -> Self {
-        Self { has_margins: equation.has_margins, ..self }
+    pub fn with_margins(self, has_margins: bool) -> Self {
+        Self { has_margins, ..self }
     }
 
     /// Those that model a shot at the surface, far from the model's sides.
@@ -99,7 +100,7 @@ impl Layers {
     /// The fewest cells that an axis may have.
     pub fn fewest_cells(&self, axis: usize) -> usize {
         let [low, high] = self.cells(axis);
-        (low + high).max(2 * THICK) + Medium::MIN_CELLS - 2 * THICK
+        (low + high).max(2 * THICK) + FEWEST_BETWEEN
     }
 
     /// The cells between the layers, and the innermost `overlap` of each.

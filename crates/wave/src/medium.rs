@@ -1,6 +1,6 @@
 //! The earth as the scheme sees it.
 
-use crate::cpml::{Cpml, Layers, THICK, UNDAMPED};
+use crate::cpml::{Cpml, FEWEST_BETWEEN, Layers, THICK, UNDAMPED};
 use crate::equation::{Coefficients, Equation};
 use crate::error::{Error, require};
 use crate::scheme::RADIUS;
@@ -25,7 +25,7 @@ pub struct Medium {
 
 impl Medium {
     /// The fewest cells on an axis: two layers, and room for a station between them.
-    pub const MIN_CELLS: usize = 2 * THICK + 6;
+    pub const MIN_CELLS: usize = 2 * THICK + FEWEST_BETWEEN;
 
     /// `parameters` are those of the equation, in its order, on the velocity's grid. `stretch` is
     /// Δz / h at each depth; it is smooth, and constant across each layer and near a free surface.
@@ -37,7 +37,7 @@ impl Medium {
         layers: Layers,
         stretch: &[f64],
     ) -> Result<Self, Error> {
-        let (grid, layers) = (velocity.grid, layers.for_equation(equation));
+        let (grid, layers) = (velocity.grid, layers.with_margins(equation.has_margins));
         let cells = grid.shape.into_iter().try_fold(1, usize::checked_mul);
         let fits = |it: &Volume| it.grid.shape == grid.shape && Some(it.values.len()) == cells;
         require(parameters.len() == equation.parameters.len(), "a parameter is missing")?;

@@ -7,7 +7,7 @@ use crate::backend::{
 use crate::cpml::CpmlCoefficients;
 use crate::equation::ReferenceStep;
 use crate::host_codec::HostCodec;
-use crate::scheme::{CENTRE, FIRST, SECOND};
+use crate::scheme::{CENTRE, FIRST, SECOND, filtered};
 use crate::stretch::Stretch;
 use crate::{ArrayBytes, Error, Medium, Needs, Shot, Size};
 use echolith_grid::{Grid, Traces, Window, cells_of};
@@ -233,31 +233,6 @@ fn step(fields: &mut [Field], medium: &Medium) {
         }
         std::mem::swap(newest, earlier);
     }
-}
-
-/// For each cell, the sum over `taps` of a weight times the value so many cells along an axis.
-/// Values off the grid are zero, but above it they are `mirror` times those below.
-pub(crate) fn filtered(
-    grid: &Grid,
-    axis: usize,
-    values: &[f64],
-    taps: impl IntoIterator<Item = (isize, f64)>,
-    mirror: f64,
-) -> Vec<f64> {
-    let stride: usize = grid.shape[axis + 1..].iter().product();
-    let (length, mut sums) = (stride * grid.shape[axis], vec![0.0; values.len()]);
-    let taps = Vec::from_iter(taps);
-    for (sums, values) in sums.chunks_mut(length).zip(values.chunks(length)) {
-        for &(by, weight) in &taps {
-            let shift = by.unsigned_abs() * stride;
-            let (to, from) = if by < 0 { (shift, 0) } else { (0, shift) };
-            sums[to..].iter_mut().zip(&values[from..]).for_each(|(sum, it)| *sum += weight * it);
-            if axis == 2 {
-                (0..to).for_each(|z| sums[z] += mirror * weight * values[to - z]);
-            }
-        }
-    }
-    sums
 }
 
 impl Field {

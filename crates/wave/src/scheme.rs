@@ -1,5 +1,7 @@
 //! The finite differences that the equations share, and the cell and step that they need.
 
+use echolith_grid::Grid;
+
 /// The cells that the stencil reaches on each side.
 pub const RADIUS: usize = 4;
 
@@ -18,9 +20,10 @@ pub const LARGEST_EIGENVALUE: f64 = 4.0 * (SECOND[0] + SECOND[2]);
 /// twice they must nowhere exceed [`SECOND`], or the layer feeds the wave; hence the 0.9998.
 pub const FIRST: [f64; 2] = [0.9998 * 9.0 / 8.0, -0.9998 / 24.0];
 
-/// Centred first-derivative weights at distances 1 to 4, fitted likewise. The error stays under 0.15%
-/// down to four cells a wavelength, and touches only the anisotropic part of a wave's speed.
-pub const CENTRED: [f64; RADIUS] = [0.852_317_64, -0.258_145_37, 0.068_086_37, -0.010_126_21];
+/// Centred first-derivative weights at distances 1 to 4. Of all that stay under [`SECOND`] when they
+/// are applied twice, they have the least error down to four cells a wavelength. That is 0.14%, and
+/// touches only the anisotropic part of a wave's speed.
+pub const CENTRED: [f64; RADIUS] = [0.855_361_34, -0.262_549_38, 0.071_006_32, -0.010_986_27];
 
 /// Four is what the stencil needs. It is also the least at which the product of two wavefields,
 /// the image, is not aliased.
@@ -50,6 +53,31 @@ pub(crate) fn centred_symbol(k: f64) -> f64 {
     (1..).zip(CENTRED).map(|(by, weight)| 2.0 * weight * (k * f64::from(by)).sin()).sum()
 }
 
+/// For each cell, the sum over `taps` of a weight times the value so many cells along an axis.
+/// Values off the grid are zero, but above it they are `mirror` times those below.
+pub(crate) fn filtered(
+    grid: &Grid,
+    axis: usize,
+    values: &[f64],
+    taps: impl IntoIterator<Item = (isize, f64)>,
+    mirror: f64,
+) -> Vec<f64> {
+    let stride: usize = grid.shape[axis + 1..].iter().product();
+    let (length, mut sums) = (stride * grid.shape[axis], vec![0.0; values.len()]);
+    let taps = Vec::from_iter(taps);
+    for (sums, values) in sums.chunks_mut(length).zip(values.chunks(length)) {
+        for &(by, weight) in &taps {
+            let shift = by.unsigned_abs() * stride;
+            let (to, from) = if by < 0 { (shift, 0) } else { (0, shift) };
+            sums[to..].iter_mut().zip(&values[from..]).for_each(|(sum, it)| *sum += weight * it);
+            if axis == 2 {
+                (0..to).for_each(|z| sums[z] += mirror * weight * values[to - z]);
+            }
+        }
+    }
+    sums
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -69,7 +97,7 @@ mod tests {
         for k in (1..=400).map(|i| f64::from(i) / 400.0 * PI) {
             let first = 2.0 * (FIRST[0] * (0.5 * k).sin() + FIRST[1] * (1.5 * k).sin());
             assert!(first * first <= second_symbol(k), "at {k}");
-            assert!(centred_symbol(k).powi(2) <= 1.0012 * second_symbol(k), "at {k}");
+            assert!(centred_symbol(k).powi(2) <= second_symbol(k), "at {k}");
         }
     }
 }

@@ -276,8 +276,12 @@ fn energy_does_not_grow_in_rough_tilted_rock() {
             layers,
             &vec![1.0; shape[2]],
         );
-        let (at_m, steps) = ([[18.3, 18.6, 18.2], [19.1, 19.0, 18.7]], 50_000);
-        let shot = Shot::new(medium.unwrap(), &at_m[..1], &at_m, steps, 1).unwrap();
+        // Trapped waves beat at any one place, so the energy is summed over many.
+        let (source_m, steps) = ([18.3, 18.6, 18.2], 50_000);
+        let [xs, zs] = if grid.is_3d() { [18..19, 3..21] } else { [18..51, 18..41] };
+        let places = xs.step_by(3).flat_map(|x| zs.clone().step_by(3).map(move |z| [x, 18, z]));
+        let receivers_m: Vec<_> = places.map(|cell| cell.map(f64::from)).collect();
+        let shot = Shot::new(medium.unwrap(), &[source_m], &receivers_m, steps, 1).unwrap();
         let mut source = Traces::zeros(1, steps + 1);
         source.values[1..4].copy_from_slice(&[1.0, -2.0, 1.0]);
         let recorded = cpu().forward(&shot.into(), &source).unwrap();

@@ -11,7 +11,8 @@ mod stand_in;
 mod waves;
 
 use echolith_cuda::{Cuda, Options};
-use echolith_wave::{Propagator, Storage};
+use echolith_wave::cpu::{Cpu, Instructions};
+use echolith_wave::{ActiveRegion, Propagator, Storage};
 use libloading::Library;
 use std::sync::LazyLock;
 
@@ -29,9 +30,12 @@ fn storing(storage: Option<Storage>) -> Propagator {
     Propagator::new(Box::new(gpu(Options::default())), options)
 }
 
+/// A CPU that skips the very cells that a GPU does. Longer vectors than a span's step compute more.
 fn cpu(storage: Option<Storage>) -> Propagator {
     let options = echolith_wave::Options { storage, ..Default::default() };
-    Propagator::new(Box::new(echolith_wave::cpu::Cpu::default()), options)
+    let mut sets = Instructions::available().into_iter();
+    let narrow = sets.find(|it| it.lanes() <= ActiveRegion::SPAN_STEP).unwrap();
+    Propagator::new(Box::new(Cpu::new(narrow)), options)
 }
 
 fn gpu(options: Options) -> Cuda {

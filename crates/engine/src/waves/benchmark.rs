@@ -64,7 +64,7 @@ impl KernelBenchmark {
         let size = Size {
             equation,
             grid,
-            layers: Layers::usual(false).for_equation(equation),
+            layers: Layers::usual(false).with_margins(equation.has_margins),
             sources: 0,
             receivers: 0,
             levels: 1,

@@ -4,14 +4,16 @@ mod acoustic;
 mod anisotropic;
 mod definition;
 mod density;
+mod flux_terms;
 
 pub use acoustic::ACOUSTIC;
 pub use anisotropic::{
-    AZIMUTH, Anisotropy, DELTA, ELLIPTIC, ELLIPTIC_DENSITY, EPSILON, Rock, SHEAR_SHARE, TILT, TTI,
+    AZIMUTH, DELTA, ELLIPTIC, ELLIPTIC_DENSITY, EPSILON, Rock, SHEAR_SHARE, TILT, TTI,
     TTI_DENSITY, VTI, VTI_DENSITY,
 };
 pub use definition::{Coefficients, Equation, Parameter, ReferenceStep};
 pub use density::DENSITY;
+pub use flux_terms::Anisotropy;
 
 /// Every equation, cheapest first.
 pub static ALL: &[&Equation] =

@@ -15,8 +15,8 @@
 //! ```
 //!
 //! Here g is the centred gradient, and the divergence is minus its transpose. The Laplacian exceeds
-//! that pair at every wavenumber, to within a thousandth. So the energy is positive however rough
-//! T and u are, and no mode grows. Where the rock is isotropic the fluxes are exactly zero.
+//! that pair at every wavenumber. So the energy is positive however rough T and u are, and no mode
+//! grows. Where the rock is isotropic the fluxes are exactly zero.
 //!
 //! The fields are stepped times s = √(b/J), as for density and for the depth map. So g(q) = D q − γ q,
 //! where γ = (D s)/s, and T and u are scaled by J in x and y.
@@ -30,6 +30,7 @@ pub use rock::{Rock, SHEAR_SHARE};
 
 use super::definition::{Equation, Parameter};
 use super::density::{self, most_potential};
+use super::flux_terms::Anisotropy;
 use crate::scheme::{CENTRED, RADIUS, centred_symbol, second_symbol, stable_courant};
 use std::convert::identity;
 
@@ -54,54 +55,7 @@ pub const TILT: Parameter = parameter("tilt_deg", "degrees", [[-180.0, 180.0], [
 pub const AZIMUTH: Parameter =
     parameter("tilt_azimuth_deg", "degrees", [[-360.0, 360.0], [-30.0, 60.0]]);
 
-/// Which terms an anisotropic equation has, and so the order of its arrays. Vectors have a component
-/// for each of the grid's axes.
-#[derive(Clone, Copy, Debug)]
-pub struct Anisotropy {
-    pub is_coupled: bool,
-    pub is_tilted: bool,
-    pub has_density: bool,
-}
-
 impl Anisotropy {
-    /// The first coefficient of γ, which follows the density's potential. Without a density there
-    /// is neither, and γ is the depth map's.
-    pub const SLOPES: usize = 1;
-
-    /// The first of the diagonal of T.
-    pub const fn diagonal(self, axes: usize) -> usize {
-        if self.has_density { Self::SLOPES + axes } else { 0 }
-    }
-
-    /// The coefficient of T for two different axes, if it is tilted.
-    pub const fn cross(self, axes: usize, first: usize, second: usize) -> usize {
-        self.diagonal(axes) + axes + first + second - 1
-    }
-
-    /// The first axis along which u, and the flux of m, are not zero.
-    pub const fn first_coupled_axis(self, axes: usize) -> usize {
-        match (self.is_coupled, self.is_tilted) {
-            (true, true) => 0,
-            (true, false) => axes - 1,
-            _ => axes,
-        }
-    }
-
-    /// The coefficient of u along an axis, from that one on. Past the last axis, it is that of r.
-    pub const fn coupling(self, axes: usize, axis: usize) -> usize {
-        let crosses = if self.is_tilted { axes * (axes - 1) / 2 } else { 0 };
-        self.diagonal(axes) + axes + crosses + axis - self.first_coupled_axis(axes)
-    }
-
-    pub const fn coefficients(self, axes: usize) -> usize {
-        self.coupling(axes, axes) + self.is_coupled as usize
-    }
-
-    /// The fluxes: those of p, and then those of m.
-    pub const fn fluxes(self, axes: usize) -> usize {
-        2 * axes - self.first_coupled_axis(axes)
-    }
-
     /// The fluxes' largest eigenvalue is 2ε. The centred derivative vanishes where the Laplacian is
     /// largest, so ordinary rock hardly shortens the step.
     fn stable_courant(self, axes: f64, ranges: &[[f32; 2]]) -> f64 {

@@ -2,8 +2,7 @@
 
 use super::{Anisotropy, SHEAR_SHARE};
 use crate::equation::{ReferenceStep, density};
-use crate::reference::filtered;
-use crate::scheme::CENTRED;
+use crate::scheme::{CENTRED, filtered};
 
 pub fn add_terms(terms: Anisotropy, step: &mut ReferenceStep) {
     if terms.has_density {
