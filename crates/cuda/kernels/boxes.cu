@@ -79,3 +79,26 @@ KERNEL(accumulate, Accumulate, 4) {
         at4(product.sum + cell) = at4(product.sum + cell) + values * factor;
     }
 }
+
+struct CorrelatePairs {
+    Snapshot snapshot;
+    View from;
+    const float* factor;
+    // The x and y of the snapshot's column, and then those of the factor's.
+    const int* pairs;
+    float* sums;
+    int top, depths;
+};
+
+// Each pair has whole blocks, with a thread for each of the `depths` from `top` on.
+KERNEL(correlate_pairs, CorrelatePairs, 4) {
+    int pair, unused, depth;
+    if (!locate(1, a.depths, pair, unused, depth)) return;
+    const int* columns = a.pairs + 4 * (Offset)pair;
+    const int i = columns[0] - a.snapshot.x, j = columns[1] - a.snapshot.y;
+    const int m = columns[2] - a.snapshot.x, n = columns[3] - a.snapshot.y;
+    const int k = a.top + depth - a.snapshot.z;
+    if ((i | j | m | n | k) < 0 || k >= a.snapshot.depths) return;
+    if (!a.snapshot.is_active(i, j, k) || !a.snapshot.is_active(m, n, k)) return;
+    a.sums[(Offset)pair * a.depths + depth] += *a.from.at(i, j, k) * a.factor[a.snapshot.offset(m, n, k)];
+}

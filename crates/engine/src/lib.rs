@@ -1,15 +1,17 @@
 //! Seismic imaging as a library: a [`Job`] in, an [`Outcome`] out.
 //!
-//! [`run`] models, migrates or inverts, and [`check`] and [`plan`] say what that would take. Nothing
+//! [`run`] models, migrates or builds a velocity, and [`check`] and [`plan`] say what that would take. Nothing
 //! here prints, handles signals or touches a global thread pool, so a process may run several jobs,
 //! in turn or at once. An [`Observer`] hears of each job's progress, and can cancel it.
 //! `examples/migrate.rs` shows all this on arrays held in memory.
 
 mod batches;
 mod check;
+mod convert;
 mod details;
 mod driver;
 mod error;
+mod gathers;
 mod inputs;
 mod job;
 mod method;
@@ -34,6 +36,7 @@ mod worker;
 mod workload;
 
 pub use check::{CheckOptions, Checked};
+pub use convert::{Conversion, convert};
 pub use driver::{HOW_TO_RESUME, Outcome};
 pub use echolith_grid::{Gather, Grid, Traces, Volume};
 pub use error::Error;

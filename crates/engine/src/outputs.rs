@@ -11,6 +11,8 @@ use std::borrow::Cow;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+pub const OFFSET_GATHERS: &str = "gathers.sgy";
+pub const ANGLE_GATHERS: &str = "angle-gathers.sgy";
 /// The folder for the images of single shots.
 pub const SHOT_IMAGES: &str = "shot-images";
 
@@ -24,10 +26,39 @@ pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
 /// Opens the text header of every output.
 pub fn provenance(job: &Job, what: &str) -> Vec<String> {
     let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    vec![
-        format!("echolith {}: {what}", env!("CARGO_PKG_VERSION")),
-        format!("Job {}, velocity {}", name(&job.path), name(&job.velocity.file)),
-    ]
+    let velocity = match (&job.velocity.profile, job.has_velocity()) {
+        (Some(_), _) => "from its profile".into(),
+        (None, true) => name(&job.velocity.file),
+        (None, false) => "from a semblance scan".into(),
+    };
+    vec![first_line(what), format!("Job {}, velocity {velocity}", name(&job.path))]
+}
+
+pub fn first_line(what: &str) -> String {
+    format!("echolith {}: {what}", env!("CARGO_PKG_VERSION"))
+}
+
+/// Draws how a `velocity` differs from the job's own, which has its grid.
+pub fn draw_update(Setup { job, inputs, .. }: &Setup, mut velocity: Volume) -> Result<()> {
+    let first = &*inputs.model.velocity.values;
+    velocity.values.iter_mut().zip(first).for_each(|(value, first)| *value -= first);
+    let title = "Change from the first velocity, in m/s";
+    let picture = draw_volume(&velocity, title, "Depth (m)", Palette::Amplitude);
+    write_whole(&job.output.dir.join("update.png"), &picture)
+}
+
+/// Writes a velocity and its picture. `description` opens with its [`provenance`].
+pub fn write_velocity(
+    Setup { job, inputs, .. }: &Setup,
+    velocity: &Volume,
+    path: &Path,
+    title: &str,
+    mut description: Vec<String>,
+) -> Result<()> {
+    description.extend(inputs.describe(job));
+    inputs.model.write_volume(path, velocity, &description)?;
+    let picture = draw_volume(velocity, title, "Depth (m)", Palette::Velocity);
+    write_whole(&path.with_extension("png"), &picture)
 }
 
 /// How an image's text header names it.

@@ -4,7 +4,7 @@
 
 use crate::inputs::{RUN_LINE, TRIAL_LINE};
 use crate::job::Command;
-use crate::outputs::{SHOT_IMAGES, shot_image_path};
+use crate::outputs::{ANGLE_GATHERS, OFFSET_GATHERS, SHOT_IMAGES, shot_image_path};
 use crate::replacing::{check_replaceable, foreign_picture, start_of};
 use crate::setup::Setup;
 use anyhow::{Context, Result};
@@ -29,6 +29,7 @@ impl Writer {
         let command = match what {
             "modelled shots" => Command::Model,
             _ if what.ends_with("inversion") => Command::Invert,
+            _ if what.ends_with("tomography") => Command::Tomo,
             _ if what.ends_with("migration") => Command::Migrate,
             _ => return None,
         };
@@ -78,8 +79,11 @@ impl OutputFiles {
         // The shots of a finished run that this one adds to are a part of it.
         let is_stale = |name: &str| name.ends_with(".sgy") && inputs.stacked_before.is_empty();
         let mut leftovers = files_in(&folder.join(SHOT_IMAGES), is_stale);
-        leftovers.push(folder.join("gathers.sgy"));
-        let volumes = [folder.join("image.sgy")].into_iter().chain(shots).collect();
+        let gathers = [OFFSET_GATHERS, ANGLE_GATHERS].map(|name| folder.join(name));
+        leftovers.extend(gathers.clone());
+        let are_made = [inputs.gathers.offsets.bins > 0, inputs.gathers.angles.is_some()];
+        let gathers = gathers.into_iter().zip(are_made).filter_map(|(it, is)| is.then_some(it));
+        let volumes = [folder.join("image.sgy")].into_iter().chain(shots).chain(gathers).collect();
         Self { volumes, are_drawn: true, leftovers, ..Self::default() }
     }
 }

@@ -95,16 +95,19 @@ fn serve(process: &Process, input: &Input, handle: RoundHandle<Stack>) -> anyhow
 }
 
 /// Finds all that can be known of a job before computing, and draws its geometry and a shot. It makes
-/// the checks of a migration or, for a `[survey]` section, of modelling; and for an `[invert]` section,
-/// those of an inversion too.
+/// the checks of a migration or, for a job that is meant for those, of modelling or tomography; and for
+/// an `[invert]` section, those of an inversion too.
 pub fn check(
     job: &Job,
     options: CheckOptions,
     observer: Arc<dyn Observer>,
 ) -> Result<Checked, Error> {
     let examiner = |command| anyhow::Ok((command, methods::find(command, job)?.examine));
-    let first = examiner(if job.shots.is_some() { Command::Migrate } else { Command::Model })?;
-    let inverts = job.shots.is_some() && job.table.contains_key("invert");
+    let first = examiner(match job.command() {
+        Command::Invert => Command::Migrate,
+        command => command,
+    })?;
+    let inverts = job.shots.is_some() && job.has_velocity() && job.table.contains_key("invert");
     let second = inverts.then(|| examiner(Command::Invert)).transpose()?;
     let share = Share::alone(options.resources, observer);
     Ok(options.resources.pool()?.install(|| check::run(job, &options, &share, first, second))?)

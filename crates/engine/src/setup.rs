@@ -50,12 +50,12 @@ impl Setup {
     /// faults are counted in `stack`, and its weighted traces join `midpoints`.
     pub fn condition(
         &self,
-        shot: usize,
-        gather: Gather,
+        (shot, gather): (usize, Gather),
+        notifies: bool,
         stack: &mut Stack,
         midpoints: &mut Midpoints,
     ) -> Gather {
-        let (inputs, (mut gather, edits)) = (&self.inputs, self.process(shot, gather, true));
+        let (inputs, (mut gather, edits)) = (&self.inputs, self.process(shot, gather, notifies));
         edits.iter().for_each(|edit| count(stack, FAULTS, edit.fault));
         self.filter_and_gain(&mut gather);
         if let Some((processing, weight)) =

@@ -35,5 +35,6 @@ pub use pending::PendingFile;
 pub use raw::RawOptions;
 pub use samples::{ByteOrder, SampleFormat};
 pub use text::{TEXT_CARDS, text_lines};
+pub use text_array::Table;
 pub use trace_file::{Trace, TraceFile};
 pub use writer::{SegyDescription, SegyWriter, Sorting};

@@ -9,28 +9,24 @@ use std::path::Path;
 const MAX_BYTES: u64 = 2 << 30;
 
 #[derive(Default)]
-struct Table {
-    values: Vec<f64>,
+pub struct Table {
+    /// Row by row.
+    pub values: Vec<f64>,
     /// The number of values in the first row.
-    columns: usize,
+    pub columns: usize,
     /// The first line with another number of values, and that number.
-    uneven: Option<(usize, usize)>,
+    pub uneven: Option<(usize, usize)>,
     /// The names of the columns, from the last lines before the numbers.
-    heading: Vec<String>,
+    pub heading: Vec<String>,
+    text_bytes: usize,
 }
 
 /// `count` is the number of values that the caller expects. If the file has as many, rows may be of
 /// any length.
 pub(crate) fn describe(path: &Path, count: Option<usize>) -> Result<(ArrayHeader, Input)> {
-    let input = Input::open(path)?;
-    ensure!(
-        input.length <= MAX_BYTES,
-        "is text of {} bytes, and the limit is {MAX_BYTES}; save it with numpy.save",
-        input.length
-    );
-    let table = Table::parse(&encoding_rs::UTF_8.decode(&input.bytes(0, usize::MAX)?).0)?;
+    let table = Table::read(path)?;
     let plain = |length: usize| Axis { length, ..Axis::default() };
-    let (total, columns) = (table.values.len(), table.columns);
+    let (total, columns, text_bytes) = (table.values.len(), table.columns, table.text_bytes);
     let is_expected = count == Some(total);
     let (axes, values) = match table.uneven {
         Some(_) if is_expected => (vec![plain(total)], table.values),
@@ -50,13 +46,29 @@ pub(crate) fn describe(path: &Path, count: Option<usize>) -> Result<(ArrayHeader
     };
     let bytes = values.into_iter().flat_map(f64::to_le_bytes).collect();
     // The text and its decoded form; and each number, with the sorted or split copies of it.
-    let unpacking_bytes = 2 * input.length as usize + 24 * total;
+    let unpacking_bytes = 2 * text_bytes + 24 * total;
     let description =
         ArrayHeader { axes, unpacking_bytes, ..ArrayHeader::of(path, SampleFormat::F64) };
     Ok((description, Input::in_memory(bytes)))
 }
 
 impl Table {
+    pub fn read(path: &Path) -> Result<Self> {
+        let input = Input::open(path)?;
+        ensure!(
+            input.length <= MAX_BYTES,
+            "is text of {} bytes, and the limit is {MAX_BYTES}; save it with numpy.save",
+            input.length
+        );
+        let table = Self::parse(&encoding_rs::UTF_8.decode(&input.bytes(0, usize::MAX)?).0)?;
+        Ok(Self { text_bytes: input.length as usize, ..table })
+    }
+
+    /// Whether its last column has a value for each node of an even grid.
+    pub fn is_gridded(&self) -> bool {
+        self.columns > 2 && self.uneven.is_none() && self.nodes(self.columns - 1).is_some()
+    }
+
     fn parse(text: &str) -> Result<Self> {
         let (mut table, mut ended_at) = (Self::default(), None);
         let lines = text.lines().flat_map(|line| line.split('\r')).zip(1_usize..);

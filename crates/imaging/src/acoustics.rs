@@ -3,7 +3,7 @@
 use crate::band::Band;
 use crate::model::{Model, Property};
 use crate::velocity_bounds::VelocityBounds;
-use crate::{Error, Fold, Vertical, Wavelet};
+use crate::{Error, Fold, SubsurfaceOffsets, Vertical, Wavelet};
 use echolith_grid::{AnyVolume, Grid};
 use echolith_wave::Equation;
 
@@ -27,6 +27,7 @@ pub struct Acoustics<'a> {
     pub(crate) is_for_rtm: bool,
     /// Whether the receivers fire, for an image.
     pub(crate) is_for_image: bool,
+    pub(crate) subsurface_offsets: Option<&'a SubsurfaceOffsets>,
 }
 
 impl<'a> Acoustics<'a> {
@@ -54,6 +55,7 @@ impl<'a> Acoustics<'a> {
             slowest_share: 1.0,
             is_for_rtm: false,
             is_for_image: false,
+            subsurface_offsets: None,
         })
     }
 
@@ -71,6 +73,11 @@ impl<'a> Acoustics<'a> {
     /// Keeps shear waves from arising anywhere, and not only at the source.
     pub fn for_image(self) -> Self {
         Self { is_for_image: true, ..self }
+    }
+
+    /// Has a migration also correlate its wavefields at these.
+    pub fn with(self, subsurface_offsets: Option<&'a SubsurfaceOffsets>) -> Self {
+        Self { subsurface_offsets, ..self }
     }
 
     pub fn max_hz(&self) -> f64 {

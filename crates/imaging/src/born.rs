@@ -154,7 +154,7 @@ impl BornOperator {
         let gain = |hz: f64| (self.passed(hz) * (hz / max_hz).powi(2)).into();
         let injected = self.time_map.to_steps(&traces, 1.0 / peak, gain);
         drop(traces);
-        let Correlation { image, illumination } =
+        let Correlation { image, illumination, .. } =
             state.adjoint_image(injected, with_illumination)?;
 
         let back = self.regrid.transposed();

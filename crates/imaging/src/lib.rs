@@ -12,12 +12,14 @@ mod depth_steps;
 mod error;
 mod fade;
 mod fold;
+mod gathers;
 mod model;
 mod modelling;
 mod plan;
 mod rtm;
 mod shear;
 mod stack;
+mod subsurface_offsets;
 mod time_map;
 mod values;
 mod velocity_bounds;
@@ -33,12 +35,14 @@ pub use conditioning::{
 pub use echolith_wave::equation::{AZIMUTH, DELTA, EPSILON, Rock, TILT};
 pub use error::Error;
 pub use fold::{Fold, Incidence, Midpoints, Vertical};
+pub use gathers::Gathers;
 pub use model::{Model, SAME};
-pub use values::Values;
 pub use modelling::model_shot;
 pub use plan::{Plan, Spread};
-pub use rtm::{Patch, migrate_shot};
-pub use stack::{apply_gain, compensate, compensation_bytes, fold_gain, gain_bytes};
+pub use rtm::{Patch, ShotGather, migrate_shot, migrate_to_gathers};
+pub use stack::{apply_gain, compensate, compensation, compensation_bytes, fold_gain, gain_bytes};
+pub use subsurface_offsets::SubsurfaceOffsets;
+pub use values::Values;
 pub use wavelet::Wavelet;
 
 /// The largest magnitude, and never zero. What enters a propagator is divided by it, so that its

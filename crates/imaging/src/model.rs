@@ -1,7 +1,7 @@
 //! An earth model: a velocity and named parameters, and the equation that they call for.
 
-use crate::{Axis, Values};
 use crate::error::Error;
+use crate::{Axis, Values};
 use echolith_grid::{AnyVolume, Grid, Interpolation, Regrid, Volume};
 use echolith_wave::equation::{AZIMUTH, DELTA, EPSILON, Rock, TILT};
 use echolith_wave::{Equation, Parameter, equation};

@@ -5,7 +5,9 @@ use crate::time_map::TimeAxis;
 use crate::{Acoustics, Error, depth_steps, shear};
 use echolith_grid::{DepthMap, Gather, Grid, Interpolation, Point, Regrid, Traces, Volume, Window};
 use echolith_phases::{Phase, enter};
-use echolith_wave::{ActiveRegion, Layers, Medium, Shot, Size, Station, Thickness, scheme};
+use echolith_wave::{
+    ActiveRegion, ColumnPair, Layers, Medium, Shot, Size, Station, Thickness, scheme,
+};
 use rayon::prelude::*;
 use std::f64::consts::TAU;
 use std::sync::Arc;
@@ -22,6 +24,9 @@ pub(crate) const OVERSHOOT: f64 = 1.03;
 /// 75°, and at the bottom 45°, since rays flatten on their way down.
 const WIDEST_TANGENT: f64 = 3.7;
 const WIDEST_TANGENT_AT_BOTTOM: f64 = 1.0;
+
+/// How much sooner cells become active for the sake of subsurface offsets, in dominant periods.
+const PAIR_LEAD_PERIODS: f64 = 1.0;
 
 /// Positions that differ by less than this share of a cell count as the same.
 const SLACK: f64 = 1e-4;
@@ -195,8 +200,18 @@ impl Plan {
         let steps = TimeAxis { start_s: onset_s, step_s, levels: 0, band };
         let receivers = spread.receivers;
 
-        let size =
-            Size { equation, grid, layers, sources: 1, receivers, levels: 0, snapshot_every: 0 };
+        let (sources, levels, snapshot_every, column_pairs) = (1, 0, 0, 0);
+        let mut size = Size {
+            equation,
+            grid,
+            layers,
+            sources,
+            receivers,
+            levels,
+            snapshot_every,
+            column_pairs,
+        };
+        size.column_pairs = acoustics.subsurface_offsets.map_or(0, |it| it.lags(&size).count());
         let plan = Self { size, steps, aperture, depth_map, courants, duration_s };
         Ok(plan.with_step(step_s))
     }
@@ -245,6 +260,8 @@ impl Plan {
             self.aperture[1].len().max(grid.shape[1]) * self.aperture[2].len().max(grid.shape[2]);
         let regridding = 2 * plane * rayon::current_num_threads();
         (size_of::<f32>() * (arrays * grid.cells() + regridding + region + receivers * levels)
+            + size_of::<f32>() * 2 * self.size.pair_floats()
+            + size_of::<ColumnPair>() * self.size.column_pairs
             + 2 * size_of::<Station>() * receivers) as u64
     }
 
@@ -322,6 +339,9 @@ impl Plan {
             Shot::new(medium, &[gather.source_m], &gather.receivers_m, intervals, snapshot_every)?;
         let source = self.steps.source(&acoustics.wavelet, acoustics.wavelet_extent_s[1]);
 
-        Ok((Arc::new(shot.skipping(acoustics.band.max_hz)), source))
+        let lags = acoustics.subsurface_offsets.iter().flat_map(|it| it.lags(&self.size));
+        let lead = (PAIR_LEAD_PERIODS * acoustics.band.period_s() / self.step_s()) as usize;
+        let shot = shot.skipping(acoustics.band.max_hz);
+        Ok((Arc::new(shot.with_column_pairs(lags.map(|it| it.pair).collect(), lead)?), source))
     }
 }

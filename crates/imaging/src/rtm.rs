@@ -2,13 +2,14 @@
 
 use crate::error::{Error, ensure_finite};
 use crate::time_map::TimeMap;
-use crate::{Acoustics, Incidence, Midpoints, Plan, Spread, apply_gain, fade, peak_of};
-use echolith_grid::{DepthMap, Gather, Grid, Interpolation, Regrid, Volume, Window};
+use crate::{Acoustics, Gathers, Incidence, Midpoints, Plan, Spread, apply_gain, fade, peak_of};
+use echolith_grid::{DepthMap, Gather, Grid, Interpolation, Regrid, Traces, Volume, Window};
 use echolith_wave::scheme::{RADIUS, SECOND};
 use echolith_wave::stretch::neighbour_weights;
-use echolith_wave::{Correlation, Propagator, Storage};
+use echolith_wave::{ForwardState, Propagator, Storage};
 use rayon::prelude::*;
 use realfft::num_complex::Complex64;
+use std::collections::BTreeSet;
 
 /// One shot's part of a stack.
 pub struct Patch {
@@ -38,6 +39,15 @@ impl Patch {
     }
 }
 
+/// One shot's part of one gather, on the output's depths.
+pub struct ShotGather {
+    /// Which of the gathers it is.
+    pub index: usize,
+    /// A trace for each bin of surface offsets, and one for each ring of subsurface offsets.
+    pub by_offset: Vec<f32>,
+    pub by_ring: Vec<f32>,
+}
+
 /// Images `gather`, which has a receiver, on `output`. A `raw` image is the plain correlation;
 /// any other is zero phase and free of backscatter.
 pub fn migrate_shot(
@@ -47,6 +57,20 @@ pub fn migrate_shot(
     output: &Grid,
     raw: bool,
 ) -> Result<Patch, Error> {
+    let gathers = &Gathers::default();
+    migrate_to_gathers(propagator, acoustics, gather, output, raw, gathers).map(|it| it.0)
+}
+
+/// As [`migrate_shot`], with the `gathers` that the shot reaches. The receivers of each bin are fired
+/// apart, and their images add up to the shot's.
+pub fn migrate_to_gathers(
+    propagator: &mut Propagator,
+    acoustics: &Acoustics,
+    gather: Gather,
+    output: &Grid,
+    raw: bool,
+    gathers: &Gathers,
+) -> Result<(Patch, Vec<ShotGather>), Error> {
     let spread = Spread::of(&gather);
     let plan = Plan::new(acoustics, &spread)?;
     let (shot, source) = plan.build(acoustics, &gather)?;
@@ -56,48 +80,113 @@ pub fn migrate_shot(
     let shaping = |hz| zero_phase_response(hz / acoustics.band.max_hz, is_3d) * sharpening(hz);
     let response = |hz| if raw { Complex64::ONE } else { shaping(hz) };
     let recorded = TimeMap::new(plan.steps, &gather).to_steps(&gather.traces, 1.0 / peak, response);
+    let stations = Gather { traces: Traces::zeros(0, 1), ..gather };
     drop(gather.traces);
-
-    let (forward, _) = propagator.forward_store(&shot, &source, false)?;
-    let storage = forward.storage();
-    let Correlation { mut image, illumination } = forward.adjoint_image(recorded, !raw)?;
-    drop(shot);
 
     let window = plan.image_window(acoustics, output);
     let (part, snapshot_s) =
         (output.part(&window), (plan.size.snapshot_every as f64 * plan.step_s()) as f32);
-    if part.cells() == 0 {
-        return Ok(Patch {
-            window,
-            image: Vec::new(),
-            illumination: (!raw).then(Vec::new),
-            storage,
-        });
-    }
-    if !raw {
-        image = without_backscatter(&image, &plan.depth_map);
-        fade::near_stations(
-            &mut image,
-            &plan.depth_map,
-            gather.source_m,
-            &gather.receivers_m,
-            acoustics,
-        );
-    }
     let interpolation = if raw { Interpolation::BandLimited } else { Interpolation::Image };
-    let regrid = Regrid::from_mapped((image.grid, &plan.depth_map), part, interpolation);
-    let mut image = image.regridded(&regrid, |value| value * snapshot_s * peak);
-    let illumination = illumination.map(|sums| {
-        let regrid =
-            Regrid::from_mapped((sums.grid, &plan.depth_map), part, Interpolation::Average);
-        sums.regridded(&regrid, |value| value * snapshot_s).values
-    });
-    if !raw {
+    let to_output = |sums: Volume, to: Grid, interpolation, factor: f32| {
+        let regrid = Regrid::from_mapped((sums.grid, &plan.depth_map), to, interpolation);
+        sums.regridded(&regrid, |value| value * snapshot_s * factor)
+    };
+    let finished = |mut image: Volume| {
+        if raw {
+            return to_output(image, part, interpolation, peak);
+        }
+        image = without_backscatter(&image, &plan.depth_map);
+        let Gather { source_m, receivers_m, .. } = &stations;
+        fade::near_stations(&mut image, &plan.depth_map, *source_m, receivers_m, acoustics);
+        image = to_output(image, part, interpolation, peak);
         fade::at_aperture(&mut image, &spread, acoustics);
+        image
+    };
+
+    let is_reached =
+        |&index: &usize| (0..2).all(|a| window[a].contains(&gathers.columns[index][a]));
+    let empty = |index| {
+        let by_offset = vec![0.0; gathers.bins * output.shape[2]];
+        ShotGather { index, by_offset, by_ring: Vec::new() }
+    };
+    let mut reached: Vec<_> = (0..gathers.columns.len()).filter(is_reached).map(empty).collect();
+    let bin_of = |trace| gathers.bin_of(stations.offset_m(trace)).filter(|_| !reached.is_empty());
+    let bins: Vec<_> = (0..recorded.count()).map(bin_of).collect();
+    let mut patch = Patch {
+        window: window.clone(),
+        image: Vec::new(),
+        illumination: (!raw).then(Vec::new),
+        storage: Storage::Memory,
+    };
+    let (mut forward, mut pairs) = (None::<ForwardState>, Vec::new());
+    for (bin, traces) in by_bin(recorded, &bins) {
+        let mut state = match forward.take() {
+            Some(state) => state,
+            None => propagator.forward_store(&shot, &source, false)?.0,
+        };
+        patch.storage = state.storage();
+        let is_first = patch.image.is_empty();
+        let sums = state.correlate(traces, !raw && is_first)?;
+        forward = Some(state).filter(|it| it.is_reusable() && Some(&bin) < bins.iter().max());
+        if part.cells() == 0 {
+            return Ok((patch, Vec::new()));
+        }
+        let image = finished(sums.image);
+        if let Some(sums) = sums.illumination {
+            patch.illumination = Some(to_output(sums, part, Interpolation::Average, 1.0).values);
+        }
+        for gather in reached.iter_mut().filter(|_| bin.is_some()) {
+            let [x, y] = [0, 1].map(|a| gathers.columns[gather.index][a] - window[a].start);
+            let start = bin.unwrap_or(0) * output.shape[2] + window[2].start;
+            gather.by_offset[start..][..window[2].len()].copy_from_slice(image.column(x, y));
+        }
+        add(&mut patch.image, image.values);
+        add(&mut pairs, sums.pairs);
     }
-    ensure_finite(&image.values)?;
-    ensure_finite(illumination.as_deref().unwrap_or_default())?;
-    Ok(Patch { window, image: image.values, illumination, storage })
+
+    for (index, rings) in
+        acoustics.subsurface_offsets.iter().flat_map(|it| it.on_rings(&plan.size, &pairs))
+    {
+        let Some(gather) = reached.iter_mut().find(|it| it.index == index) else { continue };
+        let mut to = rings.grid;
+        (to.origin_m[2], to.spacing_m[2], to.shape[2]) =
+            (output.origin_m[2], output.spacing_m[2], output.shape[2]);
+        let [x, y] = gathers.columns[index];
+        let mut fade = Volume { grid: output.part(&[x..x + 1, y..y + 1, 0..1]), values: vec![1.0] };
+        if !raw {
+            fade::at_aperture(&mut fade, &spread, acoustics);
+        }
+        gather.by_ring = to_output(rings, to, interpolation, peak * fade.values[0]).values;
+        ensure_finite(&gather.by_ring)?;
+    }
+    ensure_finite(&patch.image)?;
+    ensure_finite(patch.illumination.as_deref().unwrap_or_default())?;
+    Ok((patch, reached))
+}
+
+/// For each of the traces' `bins`, in order: the traces, with those of the other bins zero.
+fn by_bin(
+    mut traces: Traces,
+    bins: &[Option<usize>],
+) -> impl Iterator<Item = (Option<usize>, Traces)> {
+    let distinct = BTreeSet::from_iter(bins.iter().copied());
+    let last = distinct.last().copied();
+    distinct.into_iter().map(move |bin| {
+        let is_last = Some(bin) == last;
+        let values =
+            if is_last { std::mem::take(&mut traces.values) } else { traces.values.clone() };
+        let mut own = Traces { values, ..traces };
+        own.iter_mut().zip(bins).filter(|it| *it.1 != bin).for_each(|it| it.0.fill(0.0));
+        (bin, own)
+    })
+}
+
+/// Empty `sums` count as zeros.
+fn add(sums: &mut Vec<f32>, values: Vec<f32>) {
+    match sums.is_empty() {
+        true => *sums = values,
+        false => sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += value),
+    }
 }
 
 /// The filter on the traces that makes a step in velocity a symmetric peak, at a `frequency`

@@ -186,17 +186,21 @@ pub fn compensate(
     acoustics: &Acoustics,
     stations_m: f64,
 ) {
-    let (velocity, Fold { nodes, vertical, .. }) =
-        (acoustics.velocity, acoustics.fold(&image.grid));
-    let fold =
-        illumination.regridded(&Regrid::new(image.grid, nodes, Interpolation::Average), |it| it);
+    apply_gain(image, &compensation(illumination, acoustics, stations_m));
+}
+
+/// The gain that [`compensate`] applies, on a coarser grid.
+pub fn compensation(illumination: Volume, acoustics: &Acoustics, stations_m: f64) -> Volume {
+    let (velocity, image) = (acoustics.velocity, illumination.grid);
+    let Fold { nodes, vertical, .. } = acoustics.fold(&image);
+    let fold = illumination.regridded(&Regrid::new(image, nodes, Interpolation::Average), |it| it);
     let mut gain = fold_gain(fold, vertical, stations_m, &acoustics.wavelet, acoustics.band);
     // Smoothed over two wavelengths, so that it moves no reflector.
     let mut slowness = Regrid::new(velocity.grid, nodes, Interpolation::Average)
         .apply(&velocity.values, f32::recip);
     slowness.smooth(2.0 * acoustics.wavelength_m());
     gain.values.iter_mut().zip(slowness.values).for_each(|(gain, it)| *gain /= it * it);
-    apply_gain(image, &gain);
+    gain
 }
 
 /// The most that [`compensate`] holds on so many threads, besides the image and its illumination.

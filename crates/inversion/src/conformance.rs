@@ -2,7 +2,7 @@
 //! the velocity and the misfit: an aperture, a coarser computing grid, delays, filters and a mute.
 
 use crate::vectors::add_scaled;
-use crate::{FwiObjective, Misfit, MisfitConfig, Physics, Stage};
+use crate::{Fit, FwiObjective, Misfit, MisfitConfig, Physics, Stage};
 use echolith_grid::{Gather, Grid, Point, Traces, Volume, Window, cells_of, dot};
 use echolith_imaging::{
     BornOperator, Conditioning, Error, Model, Mute, Values, Wavelet, model_shot,
@@ -111,8 +111,15 @@ impl Case {
         // The change is measured between the first two, where the curvature adds little to it. What
         // the gradient leaves is far smaller, and clears the rounding only between the last two.
         const LENGTHS: [f64; 3] = [0.015_625, 0.5, 2.0];
+        let is_transport = misfit == Misfit::Transport;
+        let fit = Fit {
+            transport_s: is_transport.then_some(0.3),
+            offsets_m: is_transport.then_some([100.0, 700.0]),
+            times_s: is_transport.then_some([0.2, 0.9]),
+            ..Fit::up_to(7.0)
+        };
         let (stage, grid, mut noise) =
-            (Stage::new(&self.physics, 7.0), self.velocity.grid, Noise::new(5));
+            (Stage::new(&self.physics, fit), self.velocity.grid, Noise::new(5));
         // Rough, and reaching every edge and station.
         let rough = |at| (2e-9 * (blob(at, [450.0, 180.0]) + noise.between(-0.3, 0.5))) as f32;
         let direction = Volume::from_fn(grid, rough).values;

@@ -35,9 +35,33 @@ pub struct MisfitConfig {
     pub direct_wave_weight: f64,
 }
 
+/// What one stage fits, and how.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Fit {
+    /// Of its low-pass.
+    pub corner_hz: f64,
+    /// If it fits by transport, and not by the job's own misfit: the longest delay that it looks for.
+    pub transport_s: Option<f64>,
+    /// The offsets and the record times that count, if not all.
+    pub offsets_m: Option<[f64; 2]>,
+    pub times_s: Option<[f64; 2]>,
+}
+
+impl Fit {
+    pub fn up_to(corner_hz: f64) -> Self {
+        Self { corner_hz, ..Self::default() }
+    }
+
+    /// For the user.
+    pub fn name(&self) -> String {
+        let how = self.transport_s.map(|delay_s| format!(", by transport over {delay_s:.2} s"));
+        format!("{} Hz{}", self.corner_hz, how.unwrap_or_default())
+    }
+}
+
 /// The band of one stage.
 pub struct Stage {
-    pub corner_hz: f64,
+    pub fit: Fit,
     /// The job's physics, with the wavelet low-passed and the band cut to suit.
     pub physics: Physics,
     /// The share of the wavelet's energy that the low-pass leaves.
@@ -54,14 +78,15 @@ pub struct Stage {
 impl Stage {
     /// A stage keeps its first grids, so they leave room for the velocity to fall to this share.
     pub const SLOWEST_SHARE: f64 = 0.85;
-    pub fn new(job: &Physics, corner_hz: f64) -> Self {
+
+    pub fn new(job: &Physics, fit @ Fit { corner_hz, .. }: Fit) -> Self {
         let wavelet = Wavelet::LowPassed { whole: Box::new(job.wavelet.clone()), corner_hz };
         // The band ends where the low-pass does.
         let max_hz = job.max_hz.min(LOW_PASS_END * corner_hz / Band { max_hz: 1.0 }.top_hz());
         let passed = job.energies().map(|(hz, energy)| energy * low_pass(hz, corner_hz).powi(2));
         let whole = job.energies().map(|(_, energy)| energy);
         Self {
-            corner_hz,
+            fit,
             physics: Physics { wavelet, max_hz, ..job.clone() },
             energy_share: divided(passed.clone().sum(), whole.sum()),
             onset_s: job.onset_s(),
@@ -143,15 +168,16 @@ impl<'a> FwiObjective<'a> {
         if gather.traces.values.iter().all(|&value| value == 0.0) {
             return Ok(None);
         }
-        let Stage { corner_hz, ref physics, onset_s, .. } = *self.stage;
+        let Stage { fit, ref physics, onset_s, .. } = *self.stage;
+        // An estimated source would take up the delays that transport is to find.
+        let estimates_source = self.misfit_config.estimates_source && fit.transport_s.is_none();
         let (unit, mute_ends_s) = (peak_of(&gather.traces.values).into(), mute_ends_s(gather));
         // The estimated source takes this filter in, as it would any other.
-        let covered =
-            |hz| if self.misfit_config.estimates_source { self.stage.coverage(hz) } else { 1.0 };
+        let covered = |hz| if estimates_source { self.stage.coverage(hz) } else { 1.0 };
         physics.prepare(
             gather,
             unit,
-            |hz| low_pass(hz, corner_hz) * covered(hz),
+            |hz| low_pass(hz, fit.corner_hz) * covered(hz),
             self.start_velocity,
         );
         let change = SlownessChange { values: &self.change, fastest_m_s: self.fastest_m_s };
@@ -163,18 +189,38 @@ impl<'a> FwiObjective<'a> {
         )?;
         Ok(born.map(|born| {
             let settings = ComparisonSettings {
-                misfit: self.misfit_config.misfit,
-                estimates_source: self.misfit_config.estimates_source,
+                misfit: fit.transport_s.map_or(self.misfit_config.misfit, |_| Misfit::Transport),
+                estimates_source,
                 balances: physics.conditioning.balance,
                 is_3d: self.start_velocity.grid.is_3d(),
                 period_s: self.period_s,
+                longest_delay_s: fit.transport_s.unwrap_or(self.period_s),
             };
-            let trace_weights = trace_weights(gather, born.cell_m());
+            let mut trace_weights = trace_weights(gather, born.cell_m());
             let mut weights = physics.weights(gather, self.start_velocity);
             self.soften_direct_wave(gather, &mut weights);
-            let tapers = tapers(gather, &mute_ends_s, self.period_s, onset_s);
+            let mut tapers = tapers(gather, &mute_ends_s, self.period_s, onset_s);
+            self.apply_windows(gather, &mut trace_weights, &mut tapers);
             (born, Comparison::new(settings, gather, &trace_weights, tapers, weights))
         }))
+    }
+
+    /// Leaves out the traces beyond the stage's offsets, and fades the rest over half a period inside
+    /// the ends of its times.
+    fn apply_windows(&self, gather: &Gather, trace_weights: &mut [f64], tapers: &mut Traces) {
+        let Fit { offsets_m, times_s, .. } = self.stage.fit;
+        for (trace, (weight, taper)) in trace_weights.iter_mut().zip(tapers.iter_mut()).enumerate()
+        {
+            *weight *= f64::from(
+                offsets_m.is_none_or(|[near, far]| (near..=far).contains(&gather.offset_m(trace))),
+            );
+            let Some([first_s, last_s]) = times_s else { continue };
+            for (value, sample) in taper.iter_mut().zip(0..) {
+                let time_s = gather.starts_s[trace] + f64::from(sample) * gather.interval_s;
+                *value *=
+                    ramp((time_s - first_s).min(last_s - time_s), 0.0, self.period_s / 2.0) as f32;
+            }
+        }
     }
 
     /// Weighs down the wave that stays in the fixed layer, which says nothing of the rest. It is the

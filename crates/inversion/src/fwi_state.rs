@@ -1,9 +1,11 @@
 //! The state of a full-waveform inversion: its stages, their iterations, and the shots of each.
 
-use crate::fwi_objective::MisfitConfig;
+use crate::fwi_objective::{Fit, MisfitConfig};
+use crate::knob;
 use crate::lbfgs::{HISTORY, Lbfgs, SearchOutcome, SearchSpace};
 use crate::misfit::Score;
 use crate::preconditioner::{Preconditioner, smoothed, weights};
+use crate::total_variation::total_variation;
 use crate::vectors::{add_scaled, divided, multiply};
 use echolith_grid::Volume;
 use serde::{Deserialize, Serialize};
@@ -19,8 +21,7 @@ const SMOOTHING: f64 = 0.125;
 
 /// The settings of an inversion.
 pub struct FwiConfig {
-    /// The low-pass corner of each stage.
-    pub bands_hz: Vec<f64>,
+    pub stages: Vec<Fit>,
     pub iterations: usize,
     pub misfit_config: MisfitConfig,
     pub bounds_m_s: [f32; 2],
@@ -28,6 +29,8 @@ pub struct FwiConfig {
     pub update_mask: Vec<f32>,
     /// How far each step is smoothed to either side.
     pub smooth_m: Option<f64>,
+    /// What doubling a stage's first total variation would cost, as a share of its first misfit.
+    pub total_variation: f64,
     /// The number of shots in an iteration; None is all of them.
     pub batch_shots: Option<usize>,
     pub seed: u64,
@@ -91,7 +94,7 @@ impl FwiState {
     }
 
     pub fn is_over(&self, config: &FwiConfig) -> bool {
-        self.stage == config.bands_hz.len()
+        self.stage == config.stages.len()
     }
 
     /// The number of iterations that this stage has finished.
@@ -132,22 +135,47 @@ impl FwiState {
     /// Takes the sum over [`Self::shots`] at [`Self::next_velocity`].
     pub fn update(&mut self, config: &FwiConfig, evaluation: Evaluation) -> StepOutcome {
         let Evaluation { score, mut gradient, illumination } = evaluation;
-        let (grid, bounds) = (self.stage_start.grid, config.bounds_m_s);
+        let (grid, bounds, fit) =
+            (self.stage_start.grid, config.bounds_m_s, config.stages[self.stage]);
+        let knob_z = knob(if fit.transport_s.is_some() { "TZEXP" } else { "ZEXP" }, 0.0);
         let slowest_m_s = self.stage_start.values.iter().copied().fold(f32::MAX, f32::min);
-        let wavelength_m = f64::from(slowest_m_s) / config.bands_hz[self.stage];
+        let wavelength_m = f64::from(slowest_m_s) / fit.corner_hz;
         if let Some(values) = illumination {
             self.illumination.resize(values.len(), 0.0);
             let added = smoothed(Volume { grid, values }, ILLUMINATION_SMOOTHING * wavelength_m);
             add_scaled(&mut self.illumination, 1.0, &added);
         }
-        let (misfit, per_unfitted) =
+        let (mut misfit, per_unfitted) =
             (divided(score.misfit, score.unfitted), divided(1.0, score.unfitted));
         for (slope, velocity) in gradient.iter_mut().zip(self.lbfgs.next_point(bounds)) {
             *slope = (f64::from(*slope) * per_unfitted * -2.0 / f64::from(velocity).powi(3)) as f32;
         }
-        let mut values = weights(&self.illumination, &self.stage_start.values, VELOCITY_EXPONENT);
+        if config.total_variation > 0.0 {
+            let (first, _) = total_variation(&grid, &self.stage_start.values);
+            let (own, slopes) = total_variation(&grid, &self.lbfgs.next_point(bounds));
+            let first_misfit = self
+                .misfits
+                .get(self.stage)
+                .map_or(misfit * (1.0 + config.total_variation), |it| it[0]);
+            let weight =
+                config.total_variation / (1.0 + config.total_variation) * first_misfit / first;
+            misfit += weight * own;
+            add_scaled(&mut gradient, weight, &slopes);
+        }
+        let mut values =
+            weights(&self.illumination, &self.stage_start.values, knob("VEXP", VELOCITY_EXPONENT));
+        values.iter_mut().enumerate().for_each(|(i, it)| {
+            *it *= (((i % grid.shape[2]) as f64 / grid.shape[2] as f64 + 0.1).powf(knob_z / 2.0))
+                as f32
+        });
         multiply(&mut values, &config.update_mask);
-        let radius_m = config.smooth_m.unwrap_or(SMOOTHING * wavelength_m);
+        let radius_m = config.smooth_m.unwrap_or(
+            if fit.transport_s.is_some() {
+                knob("TSMOOTH", 1.0)
+            } else {
+                knob("SMOOTH", SMOOTHING)
+            } * wavelength_m,
+        );
         let preconditioner = Preconditioner::new(Volume { grid, values }, radius_m, [0.0, 1.0]);
         let space = SearchSpace { bounds, precondition: &|values| preconditioner.apply(values) };
 
@@ -167,7 +195,7 @@ impl FwiState {
         }
         if self.iterations() < config.iterations {
             StepOutcome::Iterated
-        } else if self.stage + 1 < config.bands_hz.len() {
+        } else if self.stage + 1 < config.stages.len() {
             self.end_stage()
         } else {
             // The search stays as it is, for [`Self::resume`].

@@ -16,11 +16,18 @@ mod misfit;
 mod preconditioner;
 mod records;
 mod source_estimation;
+mod total_variation;
+mod transport;
 mod vectors;
 
 pub use conjugate_gradients::ConjugateGradients;
-pub use fwi_objective::{FwiObjective, MisfitConfig, Stage};
+pub use fwi_objective::{Fit, FwiObjective, MisfitConfig, Stage};
 pub use fwi_state::{Evaluation, FwiConfig, FwiState, StepOutcome};
 pub use lsrtm_operator::LsrtmOperator;
 pub use misfit::{Misfit, Score};
 pub use records::Physics;
+
+#[doc(hidden)]
+pub fn knob(name: &str, default: f64) -> f64 {
+    std::env::var(name).ok().and_then(|it| it.parse().ok()).unwrap_or(default)
+}

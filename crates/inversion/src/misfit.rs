@@ -5,9 +5,11 @@
 
 use crate::cycle_skipping::is_cycle_skipped;
 use crate::source_estimation::SourceEstimation;
+use crate::transport::Transport;
 use crate::vectors::{add_scaled, divided, multiply, norm, product, scale};
 use echolith_grid::{Gather, Traces, distance_m, dot};
-use echolith_imaging::ramp;
+use echolith_imaging::{peak_of, ramp};
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 /// A trace begins to count as having an arrival, and then fully does, at these shares of the
@@ -25,6 +27,8 @@ pub enum Misfit {
     LeastSquares,
     /// One less the normalised correlation of each pair of traces.
     Correlation,
+    /// The cost of moving each normalised trace onto its record, in time and in amplitude.
+    Transport,
 }
 
 /// How well some traces are modelled. Scores add up over shots.
@@ -57,6 +61,8 @@ pub struct ComparisonSettings {
     pub is_3d: bool,
     /// The period of the band's strongest waves.
     pub period_s: f64,
+    /// For transport, the delay that costs as much as the records' whole range of amplitude.
+    pub longest_delay_s: f64,
 }
 
 /// One shot's records, ready to be compared.
@@ -114,7 +120,9 @@ impl Comparison {
             let (weight, evened) = match settings.misfit {
                 Misfit::LeastSquares => (trace_weights[index], 1.0),
                 // Nothing is left of a trace's own gain; the nearest, which are best modelled, lead.
-                Misfit::Correlation => (relevance[index], divided(strong, strengths[index])),
+                Misfit::Correlation | Misfit::Transport => {
+                    (relevance[index], divided(strong, strengths[index]))
+                }
             };
             scale(window, weight);
             scale(windowed, weight * evened);
@@ -147,6 +155,7 @@ impl Comparison {
         let (mut score, mut derivative) = match self.settings.misfit {
             Misfit::LeastSquares => self.least_squares(&fitted),
             Misfit::Correlation => self.correlation(&fitted),
+            Misfit::Transport => self.transport(&fitted),
         };
         let pairs = fitted.chunks(self.samples).zip(self.observed.chunks(self.samples));
         for ((fitted, observed), relevance) in
@@ -195,6 +204,38 @@ impl Comparison {
                 add_scaled(derivative, -relevance / (modelled * recorded), observed);
                 add_scaled(derivative, relevance * cosine / modelled.powi(2), fitted);
             }
+        }
+        (score, derivative)
+    }
+
+    fn transport(&self, fitted: &[f32]) -> (Score, Vec<f32>) {
+        let (mut score, mut derivative) = (Score::default(), vec![0.0; fitted.len()]);
+        let delay = self.settings.longest_delay_s / self.settings.period_s * self.period;
+        let pairs = fitted.par_chunks(self.samples).zip(self.observed.par_chunks(self.samples));
+        let traces = pairs.zip(derivative.par_chunks_mut(self.samples)).zip(&self.relevance);
+        let traces = traces.filter(|(((_, observed), _), _)| norm(observed) > 0.0);
+        let terms = traces.map_init(
+            Transport::default,
+            |transport, (((fitted, observed), derivative), &relevance)| {
+                let recorded = norm(observed);
+                let modelled = norm(fitted).hypot(FAINT_SHARE * recorded);
+                let [fitted, observed] =
+                    [(fitted, modelled), (observed, recorded)].map(|(trace, norm)| {
+                        Vec::from_iter(trace.iter().map(|&it| (f64::from(it) / norm) as f32))
+                    });
+                let per_sample = 2.0 * peak_of(&observed) / delay as f32;
+                let cost = transport.solve(&fitted, &observed, per_sample, delay as usize + 1);
+                let moved =
+                    fitted.iter().zip(&transport.partners).map(|(it, &to)| it - observed[to]);
+                let residual: Vec<_> = moved.collect();
+                add_scaled(derivative, relevance / modelled, &residual);
+                add_scaled(derivative, -relevance * dot(&residual, &fitted) / modelled, &fitted);
+                [0.5 * relevance * cost, 0.5 * relevance]
+            },
+        );
+        for [misfit, unfitted] in Vec::from_par_iter(terms) {
+            score.misfit += misfit;
+            score.unfitted += unfitted;
         }
         (score, derivative)
     }

@@ -12,7 +12,6 @@ mod chunk;
 mod cpu;
 mod eikonal;
 mod filter;
-mod gathers;
 mod lattice;
 mod migration;
 mod operator;
@@ -26,7 +25,7 @@ mod weights;
 
 pub use chunk::{Chunk, Rays, Station, Trace};
 pub use cpu::Cpu;
-pub use gathers::Gathers;
+pub use echolith_imaging::Gathers;
 pub use lattice::Lattice;
 pub use migration::Migrated;
 pub use operator::{MemoryNeeds, Operator};

@@ -32,6 +32,8 @@ enum Traveltimes {
 pub struct Operator {
     settings: Settings,
     lattice: Lattice,
+    /// What the lattice was asked to have.
+    spacing_m: f64,
     pub(crate) weights: Weights,
     times: Traveltimes,
     /// How many of the cached tables one of the batches in progress can count on.
@@ -96,7 +98,19 @@ impl Operator {
             }
         };
         let weights = Weights::new(&settings, slowest_m_s.into());
-        Ok(Self { settings, lattice, weights, times, tables_per_batch: usize::MAX })
+        Ok(Self { settings, lattice, spacing_m, weights, times, tables_per_batch: usize::MAX })
+    }
+
+    /// The same operator, with its limits, in another model on the same grid. Its own tables go.
+    pub fn moved_to(&self, earth: &Model) -> Result<Self, Error> {
+        let settings = Settings { table_spacing_m: Some(self.spacing_m), ..self.settings.clone() };
+        let mut moved = Self::within(earth, settings, u64::MAX)?;
+        moved.tables_per_batch = self.tables_per_batch;
+        if let (Some(own), Traveltimes::Depth(tables)) = (self.tables(), &mut moved.times) {
+            tables.capacity = own.capacity;
+            own.forget();
+        }
+        Ok(moved)
     }
 
     pub fn settings(&self) -> &Settings {

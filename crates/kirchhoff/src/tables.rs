@@ -177,6 +177,10 @@ impl Tables {
         self.cache.lock().expect("nothing panics under this lock").solved
     }
 
+    pub fn forget(&self) {
+        self.cache.lock().expect("nothing panics under this lock").tables.clear();
+    }
+
     pub fn slowness_at(&self, station_m: Point) -> f32 {
         value_at(&self.slowness, station_m) as f32
     }

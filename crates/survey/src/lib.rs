@@ -5,6 +5,7 @@
 
 mod bins;
 mod coverage;
+mod footprint;
 mod frame;
 mod headers;
 mod in_memory;
@@ -23,10 +24,12 @@ mod shots;
 mod span;
 mod survey;
 mod text_header;
+mod time_axis;
 mod trial;
 mod velocity;
 mod volume_file;
 
+pub use footprint::Footprint;
 pub use frame::WorldTransform;
 pub use headers::metres_per_unit;
 pub use like::OutputGeometry;
@@ -41,6 +44,7 @@ pub use shot_writer::ShotWriter;
 pub use shots::{Dropped, FoldMap, HeaderStatistics, ShotSummary, ShotsSpec, StaticsChoice};
 pub use span::Span;
 pub use survey::Survey;
+pub use time_axis::StatedTime;
 pub use trial::TrialSpec;
-pub use velocity::{StatedAxis, VelocityKind, VelocitySpec, stated_axis};
-pub use volume_file::OffsetGathers;
+pub use velocity::{StatedAxis, VelocityKind, VelocityPicks, VelocitySpec, stated_axis};
+pub use volume_file::{GatherKey, OffsetGathers};

@@ -3,6 +3,7 @@
 use crate::bins::Bins;
 use crate::headers::{coordinate_scalar, is_whole, metres_per_unit, scaled_delay};
 use crate::span::rounded;
+use crate::time_axis::DATUM;
 use crate::velocity::{FIRST_TIME, depth_axis_line};
 use crate::{Model, Span};
 use anyhow::Result;
@@ -63,11 +64,18 @@ impl VerticalAxis {
         ];
         text.extend(elevation.map(|elevation| {
             let (elevation, unit) = (rounded(elevation), if in_feet { "ft" } else { "m" });
-            format!("Datum: time zero is at elevation {elevation} {unit} (bytes 53, 57; scalar 69)")
+            format!("{DATUM}{elevation} {unit} (bytes 53, 57; scalar 69)")
         }));
         let datum_elevation = elevation.unwrap_or(0.0);
         Self { interval: step_s * 1e6, first: first_s * 1e3, text, datum_elevation }
     }
+}
+
+/// What tells a gather's traces apart, and so stands at byte 37.
+#[derive(Clone, Copy, PartialEq)]
+pub enum GatherKey {
+    Offset,
+    AngleInDegrees,
 }
 
 /// Some columns of an image, each as a trace for each offset.
@@ -76,6 +84,8 @@ pub struct OffsetGathers<'a> {
     pub is_in_time: bool,
     /// Sorted.
     pub cells: &'a [[usize; 2]],
+    pub key: GatherKey,
+    /// In the unit of that key.
     pub offsets_m: &'a [f64],
     /// The traces, by cell and then offset.
     pub values: &'a [f32],
@@ -131,21 +141,23 @@ impl Model {
         gathers: &OffsetGathers,
         description: &[String],
     ) -> Result<()> {
-        let &OffsetGathers { grid, is_in_time, cells, offsets_m, values } = gathers;
+        let &OffsetGathers { grid, is_in_time, cells, key, offsets_m, values } = gathers;
         let samples = |cell| {
             values.chunks(offsets_m.len() * grid.shape[2]).nth(cells.binary_search(&cell).ok()?)
         };
-        self.write(path, grid, description, is_in_time, Some(offsets_m), samples)
+        let in_feet = key == GatherKey::Offset && self.bins.as_ref().is_some_and(|it| it.in_feet);
+        let keys: Vec<_> = offsets_m.iter().map(|it| it / metres_per_unit(in_feet)).collect();
+        self.write(path, grid, description, is_in_time, Some(&keys), samples)
     }
 
-    /// `samples` gives a cell's trace, or one for each of `offsets_m`, if the cell is to be written.
+    /// `samples` gives a cell's trace, or one for each of `offsets`, if the cell is to be written.
     fn write<'a>(
         &self,
         path: &Path,
         grid: &Grid,
         description: &[String],
         is_in_time: bool,
-        offsets_m: Option<&[f64]>,
+        offsets: Option<&[f64]>,
         samples: impl Fn([usize; 2]) -> Option<&'a [f32]>,
     ) -> Result<()> {
         let in_feet = self.bins.as_ref().is_some_and(|bins| bins.in_feet);
@@ -155,8 +167,8 @@ impl Model {
             true => VerticalAxis::time(grid, self.time_datum_m.or(top_m), in_feet),
             false => VerticalAxis::depth(grid, in_feet),
         };
-        let sorting = offsets_m.map_or(Sorting::Stacked, |_| Sorting::CdpEnsembles);
-        let offsets_m = offsets_m.unwrap_or(&[0.0]);
+        let sorting = offsets.map_or(Sorting::Stacked, |_| Sorting::CdpEnsembles);
+        let offsets = offsets.unwrap_or(&[0.0]);
         let mut text = self.loading_notes(grid, in_feet);
         text.splice(0..0, vertical.text);
         text.extend_from_slice(&self.map_lines);
@@ -175,48 +187,46 @@ impl Model {
             path,
             &SegyDescription {
                 text: &text,
-                traces: (written().count() * offsets_m.len()) as u64,
+                traces: (written().count() * offsets.len()) as u64,
                 samples: grid.shape[2],
                 interval: vertical.interval,
                 in_feet,
                 sorting,
-                ensemble_traces: offsets_m.len(),
+                ensemble_traces: offsets.len(),
             },
         )?;
         let (delay, delay_scalar) = scaled_delay(vertical.first);
         let (datum_scalar, datum_factor) = coordinate_scalar(vertical.datum_elevation.abs());
         let traces = written().flat_map(|(column, cdp, samples)| {
-            samples.chunks(grid.shape[2]).zip(offsets_m).map(move |trace| (column, cdp, trace))
+            samples.chunks(grid.shape[2]).zip(offsets).map(move |trace| (column, cdp, trace))
         });
-        let traces =
-            traces.zip(1..).map(|((column, cdp, (samples, offset_m)), number): (_, i32)| {
-                let [x, y] =
-                    column.world.map(|value| apply_scalar(value, -f64::from(column.scalar)));
-                let mut header = HeaderBuffer::default();
+        let traces = traces.zip(1..).map(|((column, cdp, (samples, offset)), number): (_, i32)| {
+            let [x, y] = column.world.map(|value| apply_scalar(value, -f64::from(column.scalar)));
+            let mut header = HeaderBuffer::default();
+            header
+                .set(Field::SEQUENCE, number)
+                .set(Field::SEQUENCE_IN_FILE, number)
+                .set(Field::CDP, cdp)
+                .set(Field::OFFSET, offset.round())
+                .set(Field::TRACE_ID, 1)
+                .set(Field::COORDINATE_SCALAR, column.scalar)
+                .set(Field::SOURCE_X, x)
+                .set(Field::SOURCE_Y, y)
+                .set(Field::COORDINATE_UNITS, 1)
+                .set(Field::DELAY, delay)
+                .set(Field::TIME_SCALAR, delay_scalar)
+                .set(Field::CDP_X, x)
+                .set(Field::CDP_Y, y)
+                .set(Field::INLINE, column.lines[0])
+                .set(Field::CROSSLINE, column.lines[1]);
+            if vertical.datum_elevation != 0.0 {
                 header
-                    .set(Field::SEQUENCE, number)
-                    .set(Field::SEQUENCE_IN_FILE, number)
-                    .set(Field::CDP, cdp)
-                    .set(Field::OFFSET, (offset_m / metres_per_unit(in_feet)).round())
-                    .set(Field::TRACE_ID, 1)
-                    .set(Field::COORDINATE_SCALAR, column.scalar)
-                    .set(Field::SOURCE_X, x)
-                    .set(Field::SOURCE_Y, y)
-                    .set(Field::COORDINATE_UNITS, 1)
-                    .set(Field::DELAY, delay)
-                    .set(Field::TIME_SCALAR, delay_scalar)
-                    .set(Field::CDP_X, x)
-                    .set(Field::CDP_Y, y)
-                    .set(Field::INLINE, column.lines[0])
-                    .set(Field::CROSSLINE, column.lines[1]);
-                if vertical.datum_elevation != 0.0 {
-                    header
-                        .set(Field::ELEVATION_SCALAR, datum_scalar)
-                        .set(Field::RECEIVER_DATUM, vertical.datum_elevation * datum_factor)
-                        .set(Field::SOURCE_DATUM, vertical.datum_elevation * datum_factor);
-                }
-                (header, samples)
-            });
+                    .set(Field::ELEVATION_SCALAR, datum_scalar)
+                    .set(Field::RECEIVER_DATUM, vertical.datum_elevation * datum_factor)
+                    .set(Field::SOURCE_DATUM, vertical.datum_elevation * datum_factor);
+            }
+            (header, samples)
+        });
         writer.put_traces(0, traces)?;
         writer.finish()
     }

@@ -89,6 +89,10 @@ impl ActiveRegion {
         Self { cells, levels }
     }
 
+    pub(crate) fn bring_forward(&mut self, levels: usize) {
+        self.levels.iter_mut().for_each(|[first, _]| *first = first.saturating_sub(levels as u32));
+    }
+
     /// The first and the last level at which each block is active, in C order.
     pub fn block_levels(&self) -> &[[u32; 2]] {
         &self.levels

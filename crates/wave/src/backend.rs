@@ -97,7 +97,11 @@ pub trait Workspace: Send {
     /// Sets a volume. This and [`Self::take_volume`] may overwrite the last wavefield.
     fn load_volume(&mut self, volume: usize, values: Vec<f32>) -> Result<(), Error>;
 
+    /// Returns a volume, and leaves zeros in it.
     fn take_volume(&mut self, volume: usize) -> Result<Vec<f32>, Error>;
+
+    /// The same for the sums of [`Action::CorrelatePairs`], by pair and then by imaged depth.
+    fn take_pair_sums(&mut self) -> Result<Vec<f32>, Error>;
 
     /// Takes the oldest compressed snapshot out of the codec. If there is `room_bytes`, it keeps
     /// the snapshot if that is enough for it, or if it can spill.
@@ -169,6 +173,9 @@ pub enum Action {
     Store(Snapshot),
     /// Adds a snapshot's products to their sums, in the cells that are active at this level.
     Accumulate(Snapshot, Vec<Product>),
+    /// For each of the shot's column pairs, adds the snapshot in the first column times the newest
+    /// level of this wavefield in the second, where both are active. The snapshot is not in the codec.
+    CorrelatePairs(Snapshot, usize),
     /// Copies a wall of the newest level to the store, at its own offset past this one.
     SaveWall(Wall, usize),
     /// Overwrites a wall of the newest level with the weighted sum of some that were saved.
@@ -185,12 +192,15 @@ pub struct Wall {
 
 impl Action {
     pub fn snapshot(&self) -> Option<&Snapshot> {
-        let (Self::Store(snapshot) | Self::Accumulate(snapshot, _)) = self else { return None };
-        Some(snapshot)
+        match self {
+            Self::Store(it) | Self::Accumulate(it, _) | Self::CorrelatePairs(it, _) => Some(it),
+            Self::SaveWall(..) | Self::RestoreWall(..) => None,
+        }
     }
 }
 
 /// The box around the imaged cells that are active at one level, and where its values are.
+#[derive(Clone)]
 pub struct Snapshot {
     /// Which field it is of. Its products are with the same field of other wavefields.
     pub field: usize,

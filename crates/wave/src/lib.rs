@@ -33,6 +33,6 @@ pub use equation::{Equation, Parameter};
 pub use error::Error;
 pub use medium::Medium;
 pub use memory::{ArrayBytes, Needs};
-pub use shot::{Shot, Size};
+pub use shot::{ColumnPair, Shot, Size};
 pub use station::Station;
 pub use storage::Storage;

@@ -25,6 +25,8 @@ pub struct Needs {
     pub snapshots: u64,
     /// All the saved levels of the boundary.
     pub boundary: u64,
+    /// The column pairs and their sums. A shot that has any cannot compress its snapshots.
+    pub column_pairs: u64,
 }
 
 impl Needs {
@@ -34,7 +36,8 @@ impl Needs {
         let snapshots =
             arrays.volume * (size.equation.fields * (size.levels / size.snapshot_every)) as u64;
         let boundary = FLOAT * (saved.floats_per_level * saved.saved_levels) as u64;
-        Self { arrays, snapshots, boundary }
+        let column_pairs = FLOAT * (size.pair_floats() + 8 * size.column_pairs) as u64;
+        Self { arrays, snapshots, boundary, column_pairs }
     }
 
     /// Enough for either of two shots.
@@ -46,7 +49,8 @@ impl Needs {
             codec: self.arrays.codec.max(other.arrays.codec),
         };
         let snapshots = self.snapshots.max(other.snapshots);
-        Self { arrays, snapshots, boundary: self.boundary.max(other.boundary) }
+        let column_pairs = self.column_pairs.max(other.column_pairs);
+        Self { arrays, snapshots, boundary: self.boundary.max(other.boundary), column_pairs }
     }
 
     pub fn modelling_bytes(&self) -> u64 {
@@ -66,7 +70,7 @@ impl Needs {
             Storage::Boundary => self.arrays.wavefield + self.boundary,
             Storage::Disk => self.arrays.codec,
         };
-        self.modelling_bytes() + 2 * self.arrays.volume + stored
+        self.modelling_bytes() + 2 * self.arrays.volume + self.column_pairs + stored
     }
 
     /// The fastest storage that fits, of all or of the one that is `forced`; else the bytes that
@@ -83,6 +87,7 @@ impl Needs {
             _ => self.imaging_bytes(storage),
         };
         let allowed = Storage::ALL.into_iter().filter(|&it| forced.is_none_or(|only| only == it));
+        let allowed = allowed.filter(|it| self.column_pairs == 0 || !it.is_compressed());
         let fastest = allowed.clone().find(|&storage| least_bytes(storage) <= budget_bytes);
         fastest.ok_or_else(|| allowed.map(least_bytes).fold(u64::MAX, u64::min))
     }

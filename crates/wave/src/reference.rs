@@ -10,7 +10,7 @@ use crate::host_codec::HostCodec;
 use crate::scheme::{CENTRE, FIRST, SECOND, filtered};
 use crate::stretch::Stretch;
 use crate::{ArrayBytes, Error, Medium, Needs, Shot, Size};
-use echolith_grid::{Grid, Traces, Window, cells_of};
+use echolith_grid::{Traces, Window, cells_of};
 use std::sync::Arc;
 
 #[derive(Clone, Copy, Default)]
@@ -42,6 +42,7 @@ impl Backend for Reference {
             single_precision: self.single_precision,
             wavefields: vec![Vec::new(); request.wavefields],
             volumes: vec![vec![0.0; size.grid.cells()]; request.volumes],
+            pair_sums: vec![0.0; size.pair_floats()],
             store: vec![0.0; request.store_floats],
             codec: HostCodec::default(),
             traces: [0, size.receivers].map(|count| Traces::zeros(count, size.levels)),
@@ -63,6 +64,7 @@ struct ReferenceShot {
     wavefields: Vec<Vec<Field>>,
     /// Each covers the whole grid.
     volumes: Vec<Vec<f64>>,
+    pair_sums: Vec<f64>,
     store: Vec<f64>,
     codec: HostCodec,
     /// The traces of the sources, and those of the receivers.
@@ -134,7 +136,13 @@ impl Workspace for ReferenceShot {
     }
 
     fn take_volume(&mut self, volume: usize) -> Result<Vec<f32>, Error> {
-        Ok(narrowed(self.read((Array::Volume(volume), 0), &self.shot.size().imaged())))
+        let values = self.read((Array::Volume(volume), 0), &self.shot.size().imaged());
+        self.volumes[volume].fill(0.0);
+        Ok(narrowed(values))
+    }
+
+    fn take_pair_sums(&mut self) -> Result<Vec<f32>, Error> {
+        Ok(narrowed(self.pair_sums.iter_mut().map(std::mem::take).collect()))
     }
 
     fn unload_compressed(&mut self, room_bytes: Option<u64>) -> Result<Unloaded, Error> {
@@ -170,6 +178,19 @@ impl ReferenceShot {
         cells_of(cells).zip(values).for_each(|(cell, value)| array[grid.index(cell)] = value);
     }
 
+    fn snapshot(&mut self, wavefield: usize, snapshot: &Snapshot) -> Result<Vec<f64>, Error> {
+        let Snapshot { field, cells, location } = snapshot;
+        Ok(match *location {
+            Location::Wavefield => self.read((Array::Newest(wavefield), *field), cells),
+            Location::Store(offset) => self.store[offset..][..count_of(cells)].to_vec(),
+            Location::Codec => {
+                let mut values = vec![0.0; count_of(cells)];
+                self.codec.decompress(&mut values)?;
+                values.into_iter().map(f64::from).collect()
+            }
+        })
+    }
+
     fn act(&mut self, wavefield: usize, action: &Action) -> Result<(), Error> {
         let newest = |field: &usize| (Array::Newest(wavefield), *field);
         match action {
@@ -192,16 +213,25 @@ impl ReferenceShot {
                 let values: Vec<f64> = (0..count_of(cells)).map(sum).collect();
                 self.write(newest(field), cells, values.into_iter());
             }
-            Action::Accumulate(Snapshot { field, cells, location }, products) => {
-                let snapshot = match *location {
-                    Location::Wavefield => self.read(newest(field), cells),
-                    Location::Store(offset) => self.store[offset..][..count_of(cells)].to_vec(),
-                    Location::Codec => {
-                        let mut values = vec![0.0; count_of(cells)];
-                        self.codec.decompress(&mut values)?;
-                        values.into_iter().map(f64::from).collect()
-                    }
+            Action::CorrelatePairs(snapshot @ Snapshot { field, cells, .. }, adjoint) => {
+                let (shot, values) = (self.shot.clone(), self.snapshot(wavefield, snapshot)?);
+                let factors = self.read((Array::Newest(*adjoint), *field), cells);
+                let ([_, rows, depths], [.., imaged]) = (shape_of(cells), shot.size().imaged());
+                let index = |[x, y]: [usize; 2], z: usize| {
+                    let is_held = (0..3).all(|axis| cells[axis].contains(&[x, y, z][axis]));
+                    let [x0, y0, z0] = cells.each_ref().map(|range| range.start);
+                    is_held.then(|| ((x - x0) * rows + y - y0) * depths + z - z0)
                 };
+                let sums = self.pair_sums.chunks_mut(imaged.len()).zip(shot.column_pairs());
+                for (sums, &[first, second]) in sums {
+                    for (sum, z) in sums.iter_mut().zip(imaged.clone()) {
+                        let both = index(first, z).zip(index(second, z));
+                        *sum += both.map_or(0.0, |(a, b)| values[a] * factors[b]);
+                    }
+                }
+            }
+            Action::Accumulate(snapshot @ Snapshot { field, cells, .. }, products) => {
+                let snapshot = self.snapshot(wavefield, snapshot)?;
                 for product in products {
                     let factor = product
                         .factor

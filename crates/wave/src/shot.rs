@@ -17,7 +17,12 @@ pub struct Size {
     pub levels: usize,
     /// The wavefields are correlated at the levels that this divides.
     pub snapshot_every: usize,
+    /// See [`Shot::with_column_pairs`].
+    pub column_pairs: usize,
 }
+
+/// The x and y of a column of the source wavefield, and of one of the adjoint wavefield.
+pub type ColumnPair = [[usize; 2]; 2];
 
 impl Size {
     /// See [`Medium::imaged`].
@@ -40,6 +45,11 @@ impl Size {
         1 + 2 * self.equation.parameters.len() + self.coefficients()
     }
 
+    /// The sums of all the column pairs, which have one for each imaged depth.
+    pub fn pair_floats(&self) -> usize {
+        self.column_pairs * self.imaged()[2].len()
+    }
+
     pub fn imaged_grid(&self) -> Grid {
         self.grid.part(&self.imaged())
     }
@@ -53,6 +63,7 @@ pub struct Shot {
     sources: Vec<Station>,
     receivers: Vec<Station>,
     active_region: ActiveRegion,
+    column_pairs: Vec<ColumnPair>,
 }
 
 impl Shot {
@@ -88,9 +99,10 @@ impl Shot {
             receivers: receivers.len(),
             levels: steps + 1,
             snapshot_every,
+            column_pairs: 0,
         };
         let active_region = ActiveRegion::everywhere(&size.grid);
-        Ok(Self { size, medium, sources, receivers, active_region })
+        Ok(Self { size, medium, sources, receivers, active_region, column_pairs: Vec::new() })
     }
 
     /// Skips the cells from which no wave of up to `max_hz` can reach a receiver in time.
@@ -98,6 +110,21 @@ impl Shot {
         let Self { medium, sources, receivers, size, .. } = &self;
         let active_region = ActiveRegion::between(medium, sources, receivers, size.levels, max_hz);
         Self { active_region, ..self }
+    }
+
+    /// Has its image also correlate these imaged columns, for subsurface offsets. A column may be
+    /// further from the source than its partner, so cells become active `lead` levels sooner.
+    pub fn with_column_pairs(mut self, pairs: Vec<ColumnPair>, lead: usize) -> Result<Self, Error> {
+        let [xs, ys, _] = self.size.imaged();
+        let is_imaged = |[x, y]: &[usize; 2]| xs.contains(x) && ys.contains(y);
+        require(pairs.as_flattened().iter().all(is_imaged), "a paired column is not imaged")?;
+        self.active_region.bring_forward(if pairs.is_empty() { 0 } else { lead });
+        (self.size.column_pairs, self.column_pairs) = (pairs.len(), pairs);
+        Ok(self)
+    }
+
+    pub fn column_pairs(&self) -> &[ColumnPair] {
+        &self.column_pairs
     }
 
     /// Exchanges sources and receivers, which gives the adjoint problem.

@@ -19,6 +19,10 @@ pub enum Storage {
 impl Storage {
     pub const ALL: [Self; 4] = [Self::Memory, Self::Compressed, Self::Boundary, Self::Disk];
 
+    pub fn is_compressed(self) -> bool {
+        matches!(self, Self::Compressed | Self::Disk)
+    }
+
     /// Of each compressed snapshot. A raw image would be within 1% at 40 dB; but the default one's
     /// Laplacian favours white noise some 300-fold over the long waves in salt.
     pub const SNAPSHOT_SNR_DB: f64 = 86.0;

@@ -4,8 +4,9 @@ use super::layout::{Layout, QUAD, View};
 use crate::Error;
 use crate::driver::{Address, Buffer, Gpu, Kernel, Program, Stream, THREADS};
 use echolith_grid::Window;
-use echolith_wave::ActiveRegion;
 use echolith_wave::backend::{count_of, shape_of};
+use echolith_wave::{ActiveRegion, Shot};
+use std::ops::Range;
 use std::sync::Arc;
 
 const MOST_BLENDED: usize = 16;
@@ -82,6 +83,32 @@ struct Store(DeviceSnapshot, Address, View);
 #[derive(Clone, Copy)]
 struct Accumulate(DeviceSnapshot, [DeviceProduct; 2], View);
 
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct CorrelatePairs {
+    snapshot: DeviceSnapshot,
+    from: View,
+    /// The factor, the pairs and their sums.
+    arrays: [Address; 3],
+    /// The first depth that has sums, and how many do.
+    depths: [i32; 2],
+}
+
+/// A shot's column pairs, and their sums.
+pub struct DevicePairs {
+    columns: Buffer<[[i32; 2]; 2]>,
+    pub sums: Buffer<f32>,
+    depths: Range<usize>,
+}
+
+impl DevicePairs {
+    pub fn new(gpu: &Gpu, shot: &Shot) -> Result<Self, Error> {
+        let pairs = shot.column_pairs().iter().map(|pair| pair.map(|it| it.map(|i| i as i32)));
+        let (columns, [.., depths]) = (gpu.copy_of(&Vec::from_iter(pairs))?, shot.size().imaged());
+        Ok(Self { columns, sums: gpu.zeros(shot.size().pair_floats())?, depths })
+    }
+}
+
 /// The blocks that give a thread to each item of a box.
 fn blocks_for([planes, rows, items_a_row]: [usize; 3]) -> usize {
     planes * (rows * items_a_row).div_ceil(THREADS)
@@ -96,6 +123,7 @@ pub struct Boxes {
     blend: Kernel,
     store: Kernel,
     accumulate: Kernel,
+    correlate_pairs: Kernel,
 }
 
 impl Boxes {
@@ -108,6 +136,7 @@ impl Boxes {
             blend: kernel("blend_boxes")?,
             store: kernel("store")?,
             accumulate: kernel("accumulate")?,
+            correlate_pairs: kernel("correlate_pairs")?,
         })
     }
 
@@ -156,6 +185,21 @@ impl Boxes {
         let arguments = Accumulate(snapshot, products, from);
         // SAFETY: the caller vouches for all three.
         unsafe { self.stream.run(self.accumulate.on(snapshot.blocks(), arguments)) }
+    }
+
+    pub unsafe fn correlate_pairs(
+        &self,
+        snapshot: DeviceSnapshot,
+        from: View,
+        factor: Address,
+        DevicePairs { columns, sums, depths }: &DevicePairs,
+    ) -> Result<(), Error> {
+        let blocks = blocks_for([columns.count(), 1, depths.len()]);
+        let arrays = [factor, columns.at(0), sums.at(0)];
+        let depths = [depths.start as i32, depths.len() as i32];
+        let arguments = CorrelatePairs { snapshot, from, arrays, depths };
+        // SAFETY: the caller vouches for the first three, and each pair has a sum at each depth.
+        unsafe { self.stream.run(self.correlate_pairs.on(blocks, arguments)) }
     }
 
     /// Puts `values` in some `cells` of the array at `index` in a buffer. Overwrites `staging`.

@@ -1,6 +1,6 @@
 //! One shot's arrays on the GPU, and the launches that carry out a run and its actions.
 
-use super::boxes::{Boxes, DeviceProduct, DeviceSnapshot};
+use super::boxes::{Boxes, DevicePairs, DeviceProduct, DeviceSnapshot};
 use super::compressed::CompressedStack;
 use super::layout::View;
 use super::tuning::Tuning;
@@ -21,6 +21,7 @@ pub struct CudaShot {
     wavefields: Vec<Wavefield>,
     /// Each has the wavefields' layout.
     volumes: Vec<Buffer<f32>>,
+    pairs: Option<DevicePairs>,
     store: Buffer<f32>,
     compressed: Option<CompressedStack>,
 }
@@ -43,10 +44,12 @@ impl CudaShot {
         if request.zeroes_store {
             gpu.stream.clear(&store)?;
         }
+        let has_pairs = !shot.column_pairs().is_empty();
+        let pairs = has_pairs.then(|| DevicePairs::new(gpu, shot)).transpose()?;
         let compressed =
             request.compresses.then(|| CompressedStack::new(gpu, shot.size())).transpose()?;
         let (gpu, size) = (gpu.clone(), *shot.size());
-        Ok(Self { gpu, size, boxes, medium, wavefields, volumes, store, compressed })
+        Ok(Self { gpu, size, boxes, medium, wavefields, volumes, pairs, store, compressed })
     }
 
     fn compressed(&mut self) -> &mut CompressedStack {
@@ -69,6 +72,7 @@ impl CudaShot {
     fn act(&mut self, wavefield: usize, action: &Action) -> Result<(), crate::Error> {
         let (Action::Store(Snapshot { field, .. })
         | Action::Accumulate(Snapshot { field, .. }, _)
+        | Action::CorrelatePairs(Snapshot { field, .. }, _)
         | Action::SaveWall(Wall { field, .. }, _)
         | Action::RestoreWall(Wall { field, .. }, _)) = *action;
         let (layout, newest) =
@@ -100,6 +104,12 @@ impl CudaShot {
                     (snapshot, Some(to)) => self.boxes.store(snapshot, newest, to),
                     (snapshot, None) => self.compressed().encode(snapshot, newest),
                 },
+                Action::CorrelatePairs(snapshot, adjoint) => self.boxes.correlate_pairs(
+                    on_device(&snapshot.cells),
+                    view(snapshot).expect("a shot with pairs does not compress"),
+                    self.array(Array::Newest(*adjoint), field).at(0),
+                    self.pairs.as_ref().expect("the shot has pairs"),
+                ),
                 Action::Accumulate(snapshot, products) => {
                     let mut pair = [DeviceProduct::default(); 2];
                     for (index, product) in products.iter().enumerate() {
@@ -172,7 +182,19 @@ impl Workspace for CudaShot {
     }
 
     fn take_volume(&mut self, volume: usize) -> Result<Vec<f32>, Error> {
-        Ok(self.boxes.download(&self.volumes[volume], &self.size.imaged(), self.staging())?)
+        let values =
+            self.boxes.download(&self.volumes[volume], &self.size.imaged(), self.staging())?;
+        self.gpu.stream.clear(&self.volumes[volume])?;
+        Ok(values)
+    }
+
+    fn take_pair_sums(&mut self) -> Result<Vec<f32>, Error> {
+        let mut values = vec![0.0; self.size.pair_floats()];
+        if let Some(DevicePairs { sums, .. }) = &self.pairs {
+            self.gpu.stream.download(sums, &mut values)?;
+            self.gpu.stream.clear(sums)?;
+        }
+        Ok(values)
     }
 
     fn unload_compressed(&mut self, room_bytes: Option<u64>) -> Result<Unloaded, Error> {

@@ -3,6 +3,7 @@
 mod bench;
 mod check;
 mod compress;
+mod convert;
 mod demo;
 mod info;
 mod plan;
@@ -25,8 +26,12 @@ pub enum Command {
     Model(run::Arguments),
     /// Migrate a survey; writes image.sgy and image.png
     Migrate(run::Arguments),
+    /// Build a velocity from the moveout of gathers; writes velocity.sgy and velocity.png
+    Tomo(run::Arguments),
     /// Improve the velocity by full-waveform inversion; writes velocity.sgy and velocity.png
     Invert(run::Arguments),
+    /// Stretch an image or a velocity between time and depth
+    Convert(convert::Arguments),
     /// Serve a page that shows a job as it runs, or any volume
     View(view::Arguments),
     /// Predict a job's time, memory and traffic, and name its bottleneck
@@ -49,6 +54,8 @@ impl Command {
             Self::Model(arguments) => run::run(engine::Command::Model, &arguments),
             Self::Migrate(arguments) => run::run(engine::Command::Migrate, &arguments),
             Self::Invert(arguments) => run::run(engine::Command::Invert, &arguments),
+            Self::Tomo(arguments) => run::run(engine::Command::Tomo, &arguments),
+            Self::Convert(arguments) => convert::run(arguments),
             Self::View(arguments) => view::run(arguments),
             Self::Plan(arguments) => plan::run(arguments),
             Self::Probe(arguments) => probe::run(arguments),

@@ -1,4 +1,4 @@
-//! `echolith model`, `migrate` and `invert`.
+//! `echolith model`, `migrate`, `tomo` and `invert`.
 
 use crate::flags::{ComputeFlags, Force};
 use crate::launch::{self, LaunchFlags, Member};

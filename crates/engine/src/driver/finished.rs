@@ -56,7 +56,7 @@ impl Stacking {
         let source = inputs.processing.as_ref().map(|processing| &processing.source);
         let exact = (
             inputs.output_grid,
-            &self.exact,
+            (&self.exact, &inputs.gathers),
             source.map(|it| (it.is_estimated, it.ghosts_from_m)),
             (conditioning.reverse_polarity, conditioning.point_to_line, conditioning.gain_power),
         );

@@ -100,9 +100,40 @@ impl Driver<'_> {
         arrays: &[Array],
     ) -> Result<(Stack, bool)> {
         let bytes = postcard::to_stdvec(&(request, Some(&shots)))?;
-        let digest = u64::from(saved.rounds) << 32 | u64::from(crc32fast::hash(&bytes));
         let costs = shots.iter().map(|&shot| self.workload.costs[shot]).collect();
-        (self.batches, self.done) = (Cow::Owned(Batches::of_shots(shots)), TaskSet::default());
+        self.batches = Cow::Owned(Batches::of_shots(shots));
+        let stack = self.sum_tasks(saved, bytes, costs, arrays)?;
+        let failed = (0..self.batches.count()).filter(|&task| !self.done.contains(task));
+        let failed: Vec<_> = failed.map(|task| self.batches.shots(task)[0]).collect();
+        saved.usable.retain(|shot| failed.binary_search(shot).is_err());
+        ensure!(!saved.usable.is_empty(), "every shot failed");
+        Ok((stack, !failed.is_empty()))
+    }
+
+    /// The same on all of the workload's own tasks and arrays. One that fails is tried again in the
+    /// next round.
+    pub fn sum_all<T>(
+        &mut self,
+        saved: &mut IterationState<T>,
+        request: impl Serialize,
+    ) -> Result<Stack> {
+        let (bytes, workload) =
+            (postcard::to_stdvec(&(request, None::<Vec<usize>>))?, self.workload);
+        self.batches = Cow::Borrowed(&workload.batches);
+        let stack = self.sum_tasks(saved, bytes, workload.costs.clone(), &workload.arrays)?;
+        ensure!(!self.done.is_empty(), "every shot failed");
+        Ok(stack)
+    }
+
+    fn sum_tasks<T>(
+        &mut self,
+        saved: &mut IterationState<T>,
+        bytes: Vec<u8>,
+        costs: Vec<f64>,
+        arrays: &[Array],
+    ) -> Result<Stack> {
+        let digest = u64::from(saved.rounds) << 32 | u64::from(crc32fast::hash(&bytes));
+        self.done = TaskSet::default();
         let (stack, pieces) = (Stack::default(), Stack::pieces(arrays));
         let mut total = StackTotal { stack, pieces, preview: None };
         self.checkpoint.fingerprint.insert(ROUND.into(), digest);
@@ -115,11 +146,7 @@ impl Driver<'_> {
         }
         ran?;
         saved.rounds += 1;
-        let failed = (0..self.batches.count()).filter(|&task| !self.done.contains(task));
-        let failed: Vec<_> = failed.map(|task| self.batches.shots(task)[0]).collect();
-        saved.usable.retain(|shot| failed.binary_search(shot).is_err());
-        ensure!(!saved.usable.is_empty(), "every shot failed");
-        Ok((total.stack, !failed.is_empty()))
+        Ok(total.stack)
     }
 
     /// Only this process's first round can have been begun before.

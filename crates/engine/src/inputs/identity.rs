@@ -15,7 +15,7 @@ const VELOCITY_OR_WAVELET: &str = "the velocity or wavelet file";
 
 /// Keys that say how, where or how long a job runs. Every other key counts, so a new one cannot be
 /// missed.
-const HARMLESS: [&str; 14] = [
+const HARMLESS: [&str; 15] = [
     "version",
     "cluster",
     "output.dir",
@@ -25,6 +25,7 @@ const HARMLESS: [&str; 14] = [
     "wavelet.file",
     "invert.mask",
     "invert.iterations",
+    "tomo.iterations",
     "migrate.iterations",
     "shots.files",
     "shots.index",

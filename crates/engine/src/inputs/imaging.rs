@@ -1,14 +1,14 @@
 //! The inputs of a migration: traces without their source or their direct wave, and the image's grid.
 
 use super::loading::{Files, Suggested};
-use super::{Inputs, image_grid};
+use super::{GatherLayout, Inputs, image_grid, start};
 use crate::job::Job;
 use crate::resources::Budget;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use echolith_grid::Volume;
 use echolith_imaging::Mute;
 use echolith_processing::{Finding, shot_weights, shot_weights_bytes};
-use echolith_survey::{Notes, OutputGeometry, ShotsSpec, VelocityKind};
+use echolith_survey::{Model, Notes, OutputGeometry, ShotsSpec};
 
 /// How a migration differs from others in its inputs.
 #[derive(Clone, Copy, Default)]
@@ -21,24 +21,38 @@ pub struct Imaging {
 
 impl Imaging {
     pub fn load(self, job: &Job, budget: &mut Budget, notes: &mut Notes) -> Result<Inputs> {
-        ensure!(
-            self.is_in_time || job.velocity.kind != VelocityKind::Rms,
-            "velocity.kind = \"rms\" needs migrate.method = \"kirchhoff-time\""
-        );
+        let model = start::model(job, self.is_in_time, notes)?;
+        let mut inputs = self.load_in(model, job, budget, notes, |inputs, notes| {
+            if inputs.model.times.is_none() && !inputs.recorded_seabed().points_m.is_empty() {
+                let water = inputs.find_water(None, notes);
+                let is_sure =
+                    water.disagreement_m.is_none() && inputs.recorded_seabed().has_water_moveout;
+                inputs.water = is_sure.then_some(water);
+            }
+            inputs.smooth(job, notes);
+        })?;
+        inputs.gathers = GatherLayout::of(job, &inputs, !self.is_by_trace, notes)?;
+        Ok(inputs)
+    }
+
+    /// Loads all but the gathers, with this `model`. Once the records are measured, `prepare` gives
+    /// the velocity its last touches.
+    pub fn load_in(
+        self,
+        model: Model,
+        job: &Job,
+        budget: &mut Budget,
+        notes: &mut Notes,
+        prepare: impl FnOnce(&mut Inputs, &mut Notes),
+    ) -> Result<Inputs> {
         let adjust = |spec: &mut ShotsSpec| {
             spec.reciprocity = spec.reciprocity.or(self.is_by_trace.then_some(false));
         };
-        let files = Files::open(job, adjust, budget, notes)?;
+        let files = Files::open_in(model, job, adjust, budget, notes)?;
         let (mut inputs, suggested) = files.measure(job, |source| &source.imaged, budget, notes)?;
         inputs.is_in_time = self.is_in_time;
         suggested.into_iter().for_each(|suggested| inputs.choose_conditioning(job, suggested));
-        if inputs.model.times.is_none() && !inputs.recorded_seabed().points_m.is_empty() {
-            let water = inputs.find_water(None, notes);
-            let is_sure =
-                water.disagreement_m.is_none() && inputs.recorded_seabed().has_water_moveout;
-            inputs.water = is_sure.then_some(water);
-        }
-        inputs.smooth(job, notes);
+        prepare(&mut inputs, notes);
         inputs.lay_out_image(job)?;
         inputs.settle(job, notes)?;
         if !job.migrate.raw {

@@ -4,7 +4,7 @@
 
 use super::identity::Identity;
 use super::parameters::Parameter;
-use super::{Inputs, measuring, wavelet};
+use super::{Inputs, measuring, start, wavelet};
 use crate::job::Job;
 use crate::resources::Budget;
 use crate::units::float_bytes;
@@ -37,10 +37,17 @@ impl Files {
         budget: &mut Budget,
         notes: &mut Notes,
     ) -> Result<Self> {
-        let mut model = match &job.arrays {
-            Some(arrays) => Model::from_velocity(arrays.velocity.clone())?,
-            None => Model::load(&job.velocity, notes)?,
-        };
+        Self::open_in(start::model(job, false, notes)?, job, adjust, budget, notes)
+    }
+
+    /// The same with this `model` for the job's own.
+    pub fn open_in(
+        mut model: Model,
+        job: &Job,
+        adjust: impl FnOnce(&mut ShotsSpec),
+        budget: &mut Budget,
+        notes: &mut Notes,
+    ) -> Result<Self> {
         let free_surface = job.propagation.free_surface == Some(true);
         let survey = match (&job.arrays, &job.shots, &job.survey) {
             (Some(arrays), ..) => Survey::from_gathers(arrays.shots.clone(), &model, free_surface)?,
@@ -128,6 +135,7 @@ impl Files {
             identity,
             output_grid: grid,
             like: None,
+            gathers: Default::default(),
             is_in_time: false,
             has_traces: false,
             conditioning: job.conditioning.resolve(pulse.peak_s, pulse.dominant_hz.recip()),
@@ -198,6 +206,41 @@ impl Inputs {
             ));
         }
         water
+    }
+
+    /// How many samples at the top of each column are air or water, for a method that changes the
+    /// velocity; none unless they are `to_be_fixed`. The water is taken down to the recorded seabed.
+    /// The job's `key` overrides all that.
+    pub fn fix_fluid(&mut self, to_be_fixed: bool, key: &str, notes: &mut Notes) -> Vec<u32> {
+        let remedy = format!("the water is taken down to the recorded one ({key})");
+        let water = self.find_water(to_be_fixed.then_some(&remedy), notes);
+        if !to_be_fixed {
+            return Vec::new();
+        } else if water.disagreement_m.is_some() {
+            self.model.change_velocity(|velocity| water.flood(velocity));
+        }
+        if let Some(deepest) = water.samples.iter().max().and_then(|count| count.checked_sub(1)) {
+            notes.assume(format!(
+                "the velocity begins with water, down to {} m at most, which is left as it is ({key})",
+                self.model.velocity.grid.position_m(2, deepest)
+            ));
+        }
+        let air = self.air.iter().flat_map(|air| air.samples.iter().copied());
+        let columns = water.samples.iter().zip(air.chain(std::iter::repeat(0)));
+        columns.map(|(&water, air)| air.max(water as u32)).collect()
+    }
+
+    /// Applies `velocity.smooth_m` to the samples, counted in C order, that are free. A fixed one
+    /// could never be mended, such as water that the seabed was smeared into.
+    pub fn smooth_where(&mut self, job: &Job, is_free: impl Fn(usize) -> bool, notes: &mut Notes) {
+        let Some(sharp) = job.velocity.smooth_m.map(|_| self.model.velocity.values.to_vec()) else {
+            return;
+        };
+        self.smooth(job, notes);
+        self.model.change_velocity(|velocity| {
+            let samples = velocity.values.iter_mut().zip(sharp).enumerate();
+            samples.filter(|it| !is_free(it.0)).for_each(|(_, (value, sharp))| *value = sharp);
+        });
     }
 
     /// Applies `velocity.smooth_m`.

@@ -1,6 +1,8 @@
 //! All that a job reads and measures, checked before any computing.
 
+mod as_read;
 mod description;
+mod gather_layout;
 mod identity;
 mod image_grid;
 mod imaging;
@@ -9,10 +11,13 @@ mod measuring;
 mod modelled;
 mod parameters;
 mod shot_files;
+pub mod start;
 mod wavelet;
 mod wavelet_file;
 
+pub use as_read::AsRead;
 pub use description::{RUN_LINE, TRIAL_LINE};
+pub use gather_layout::{GatherLayout, by_offset};
 pub use identity::{SHOT_FILES, digest};
 pub use image_grid::midpoint_spacing_m;
 pub use imaging::Imaging;
@@ -41,6 +46,7 @@ pub struct Inputs {
     /// On which the image is computed, and that of the volume on which it is written, if they differ.
     pub output_grid: Grid,
     pub like: Option<OutputGeometry>,
+    pub gathers: GatherLayout,
     /// Whether the image's vertical axis is two-way time.
     pub is_in_time: bool,
     /// Whether the shots' recorded traces are used, or only their stations.
@@ -172,20 +178,15 @@ impl Inputs {
     }
 
     /// What the job says of its waves and its traces.
-    pub fn physics(&self) -> Result<Physics> {
-        if self.model.times.is_some() {
-            return Err(bad_input(anyhow!(
-                "waves need interval velocities in depth, not velocity.kind = \"rms\""
-            )));
-        }
+    pub fn physics(&self) -> Physics {
         let Self { max_hz, aperture_m, free_surface, conditioning, .. } = *self;
         let wavelet = self.wavelet.clone();
-        Ok(Physics { wavelet, max_hz, aperture_m, free_surface, conditioning })
+        Physics { wavelet, max_hz, aperture_m, free_surface, conditioning }
     }
 
     /// How this job's waves are propagated.
     pub fn acoustics(&self) -> Result<Acoustics<'_>> {
-        self.physics()?.acoustics(&self.medium()).map_err(bad_input)
+        self.physics().acoustics(&self.medium()).map_err(bad_input)
     }
 
     pub fn velocity_m_per_s(&self) -> Span {

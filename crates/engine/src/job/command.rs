@@ -8,16 +8,19 @@ pub enum Command {
     Migrate,
     /// Improves the velocity, by full-waveform inversion.
     Invert,
+    /// Builds the velocity, by tomography on the moveout of gathers.
+    Tomo,
 }
 
 impl Command {
-    pub const ALL: [Self; 3] = [Self::Model, Self::Migrate, Self::Invert];
+    pub const ALL: [Self; 4] = [Self::Model, Self::Migrate, Self::Invert, Self::Tomo];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Model => "model",
             Self::Migrate => "migrate",
             Self::Invert => "invert",
+            Self::Tomo => "tomo",
         }
     }
 }

@@ -21,8 +21,43 @@ pub struct InvertSection {
     pub misfit: Option<Misfit>,
     pub estimate_source: Option<bool>,
     pub direct_wave_weight: f64,
+    pub total_variation: f64,
+    pub offsets_m: Option<Windows>,
+    pub times_s: Option<Windows>,
     pub batch_shots: Option<usize>,
     pub seed: u64,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged, expecting = "expected [first, last], or a list with one such pair for each band")]
+pub enum Windows {
+    Same([f64; 2]),
+    Each(Vec<[f64; 2]>),
+}
+
+impl Windows {
+    /// One for each of so many `bands`. The job calls them `key`.
+    pub fn for_each(
+        given: &Option<Self>,
+        key: &str,
+        bands: usize,
+    ) -> Result<Vec<Option<[f64; 2]>>> {
+        let windows = match given {
+            None => return Ok(vec![None; bands]),
+            Some(Self::Same(window)) => vec![*window; bands],
+            Some(Self::Each(windows)) => windows.clone(),
+        };
+        ensure!(
+            windows.len() == bands,
+            "{key} has {} pairs, and there are {bands} bands",
+            windows.len()
+        );
+        ensure!(
+            windows.iter().all(|[first, last]| first < last),
+            "{key} needs pairs that rise, as [first, last]"
+        );
+        Ok(windows.into_iter().map(Some).collect())
+    }
 }
 
 impl Default for InvertSection {
@@ -37,6 +72,9 @@ impl Default for InvertSection {
             misfit: None,
             estimate_source: None,
             direct_wave_weight: 0.1,
+            total_variation: 0.0,
+            offsets_m: None,
+            times_s: None,
             batch_shots: None,
             seed: 0,
         }
@@ -64,6 +102,7 @@ impl InvertSection {
         check_range("invert.fixed_above_m", self.fixed_above_m, -1e6..=1e6)?;
         check_range("invert.smooth_m", self.smooth_m, 0.0..=1e6)?;
         check_range("invert.direct_wave_weight", self.direct_wave_weight, 0.0..=1.0)?;
+        check_range("invert.total_variation", self.total_variation, 0.0..=100.0)?;
         ensure!(self.batch_shots != Some(0), "invert.batch_shots must be 1 or more");
         Ok(())
     }

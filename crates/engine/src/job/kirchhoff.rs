@@ -1,7 +1,7 @@
 //! The `[kirchhoff]` section.
 
 use super::sections::check_range;
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde::Deserialize;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -12,9 +12,6 @@ pub struct KirchhoffSection {
     pub anti_alias: bool,
     pub midpoint_spacing_m: Option<Along>,
     pub table_spacing_m: Option<f64>,
-    pub gathers_at_m: Vec<Along>,
-    /// First, last and step.
-    pub gather_offsets_m: Option<[f64; 3]>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -41,8 +38,6 @@ impl Default for KirchhoffSection {
             anti_alias: true,
             midpoint_spacing_m: None,
             table_spacing_m: None,
-            gathers_at_m: Vec::new(),
-            gather_offsets_m: None,
         }
     }
 }
@@ -55,19 +50,6 @@ impl KirchhoffSection {
         for spacing_m in self.midpoint_spacing_m.into_iter().flat_map(Along::both) {
             check_range("kirchhoff.midpoint_spacing_m", spacing_m, 1e-6..=1e6)?;
         }
-        for coordinate_m in self.gathers_at_m.iter().flat_map(|at| at.both()) {
-            check_range("a coordinate of kirchhoff.gathers_at_m", coordinate_m, -1e9..=1e9)?;
-        }
-        let Some(offsets_m @ [first, last, step]) = self.gather_offsets_m else { return Ok(()) };
-        ensure!(
-            (0.0..=last).contains(&first) && last < 1e9 && (1e-6..1e9).contains(&step),
-            "kirchhoff.gather_offsets_m is {offsets_m:?}, and needs the first and last unsigned \
-             offset and a step, such as [100, 3000, 100]"
-        );
-        ensure!(
-            !self.gathers_at_m.is_empty(),
-            "kirchhoff.gather_offsets_m needs kirchhoff.gathers_at_m, which says where the gathers are"
-        );
         Ok(())
     }
 }

@@ -3,16 +3,20 @@
 mod cluster;
 mod command;
 mod conditioning;
+mod gathers;
 mod in_memory;
 mod invert;
 mod kirchhoff;
 mod medium;
 mod overrides;
 mod sections;
+mod tomo;
 mod unknown_key;
+mod upgrade;
 
 pub use cluster::{ClusterSection, Collect, TraceSource};
 pub use command::Command;
+pub use invert::Windows;
 pub use kirchhoff::Along;
 pub use medium::NumberOrFile;
 pub use sections::check_range;
@@ -45,6 +49,7 @@ pub struct Job {
     pub(crate) arrays: Option<Arc<in_memory::Arrays>>,
     #[serde(default, rename = "version")]
     _version: i64,
+    #[serde(default)]
     pub(crate) velocity: VelocitySpec,
     #[serde(default)]
     pub(crate) medium: BTreeMap<medium::ParameterName, NumberOrFile>,
@@ -61,6 +66,10 @@ pub struct Job {
     pub(crate) migrate: MigrateSection,
     #[serde(default)]
     pub(crate) kirchhoff: kirchhoff::KirchhoffSection,
+    #[serde(default)]
+    pub(crate) gathers: gathers::GathersSection,
+    #[serde(default)]
+    pub(crate) tomo: tomo::TomoSection,
     #[serde(default)]
     pub(crate) invert: invert::InvertSection,
     #[serde(default)]
@@ -119,9 +128,23 @@ impl Job {
         let has = |section| self.table.contains_key(section);
         match self.shots {
             None => Command::Model,
+            _ if !self.has_velocity() || (has("tomo") && !has("migrate")) => Command::Tomo,
             _ if has("invert") && !has("migrate") => Command::Invert,
             _ => Command::Migrate,
         }
+    }
+
+    /// The `[velocity]` of a job that has this `file`, and these assignments to that section.
+    pub(crate) fn velocity_spec(file: &Path, overrides: &[String]) -> Result<VelocitySpec> {
+        let table = Self::parse("", overrides)?;
+        ensure!(table.keys().all(|it| it == "velocity"), "--set takes only the keys of [velocity]");
+        let job: Self = table.try_into().map_err(unknown_key::explain)?;
+        Ok(VelocitySpec { file: file.into(), ..job.velocity })
+    }
+
+    /// Only a tomography can do without.
+    pub(crate) fn has_velocity(&self) -> bool {
+        !self.velocity.file.as_os_str().is_empty() || self.velocity.profile.is_some()
     }
 
     fn parse(text: &str, overrides: &[String]) -> Result<toml::Table> {
@@ -133,13 +156,14 @@ impl Job {
     }
 
     /// Reads no file, so that a rank which sees none can do it.
-    pub(crate) fn from_table(table: toml::Table, path: &Path) -> Result<Self> {
+    pub(crate) fn from_table(mut table: toml::Table, path: &Path) -> Result<Self> {
         if let Some(version) = table.get("version") {
             ensure!(
                 version.as_integer() == Some(VERSION),
                 "has version = {version}, and this echolith reads version {VERSION}"
             );
         }
+        upgrade::upgrade(&mut table)?;
         let mut job: Self = table.clone().try_into().map_err(unknown_key::explain)?;
         job.validate()?;
 
@@ -148,7 +172,9 @@ impl Job {
         let folder = path.parent().filter(|_| !is_piped).unwrap_or(Path::new(""));
         (job.path, job.table) = (path.to_owned(), table);
         job.cluster.file = job.cluster.file.map(|file| path_from(folder, file));
-        job.velocity.file = path_from(folder, &job.velocity.file);
+        if !job.velocity.file.as_os_str().is_empty() {
+            job.velocity.file = path_from(folder, &job.velocity.file);
+        }
         for parameter in job.medium.values_mut() {
             if let NumberOrFile::File(file) = parameter {
                 *file = path_from(folder, &*file);
@@ -183,14 +209,39 @@ impl Job {
             self.velocity.kind == VelocityKind::Rms || self.velocity.datum_m.is_none(),
             "velocity.datum_m is for velocity.kind = \"rms\"; in a model in depth, time starts at the top"
         );
+        self.validate_velocity()?;
         self.migrate.validate()?;
         self.kirchhoff.validate()?;
+        self.gathers.validate()?;
+        self.tomo.validate()?;
         self.invert.validate()?;
         self.wavelet.validate()?;
         self.conditioning.validate(self.migrate.raw)?;
         self.propagation.validate()?;
         self.cluster.validate()?;
         self.output.validate()
+    }
+
+    fn validate_velocity(&self) -> Result<()> {
+        let VelocitySpec { file, profile, spacing, smooth_m, .. } = self.velocity.clone();
+        if !file.as_os_str().is_empty() {
+            ensure!(profile.is_none(), "has both velocity.file and velocity.profile; keep one");
+            return Ok(());
+        }
+        ensure!(
+            self.velocity == VelocitySpec { profile, spacing, smooth_m, ..Default::default() },
+            "needs velocity.file; without one, [velocity] takes only profile, spacing and smooth_m"
+        );
+        let Some(points) = &self.velocity.profile else { return Ok(()) };
+        ensure!(
+            !points.is_empty() && points.is_sorted_by(|a, b| a[0] <= b[0]),
+            "velocity.profile needs pairs of depth and velocity, from the top down, such as \
+             [[0, 1500], [3000, 4000]]"
+        );
+        points.iter().try_for_each(|&[depth_m, m_s]| {
+            check_range("a depth of velocity.profile, in m,", depth_m, -1e5..=1e6)?;
+            check_range("a velocity of velocity.profile, in m/s,", m_s, 50.0..=10_000.0)
+        })
     }
 }
 

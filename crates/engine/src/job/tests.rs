@@ -54,5 +54,5 @@ fn mistakes_are_named_with_their_fix() {
     }
     let later = parse(&format!("version = 2\nnew_key = 1\n{SHORT}"), &[]).unwrap_err();
     assert!(later.to_string().contains("reads version 1"));
-    assert!(parse("", &[]).unwrap_err().to_string().contains("needs a [velocity] section"));
+    assert!(parse("", &[]).unwrap_err().to_string().contains("needs a [shots] section"));
 }

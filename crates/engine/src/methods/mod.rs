@@ -5,6 +5,7 @@ mod kirchhoff;
 mod lsrtm;
 mod model;
 mod rtm;
+mod tomo;
 
 use crate::check::{self, Examiner};
 use crate::driver::Finished;
@@ -25,6 +26,7 @@ const METHODS: &[Entry] = &[
     Entry::of::<kirchhoff::InDepth>(Command::Migrate, "kirchhoff-depth"),
     Entry::of::<kirchhoff::InTime>(Command::Migrate, "kirchhoff-time"),
     Entry::of::<fwi::Fwi>(Command::Invert, ""),
+    Entry::of::<tomo::Tomo>(Command::Tomo, ""),
 ];
 
 /// What the engine can do with a method, whatever its type.

@@ -69,6 +69,7 @@ impl KernelBenchmark {
             receivers: 0,
             levels: 1,
             snapshot_every: 1,
+            column_pairs: 0,
         };
         if let Some(&axis) = grid.axes().iter().find(|&&a| shape[a] < size.layers.fewest_cells(a)) {
             let (name, fewest) = (equation.name, size.layers.fewest_cells(axis));

@@ -2,6 +2,7 @@
 
 mod benchmark;
 mod needs;
+pub mod rtm;
 mod solver;
 mod timing;
 
@@ -9,23 +10,12 @@ pub use benchmark::{KernelBenchmark, kernel_gpts_per_s};
 pub use needs::Passes;
 pub use solver::WaveSolver;
 
-use crate::inputs::{Imaging, Inputs};
-use crate::job::Job;
-use crate::resources::Budget;
 use anyhow::Result;
 use echolith_farm::{Array, Stack};
 use echolith_grid::{Gather, Grid};
 use echolith_imaging::Patch;
 use echolith_phases::{Phase, enter};
-use echolith_survey::Notes;
 use echolith_wave::Propagator;
-
-pub fn load_for_imaging(job: &Job, budget: &mut Budget, notes: &mut Notes) -> Result<Inputs> {
-    if !job.kirchhoff.gathers_at_m.is_empty() {
-        notes.warn("kirchhoff.gathers_at_m has no effect unless migrate.method is Kirchhoff's");
-    }
-    Imaging::default().load(job, budget, notes)
-}
 
 /// An image or a gradient, and its illumination.
 pub fn image_arrays(grid: &Grid) -> [Array; 2] {

@@ -62,6 +62,9 @@ impl ShotNeeds {
             _ if is_inversion => acoustics.allowing_slower(Stage::SLOWEST_SHARE),
             _ => acoustics,
         };
+        let acoustics = acoustics.with(inputs.gathers.subsurface_offsets());
+        let (gathers, bins) = (inputs.gathers.arrays(output), &inputs.gathers.offsets);
+        let gathers_bytes: u64 = gathers.iter().map(|it| it.bytes() as u64).sum();
         let plan_shot = |shot: usize| {
             let summary @ &ShotSummary {
                 source_m,
@@ -84,7 +87,7 @@ impl ShotNeeds {
             let of_patches = |window| float_bytes(arrays.len() * output.part(window).cells());
             let gather_bytes = Batches::trace_bytes(summary);
             let tiled = arrays.first().map(|array| array.tiled(&window));
-            let result_bytes = tiled.as_ref().map_or(gather_bytes, of_patches);
+            let result_bytes = tiled.as_ref().map_or(gather_bytes, of_patches) + gathers_bytes;
             let fitting_bytes = match passes {
                 Passes::Fitting { gather_copies, .. } => {
                     let thinned = traces * physics.thinned(samples, interval_s);
@@ -95,6 +98,11 @@ impl ShotNeeds {
             // A patch takes half as much again while it is resampled, or cut into tiles.
             let host_bytes = (gather_bytes + inputs.processing_bytes(summary))
                 + (plan.host_bytes() + fitting_bytes + of_patches(&window) * 3 / 2);
+            // Offset gathers hold all the bins' traces and their summed image, beside one bin's.
+            let by_bin_bytes =
+                float_bytes(traces * plan.size.levels + output.part(&window).cells());
+            let host_bytes =
+                host_bytes + gathers_bytes + if bins.bins > 0 { by_bin_bytes } else { 0 };
             let (cpu, gpu, gpu_host_bytes) =
                 (Cpu::needs(&plan.size), Cuda::needs(&plan.size), Cuda::host_bytes(&plan.size));
             let own = Self { passes, largest, cpu, gpu, host_bytes, gpu_host_bytes };
@@ -115,6 +123,7 @@ impl ShotNeeds {
         }
         let (batches, iterates) =
             (Batches::one_shot_each(shots), matches!(passes, Passes::Fitting { .. }));
+        let arrays = [arrays, gathers].concat();
         let workload = Workload { batches, costs, arrays, footprints, iterates, needs };
         Ok((workload, most.context("the job has no shots")?))
     }

@@ -7,6 +7,7 @@ mod depth_axis;
 mod line_numbers;
 mod orientation;
 mod parameter;
+mod picks;
 mod range;
 mod segy;
 mod segy_checks;
@@ -14,6 +15,7 @@ mod times;
 
 pub(crate) use depth_axis::{FIRST_TIME, depth_axis_line, states_axis};
 pub use depth_axis::{StatedAxis, stated_axis};
+pub use picks::VelocityPicks;
 pub use times::VelocityKind;
 
 use crate::bins::Bins;
@@ -30,14 +32,18 @@ use std::path::PathBuf;
 
 /// Files are read through buffers of at most this size.
 const BUFFER_BYTES: usize = 6 << 20;
-const IN_TIME: &str = "Migration needs interval velocities in depth, so convert them; for RMS \
-                       velocities set velocity.kind = \"rms\"; or, if the axis is depth after all, \
+const IN_TIME: &str = "Interval velocities must be in depth, which `echolith convert` does; for \
+                       RMS velocities set velocity.kind = \"rms\"; or, if the axis is depth after all, \
                        velocity.in_depth = true";
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct VelocitySpec {
+    /// Empty if there is none.
+    #[serde(default)]
     pub file: PathBuf,
+    /// Depths with their velocities. It is left to the caller, who knows the survey.
+    pub profile: Option<Vec<[f64; 2]>>,
     pub spacing: Option<Vec<f64>>,
     pub origin: Option<Vec<f64>>,
     pub azimuth_deg: Option<f64>,
@@ -164,6 +170,17 @@ impl Model {
         })
     }
 
+    /// An image, or any other volume, with its values as they are. With `kind` RMS, its last axis is
+    /// in seconds.
+    pub fn load_any(spec: &VelocitySpec, notes: &mut Notes) -> Result<Self> {
+        let stored = read(spec, spec.shape.as_deref(), VolumeRole::Overlay, notes)?;
+        let placed = check_shape(spec, stored.shape).and_then(|()| resolve_grid(spec, &stored));
+        let (grid, frame) = placed.with_context(|| spec.file.display().to_string())?;
+        let FileVolume { values, bins, files, map_lines, .. } = stored;
+        let bins = bins.map(|bins| bins.placed(&grid, &frame));
+        Ok(Self { frame, files, bins, map_lines, ..Self::from_volume(Volume { grid, values }) })
+    }
+
     /// The grid, frame and trace headers of a SEG-Y volume, whatever its samples are.
     pub(crate) fn load_geometry(spec: &VelocitySpec) -> Result<Self> {
         let name = || spec.file.display().to_string();
@@ -250,7 +267,7 @@ fn resolve_grid(spec: &VelocitySpec, stored: &FileVolume) -> Result<(Grid, World
     Ok((Grid { origin_m: [x, y, top], spacing_m, shape: stored.shape }, frame))
 }
 
-fn describe(grid: &Grid, frame: &WorldTransform) -> String {
+pub(crate) fn describe(grid: &Grid, frame: &WorldTransform) -> String {
     let list = |item: &dyn Fn(usize) -> String| {
         grid.axes().iter().map(|&axis| item(axis)).collect::<Vec<_>>().join(" x ")
     };

@@ -9,7 +9,7 @@ use echolith_grid::Volume;
 use serde::Deserialize;
 
 /// The longest time axis: more than any reflection record, and far less than one in milliseconds.
-const LONGEST_S: f64 = 100.0;
+pub(super) const LONGEST_S: f64 = 100.0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]

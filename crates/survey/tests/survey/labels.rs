@@ -4,7 +4,7 @@ use crate::cubes::{cube, rectangle};
 use crate::fixture::Segy;
 use crate::{Folder, assert_refused, plain_line, read_back, shots};
 use echolith_formats::{Field, ReadOptions, SampleFormat, TraceFile};
-use echolith_survey::{Model, OffsetGathers, ShotWriter};
+use echolith_survey::{GatherKey, Model, OffsetGathers, ShotWriter};
 use std::path::Path;
 
 fn line(text: &[&str]) -> Segy {
@@ -129,8 +129,14 @@ fn outputs_state_their_fold_sorting_and_datum() {
     assert_eq!(read_back(&path, fields)[4].1, [25_000.0, 25_000.0, -100.0]);
 
     let (grid, offsets_m) = (&image.grid, &[0.0, 50.0, 100.0]);
-    let gathers =
-        OffsetGathers { grid, is_in_time: true, cells: &[[1, 0]], offsets_m, values: &[0.0; 12] };
+    let gathers = OffsetGathers {
+        grid,
+        is_in_time: true,
+        cells: &[[1, 0]],
+        key: GatherKey::Offset,
+        offsets_m,
+        values: &[0.0; 12],
+    };
     model.write_gathers(&path, &gathers, &[]).unwrap();
     assert_eq!(codes(), [3, 3, 2]);
 

@@ -1,7 +1,9 @@
 //! A run's actions, done to each tile just after its step, while it is in cache.
 
 use super::buffer::Shared;
+use super::column_pairs::PairIndex;
 use super::step::Tile;
+use crate::ColumnPair;
 use crate::active_region::{Spans, overlap};
 use crate::backend::{Action, Array, Location, Snapshot, Wall, count_of};
 use echolith_grid::Window;
@@ -41,6 +43,14 @@ impl<'a> View<'a> {
     }
 
     /// # Safety
+    /// No thread writes these cells while the slice lives.
+    #[inline(always)]
+    unsafe fn shared_row(self, [x, y]: [usize; 2], depths: &Range<usize>) -> &'a [f32] {
+        // SAFETY: the caller's promise is passed on.
+        unsafe { self.values.shared_part(self.offset([x, y, depths.start]), depths.len()) }
+    }
+
+    /// # Safety
     /// No thread is writing so many cells from `cell` down.
     #[inline(always)]
     pub unsafe fn read<const COUNT: usize>(self, cell: [usize; 3]) -> [f32; COUNT] {
@@ -59,6 +69,8 @@ pub struct Operands<'a> {
     pub store: Shared<'a>,
     /// The cells that are active at this level, if any action has a snapshot.
     pub active: Option<&'a Spans>,
+    /// The shot's column pairs, their index and their sums.
+    pub pairs: (&'a [ColumnPair], &'a PairIndex, Shared<'a>),
 }
 
 /// The x and y of the rows of `tile` that pass through `cells`.
@@ -103,7 +115,8 @@ impl Operands<'_> {
     #[inline(always)]
     unsafe fn act_inline(&self, action: &Action, tile: &Tile) {
         // SAFETY: only the tile's rows are touched. The drivers never write an array that the same
-        // action reads, and give the boxes of one run separate parts of the store.
+        // action reads, and give the boxes of one run separate parts of the store. Of a pair, the
+        // other row is in an array that no step of this run writes, and only this tile has its sums.
         unsafe {
             match action {
                 Action::Store(snapshot @ Snapshot { cells, .. }) => {
@@ -131,6 +144,34 @@ impl Operands<'_> {
                             for ((sum, value), factor) in terms {
                                 *sum += value * factor;
                             }
+                        }
+                    }
+                }
+                Action::CorrelatePairs(snapshot @ Snapshot { cells, field, .. }, adjoint) => {
+                    let (pairs, index, sums) = self.pairs;
+                    let views =
+                        [self.view(snapshot), (self.array)(Array::Newest(*adjoint), *field)];
+                    let is_held =
+                        |[x, y]: &[usize; 2]| cells[0].contains(x) && cells[1].contains(y);
+                    // A pair belongs to the tile in which its stepping wavefield lies.
+                    for number in
+                        index.in_tile(pairs, usize::from(*adjoint == self.wavefield), tile)
+                    {
+                        let pair = pairs[number];
+                        if !pair.iter().all(is_held) {
+                            continue;
+                        }
+                        let [first, second] = pair.map(|row| self.active_depths(row, cells));
+                        let depths = overlap(&overlap(&first, &second), &index.depths);
+                        if depths.is_empty() {
+                            continue;
+                        }
+                        let start = number * index.depths.len() + depths.start - index.depths.start;
+                        let [values, factors] =
+                            [0, 1].map(|i| views[i].shared_row(pair[i], &depths));
+                        let terms = sums.part(start, depths.len()).iter_mut().zip(values);
+                        for ((sum, value), factor) in terms.zip(factors) {
+                            *sum += value * factor;
                         }
                     }
                 }

@@ -100,6 +100,15 @@ impl<'a> Shared<'a> {
     }
 
     /// # Safety
+    /// Nothing writes these floats while the slice lives.
+    #[inline(always)]
+    pub unsafe fn shared_part(self, offset: usize, floats: usize) -> &'a [f32] {
+        assert!(offset + floats <= self.floats);
+        // SAFETY: in bounds as just checked, and unchanging as the caller promises.
+        unsafe { std::slice::from_raw_parts(self.start.add(offset), floats) }
+    }
+
+    /// # Safety
     /// Nothing else touches these floats while the slice lives.
     #[inline(always)]
     pub unsafe fn part(self, offset: usize, floats: usize) -> &'a mut [f32] {

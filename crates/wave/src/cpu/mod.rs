@@ -3,6 +3,7 @@
 
 mod actions;
 mod buffer;
+mod column_pairs;
 mod cpml;
 mod kernels;
 mod layout;

@@ -2,6 +2,7 @@
 
 use super::actions::{Operands, View};
 use super::buffer::{Buffer, IdleMemory, Shared, fill_with_zeros};
+use super::column_pairs::PairIndex;
 use super::kernels::{Kernels, kernels_for};
 use super::layout::{LINE, Layout};
 use super::schedule::{Tiling, sweep};
@@ -36,6 +37,8 @@ pub struct CpuShot {
     newest: Vec<usize>,
     /// Volumes, like the recorded traces, are allocated at their first use.
     volumes: Vec<Vec<f32>>,
+    pair_index: PairIndex,
+    pair_sums: Vec<f32>,
     codec: HostCodec,
     /// The traces of the sources and those of the receivers, and their indexes once they are used.
     traces: [Traces; 2],
@@ -99,6 +102,8 @@ impl CpuShot {
             buffer,
             newest: vec![0; request.wavefields],
             volumes: vec![Vec::new(); request.volumes],
+            pair_index: PairIndex::new(&shot),
+            pair_sums: Vec::new(),
             codec: HostCodec::default(),
             injectors: [None, None],
             recorder: None,
@@ -130,6 +135,7 @@ impl CpuShot {
         let (layout, size, count) = (&self.layout, self.shot.size(), steps.len());
         let (memory, imaged) = (Shared::new(self.buffer.floats()), size.imaged());
         let volumes: Vec<_> = self.volumes.iter_mut().map(|it| Shared::new(it)).collect();
+        let pairs = (self.shot.column_pairs(), &self.pair_index, Shared::new(&mut self.pair_sums));
         let (recorded, recorder) =
             (Shared::new(&mut self.traces[1].values), self.recorder.as_ref().filter(|_| record));
         let injector = inject.and_then(|which| self.injectors[which as usize].as_ref());
@@ -220,7 +226,7 @@ impl CpuShot {
                         Array::Volume(which) => View::dense(volumes[which], 0, &imaged),
                     };
                     for action in *actions {
-                        Operands { wavefield, array, store, active: active.as_ref() }.act(
+                        Operands { wavefield, array, store, active: active.as_ref(), pairs }.act(
                             instructions,
                             action,
                             tile,
@@ -325,6 +331,7 @@ impl Workspace for CpuShot {
                 self.volume(sum);
             }
         }
+        self.pair_sums.resize(self.shot.size().pair_floats(), 0.0);
         if stepping.record {
             self.recorded();
             self.recorder.get_or_insert_with(|| Recorder::new(&grid, self.shot.receivers()));
@@ -364,6 +371,11 @@ impl Workspace for CpuShot {
 
     fn take_volume(&mut self, volume: usize) -> Result<Vec<f32>, Error> {
         Ok(std::mem::take(self.volume(volume)))
+    }
+
+    fn take_pair_sums(&mut self) -> Result<Vec<f32>, Error> {
+        self.pair_sums.resize(self.shot.size().pair_floats(), 0.0);
+        Ok(std::mem::take(&mut self.pair_sums))
     }
 
     fn unload_compressed(&mut self, room_bytes: Option<u64>) -> Result<Unloaded, Error> {

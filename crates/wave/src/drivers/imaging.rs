@@ -9,6 +9,7 @@ use super::source_store::{
 };
 use super::time_loop::{Pass, TimeLoop, lock};
 use crate::backend::{Array, Capabilities, Product, Request, Stations};
+use crate::error::require;
 use crate::memory::FLOAT;
 use crate::saved_boundary::SavedBoundary;
 use crate::{Error, Needs, Shot, Storage};
@@ -26,6 +27,8 @@ pub struct Correlation {
     pub image: Volume,
     /// The source wavefield squared.
     pub illumination: Option<Volume>,
+    /// The same as the image for each of the shot's column pairs, by pair and then by depth.
+    pub pairs: Vec<f32>,
 }
 
 /// The imaging condition: zero-lag cross-correlation (Claerbout, Geophysics 36, 1971). It is summed over
@@ -41,6 +44,7 @@ pub struct ForwardState {
     shot: OpenShot,
     store: Box<dyn SourceStore>,
     storage: Storage,
+    is_used: bool,
 }
 
 impl Propagator {
@@ -82,10 +86,10 @@ impl Propagator {
         let mut shot = OpenShot { time_loop, snapshots };
         store.forward(&mut shot, record)?;
         let recorded = record.then(|| shot.time_loop.take_recorded()).transpose()?;
-        if matches!(storage, Storage::Compressed | Storage::Disk) && !shot.time_loop.is_sampled {
+        if storage.is_compressed() && !shot.time_loop.is_sampled {
             storage = if store.uses_disk() { Storage::Disk } else { Storage::Compressed };
         }
-        Ok((ForwardState { shot, store, storage }, recorded))
+        Ok((ForwardState { shot, store, storage, is_used: false }, recorded))
     }
 
     fn open_for_imaging(
@@ -158,21 +162,38 @@ impl ForwardState {
         self.storage
     }
 
+    /// Whether [`Self::correlate`] may be called more than once. Other storages are used up.
+    pub fn is_reusable(&self) -> bool {
+        self.storage == Storage::Memory
+    }
+
     /// Injects the receivers' traces in reversed time, and correlates their wavefield with the
     /// stored one.
     pub fn adjoint_image(
-        self,
+        mut self,
         receiver_traces: Traces,
         with_illumination: bool,
     ) -> Result<Correlation, Error> {
-        let Self { mut shot, mut store, storage } = self;
+        self.correlate(receiver_traces, with_illumination)
+    }
+
+    /// As [`Self::adjoint_image`], and keeps the state.
+    pub fn correlate(
+        &mut self,
+        receiver_traces: Traces,
+        with_illumination: bool,
+    ) -> Result<Correlation, Error> {
+        require(!self.is_used || self.is_reusable(), "its source wavefield is used up")?;
+        self.is_used = true;
+        let (storage, Self { shot, store, .. }) = (self.storage, self);
         // Only reconstruction still needs the sources' wavefield.
         let wavefield = usize::from(storage == Storage::Boundary);
         shot.time_loop.load_traces(Stations::Receivers, receiver_traces)?;
         shot.time_loop.reset(wavefield)?;
         let pass = Pass::backwards(wavefield, Stations::Receivers);
         let products = cross_correlation(wavefield, with_illumination);
-        store.adjoint(&mut shot, &Adjoint { pass, products })?;
+        let has_column_pairs = shot.time_loop.shot.size().column_pairs > 0;
+        store.adjoint(shot, &Adjoint { pass, products, has_column_pairs })?;
         let TimeLoop { shot, workspace, .. } = &mut shot.time_loop;
         workspace.finish()?;
         enter(Phase::Imaging);
@@ -182,6 +203,9 @@ impl ForwardState {
             Ok::<_, Error>(Volume { grid: shot.size().imaged_grid(), values })
         };
         let illumination = with_illumination.then(|| take(ILLUMINATION)).transpose()?;
-        Ok(Correlation { image: take(IMAGE)?, illumination })
+        let image = take(IMAGE)?;
+        let mut pairs = if has_column_pairs { workspace.take_pair_sums()? } else { Vec::new() };
+        shot.medium().stretch.scale(&mut pairs, shot.size().imaged()[2].clone());
+        Ok(Correlation { image, illumination, pairs })
     }
 }

@@ -22,17 +22,18 @@ pub struct OpenShot {
 pub struct Adjoint {
     pub pass: Pass,
     pub products: Vec<Product>,
+    pub has_column_pairs: bool,
 }
 
 impl Adjoint {
     /// The last field goes first, since that is how snapshots return to the codec.
     fn image(&self, snapshots: Vec<Snapshot>) -> Vec<Action> {
-        Vec::from_iter(
-            snapshots
-                .into_iter()
-                .rev()
-                .map(|snapshot| Action::Accumulate(snapshot, self.products.clone())),
-        )
+        let of_snapshot = |snapshot: Snapshot| {
+            let pairs = Action::CorrelatePairs(snapshot.clone(), self.pass.stepping.wavefield);
+            let image = Action::Accumulate(snapshot, self.products.clone());
+            [image].into_iter().chain(self.has_column_pairs.then_some(pairs))
+        };
+        snapshots.into_iter().rev().flat_map(of_snapshot).collect()
     }
 }
 

@@ -8,8 +8,8 @@ mod flux_terms;
 
 pub use acoustic::ACOUSTIC;
 pub use anisotropic::{
-    AZIMUTH, DELTA, ELLIPTIC, ELLIPTIC_DENSITY, EPSILON, Rock, SHEAR_SHARE, TILT, TTI,
-    TTI_DENSITY, VTI, VTI_DENSITY,
+    AZIMUTH, DELTA, ELLIPTIC, ELLIPTIC_DENSITY, EPSILON, Rock, SHEAR_SHARE, TILT, TTI, TTI_DENSITY,
+    VTI, VTI_DENSITY,
 };
 pub use definition::{Coefficients, Equation, Parameter, ReferenceStep};
 pub use density::DENSITY;

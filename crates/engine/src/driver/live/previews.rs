@@ -156,14 +156,9 @@ impl Live<'_> {
         self.write(published::IMAGE, what, &self.setup.inputs.output_grid, image)
     }
 
-    /// Some of `all` the gathers, whose traces are the columns of `array`.
-    pub fn write_gathers(
-        &self,
-        stack: &Stack,
-        array: Array,
-        all: OffsetGathers,
-        what: &str,
-    ) -> Result<()> {
+    /// Some of `all` the offset gathers, whose traces are in `stack`.
+    pub fn write_gathers(&self, stack: &Stack, all: OffsetGathers, what: &str) -> Result<()> {
+        let Some(array) = self.setup.inputs.gathers.offset_array(all.grid) else { return Ok(()) };
         let stride = (array.bytes() / size_of::<f32>()).div_ceil(SAMPLES[0]);
         let (kept, bins) = ((0..all.cells.len()).step_by(stride), all.offsets_m.len());
         let cells: Vec<_> = kept.clone().map(|gather| all.cells[gather]).collect();

@@ -1,13 +1,15 @@
 //! What the job file's `[invert]` section comes to, given the inputs.
 
 use crate::inputs::Inputs;
-use crate::job::Job;
+use crate::job::{Job, Windows};
 use anyhow::{Result, bail, ensure};
-use echolith_inversion::{FwiConfig, Misfit, MisfitConfig, Stage};
+use echolith_inversion::{Fit, FwiConfig, Misfit, MisfitConfig, Stage};
 use echolith_survey::{Notes, Span};
 
 /// The default corners, as shares of the wavelet's dominant frequency.
 const BANDS: [f64; 3] = [0.5, 0.8, 1.3];
+/// The longest delay that each stage of transport looks for, in periods of its corner.
+const TRANSPORT_PERIODS: [f64; 2] = [4.0, 2.0];
 /// The default bounds, as shares of the first velocity's lowest and highest value.
 const BOUNDS: [f64; 2] = [0.7, 1.5];
 /// With less than this share of the wavelet's energy, a stage would fit rounding errors.
@@ -15,7 +17,7 @@ const LEAST_ENERGY: f64 = 1e-7;
 
 /// Never empty.
 fn stages(job: &Job, inputs: &Inputs) -> Result<Vec<Stage>> {
-    let physics = inputs.physics()?;
+    let physics = inputs.physics();
     let dominant_hz = physics.dominant_hz();
     ensure!(
         dominant_hz.is_finite(),
@@ -24,17 +26,36 @@ fn stages(job: &Job, inputs: &Inputs) -> Result<Vec<Stage>> {
     let has_energy = |stage: &Stage| stage.energy_share >= LEAST_ENERGY;
     let Some(bands_hz) = &job.invert.bands_hz else {
         let tidy = |hz: f64| format!("{hz:.1e}").parse().unwrap_or(hz);
-        let stages = BANDS.iter().map(|share| Stage::new(&physics, tidy(share * dominant_hz)));
+        let stages =
+            BANDS.iter().map(|share| Stage::new(&physics, Fit::up_to(tidy(share * dominant_hz))));
         return Ok(stages.filter(has_energy).collect());
     };
-    let stages: Vec<_> = bands_hz.iter().map(|&hz| Stage::new(&physics, hz)).collect();
+    let stages: Vec<_> = bands_hz.iter().map(|&hz| Stage::new(&physics, Fit::up_to(hz))).collect();
     match stages.iter().find(|stage| !has_energy(stage)) {
         None => Ok(stages),
-        Some(Stage { corner_hz, .. }) => bail!(
+        Some(Stage { fit: Fit { corner_hz, .. }, .. }) => bail!(
             "invert.bands_hz has a stage of {corner_hz} Hz, which leaves nothing of the wavelet; \
              after conditioning.band_hz its energy lies around {dominant_hz:.1} Hz"
         ),
     }
+}
+
+/// What each stage fits. Those of transport come first, in the first band.
+fn fits(Job { invert: section, .. }: &Job, bands_hz: &[f64]) -> Result<Vec<Fit>> {
+    let offsets_m = Windows::for_each(&section.offsets_m, "invert.offsets_m", bands_hz.len())?;
+    let times_s = Windows::for_each(&section.times_s, "invert.times_s", bands_hz.len())?;
+    let plain = |band: usize| Fit {
+        offsets_m: offsets_m[band],
+        times_s: times_s[band],
+        ..Fit::up_to(bands_hz[band])
+    };
+    let delays: Vec<f64> = std::env::var("DELAYS").map_or(TRANSPORT_PERIODS.into(), |it| {
+        it.split(',').map(|it| it.parse().unwrap()).collect()
+    });
+    let delays = delays.iter().filter(|_| section.misfit == Some(Misfit::Transport));
+    let transport =
+        delays.map(|periods| Fit { transport_s: Some(periods / bands_hz[0]), ..plain(0) });
+    Ok(transport.chain((0..bands_hz.len()).map(plain)).collect())
 }
 
 pub fn config(
@@ -54,7 +75,7 @@ pub fn config(
             "{beyond} of the velocity's samples lie beyond invert.bounds, and start from the bound"
         ));
     }
-    let bands_hz: Vec<_> = stages(job, inputs)?.iter().map(|stage| stage.corner_hz).collect();
+    let bands_hz: Vec<_> = stages(job, inputs)?.iter().map(|stage| stage.fit.corner_hz).collect();
     if section.bands_hz.is_none() {
         notes.assume(format!("the stages of an inversion are {bands_hz:?} Hz (invert.bands_hz)"));
     }
@@ -67,15 +88,16 @@ pub fn config(
     // A measured wavelet is a mean over the shots, and is refined for each.
     let is_measured = inputs.processing.as_ref().is_some_and(|it| it.source.is_estimated);
     let misfit_config = MisfitConfig {
-        misfit: section.misfit.unwrap_or(usual_misfit),
+        misfit: section.misfit.filter(|&it| it != Misfit::Transport).unwrap_or(usual_misfit),
         estimates_source: section.estimate_source.unwrap_or(is_measured),
         fastest_m_s: high.into(),
         fixed_top: update_mask.chunks(velocity.grid.shape[2]).map(fixed_top).collect(),
         direct_wave_weight: section.direct_wave_weight,
     };
     Ok(FwiConfig {
-        bands_hz,
+        stages: fits(job, &bands_hz)?,
         misfit_config,
+        total_variation: section.total_variation,
         iterations: section.iterations,
         bounds_m_s: bounds,
         update_mask,

@@ -1,16 +1,16 @@
 //! An inversion's loop at rank 0: asks for each gradient, takes each step, and reports on it.
 
-use super::loading::AsRead;
 use super::request::{self, Request, Wanted};
 use super::{divergence, outputs};
 use crate::driver::{Driver, IterationState};
 use crate::error::bad_input;
-use crate::outputs::draw_misfits;
+use crate::inputs::AsRead;
+use crate::outputs::{draw_misfits, draw_update};
 use crate::setup::Setup;
 use crate::waves::image_arrays;
 use anyhow::{Result, anyhow};
 use echolith_grid::Volume;
-use echolith_inversion::{Evaluation, FwiConfig, FwiState, Score, StepOutcome};
+use echolith_inversion::{Evaluation, Fit, FwiConfig, FwiState, Score, StepOutcome};
 use serde_json::json;
 use std::time::Instant;
 
@@ -43,9 +43,9 @@ pub fn invert(
     let velocity = outputs::write_velocity(setup, config, as_read, &saved.state, &path)?;
     let usable = saved.usable.clone();
     inversion.draw_a_shot(&mut saved)?;
-    let stages = config.bands_hz.iter().zip(&saved.state.misfits);
+    let stages = config.stages.iter().zip(&saved.state.misfits);
     let stages: Vec<_> =
-        stages.map(|(hz, misfits)| json!({ "band_hz": hz, "misfits": misfits })).collect();
+        stages.map(|(fit, misfits)| json!({ "band_hz": fit.corner_hz, "transport_s": fit.transport_s, "misfits": misfits })).collect();
     let signs = divergence::signs(values, &saved.state.velocity().values, grid.shape[2], config);
     if !signs.is_empty() {
         let text = format!(
@@ -86,8 +86,8 @@ impl Inversion<'_, '_> {
         velocity: Vec<f32>,
         wanted: Wanted,
     ) -> Request {
-        let corner_hz = self.config.bands_hz[stage];
-        Request { stage_start: state.stage_start.values.clone(), velocity, corner_hz, wanted }
+        let fit = self.config.stages[stage];
+        Request { stage_start: state.stage_start.values.clone(), velocity, fit, wanted }
     }
 
     /// Runs one round, and moves the state on.
@@ -110,9 +110,9 @@ impl Inversion<'_, '_> {
         let score = request::score(&stack);
         if score.unfitted == 0.0 && config.batch_shots.is_none() {
             return Err(bad_input(anyhow!(
-                "the stage of {} Hz has nothing to fit: the traces are empty, muted away, or all \
-                 within half a wavelength of their source",
-                config.bands_hz[stage]
+                "the stage of {} Hz has nothing to fit: the traces are empty, muted away, outside \
+                 invert.offsets_m and invert.times_s, or all within half a wavelength of their source",
+                config.stages[stage].corner_hz
             )));
         }
         let gradient = stack.take(gradient);
@@ -123,20 +123,20 @@ impl Inversion<'_, '_> {
     }
 
     fn curves<'c>(&self, state: &'c FwiState) -> Vec<(String, &'c [f64])> {
-        let stages = self.config.bands_hz.iter().zip(&state.misfits);
-        stages.map(|(hz, misfits)| (format!("{hz} Hz"), &misfits[..])).collect()
+        let stages = self.config.stages.iter().zip(&state.misfits);
+        stages.map(|(fit, misfits)| (fit.name(), &misfits[..])).collect()
     }
 
     fn show(&mut self, state: &FwiState) {
-        let FwiConfig { bands_hz, iterations, .. } = self.config;
-        let (hz, done) = (bands_hz[state.stage], state.iterations());
+        let FwiConfig { stages, iterations, .. } = self.config;
+        let (name, done) = (stages[state.stage].name(), state.iterations());
         // A job may be resumed with fewer iterations than its stage has had.
         let iterations = (*iterations).max(done + 1);
         let before: f64 = self.works[..state.stage].iter().sum();
         let whole: f64 = self.works.iter().sum();
         let each = self.works[state.stage] / iterations as f64;
         let share = |done: usize| (before + each * done as f64) / whole;
-        let text = format!("{hz} Hz, iteration {} of {iterations}", done + 1);
+        let text = format!("{name}, iteration {} of {iterations}", done + 1);
         self.driver.announce_round(&text, [done, done + 1].map(share));
         self.driver.live.show_model(&state.velocity());
         self.driver.live.show_misfits(self.curves(state));
@@ -153,12 +153,12 @@ impl Inversion<'_, '_> {
         if outcome == StepOutcome::Searching {
             return Ok(());
         }
-        let (setup @ Setup { job, inputs, observer }, config, misfits) =
+        let (setup @ Setup { job, observer, .. }, config, misfits) =
             (self.driver.setup, self.config, &state.misfits[stage]);
         let (done, misfit) = (misfits.len() - 1, misfits[misfits.len() - 1]);
-        let (hz, percent) =
-            (config.bands_hz[stage], 100.0 * misfit / misfits[0].max(f64::MIN_POSITIVE));
-        let place = format!("{hz} Hz, iteration {done} of {}", config.iterations.max(done));
+        let (fit @ Fit { corner_hz: hz, .. }, percent) =
+            (config.stages[stage], 100.0 * misfit / misfits[0].max(f64::MIN_POSITIVE));
+        let place = format!("{}, iteration {done} of {}", fit.name(), config.iterations.max(done));
         self.driver.live.show_misfits(self.curves(state));
         observer.info(match outcome {
             StepOutcome::StageEnded if done < config.iterations => {
@@ -166,11 +166,15 @@ impl Inversion<'_, '_> {
             }
             _ => format!("{place}: misfit {misfit:.3e}, {percent:.1}% of the stage's first"),
         });
-        if outcome == StepOutcome::StageBegan && score.cycle_skipped > MOST_SKIPPED * score.traces {
+        if outcome == StepOutcome::StageBegan
+            && fit.transport_s.is_none()
+            && score.cycle_skipped > MOST_SKIPPED * score.traces
+        {
             let text = format!(
                 "the velocity looks cycle-skipped at {hz} Hz: {:.0}% of the traces are more than half \
                  a period early or late, so the result may be wrong though the misfit falls; begin \
-                 with a lower invert.bands_hz or shorter shots.offset_m, and check wavelet.delay_s",
+                 with a lower invert.bands_hz, shorter invert.offsets_m or invert.misfit = \"transport\", \
+                 and check wavelet.delay_s",
                 100.0 * score.cycle_skipped / score.traces
             );
             self.driver.live.warn(&text);
@@ -178,7 +182,7 @@ impl Inversion<'_, '_> {
         if outcome == StepOutcome::StageEnded {
             let path = outputs::velocity_path(job, Some(state.stage));
             outputs::write_velocity(setup, config, self.as_read, state, &path)?;
-            outputs::draw_update(job, inputs, state.velocity())?;
+            draw_update(setup, state.velocity())?;
             draw_misfits(job, "Misfit, as a share of that of no wave", self.curves(state))?;
         }
         Ok(())
@@ -189,8 +193,11 @@ impl Inversion<'_, '_> {
         let (state, Setup { job, inputs, .. }) = (&saved.state, self.driver.setup);
         let shot = saved.usable[saved.usable.len() / 2];
         let request = self.request(state, state.stage - 1, state.velocity().values, Wanted::Traces);
-        let title =
-            format!("Shot {}, up to {} Hz", inputs.survey.summary(shot).number, request.corner_hz);
+        let title = format!(
+            "Shot {}, up to {} Hz",
+            inputs.survey.summary(shot).number,
+            request.fit.corner_hz
+        );
         let (stack, _) = self.driver.sum(saved, vec![shot], request, &[])?;
         let Ok([(_, recorded), (_, modelled)]) = <[_; 2]>::try_from(stack.gathers) else {
             return Ok(());

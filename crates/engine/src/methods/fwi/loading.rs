@@ -2,16 +2,13 @@
 //! leaves air and water as they are.
 
 use super::update_mask::update_mask;
-use crate::inputs::{Files, Inputs};
+use crate::inputs::{AsRead, Files, Inputs};
 use crate::job::Job;
 use crate::resources::Budget;
 use crate::units::float_bytes;
 use anyhow::{Context, Result, ensure};
 use echolith_grid::Volume;
 use echolith_survey::Notes;
-
-/// The velocity as it was read, if it is computed on another grid or without its air.
-pub struct AsRead(Option<Volume>);
 
 /// Also returns the update mask.
 pub fn load(
@@ -34,21 +31,15 @@ pub fn load(
         inputs.identity.add("the mask", &values)?;
         (inputs.mask_file, mask) = (Some(path.clone()), Some(Volume { grid, values }));
     }
-    let fluid = find_fluid(job, &mut inputs, notes);
-    let sharp = job.velocity.smooth_m.map(|_| inputs.model.velocity.values.to_vec());
-    inputs.smooth(job, notes);
-    if let Some(sharp) = sharp {
-        // A fixed sample could never be mended, such as water that the seabed was smeared into.
+    let to_be_fixed = job.invert.fixed_above_m.is_none() && job.invert.mask.is_none();
+    let fluid = inputs.fix_fluid(to_be_fixed, "invert.fixed_above_m", notes);
+    if job.velocity.smooth_m.is_some() {
         let mask = update_mask(job, grid, mask.as_ref(), &fluid)?;
-        inputs.model.change_velocity(|velocity| {
-            let samples = velocity.values.iter_mut().zip(sharp).zip(mask);
-            samples.filter(|(_, free)| *free == 0.0).for_each(|((value, sharp), _)| *value = sharp);
-        });
+        inputs.smooth_where(job, |sample| mask[sample] != 0.0, notes);
     }
     inputs.settle(job, notes)?;
     inputs.output_grid = inputs.model.velocity.grid;
-    let differs = inputs.air.is_some() || inputs.output_grid != inputs.model.file_grid;
-    let as_read = AsRead(differs.then_some(as_read));
+    let as_read = AsRead::new(as_read, &inputs);
     let mask = update_mask(job, inputs.output_grid, mask.as_ref(), &fluid)?;
     Ok((inputs, mask, as_read))
 }
@@ -70,45 +61,4 @@ fn model_the_source(job: &Job, inputs: &mut Inputs) -> Result<()> {
         inputs.free_surface = true;
     }
     Ok(())
-}
-
-/// How many samples at the top of each column are air or water, unless the job says which are fixed.
-/// The water is taken down to the recorded seabed.
-fn find_fluid(job: &Job, inputs: &mut Inputs, notes: &mut Notes) -> Vec<u32> {
-    let is_fixed = job.invert.fixed_above_m.is_none() && job.invert.mask.is_none();
-    let remedy = "the inversion takes the water down to the recorded one (invert.fixed_above_m)";
-    let water = inputs.find_water(is_fixed.then_some(remedy), notes);
-    if !is_fixed {
-        return Vec::new();
-    } else if water.disagreement_m.is_some() {
-        inputs.model.change_velocity(|velocity| water.flood(velocity));
-    }
-    if let Some(deepest) = water.samples.iter().max().and_then(|count| count.checked_sub(1)) {
-        notes.assume(format!(
-            "the velocity begins with water, down to {} m at most, which an inversion leaves as \
-                 it is (invert.fixed_above_m)",
-            inputs.model.velocity.grid.position_m(2, deepest)
-        ));
-    }
-    let air = inputs.air.iter().flat_map(|air| air.samples.iter().copied());
-    let columns = water.samples.iter().zip(air.chain(std::iter::repeat(0)));
-    columns.map(|(&water, air)| air.max(water as u32)).collect()
-}
-
-impl AsRead {
-    /// An inverted velocity as the file had its own: without what was added at its edges, and with its
-    /// air and whatever lies below a trial.
-    pub fn on_file_grid(&self, inputs: &Inputs, velocity: Volume) -> Volume {
-        let Some(as_read) = &self.0 else { return velocity };
-        let grid = velocity.grid;
-        Volume::from_fn(as_read.grid, |at_m| {
-            let [x, y, z] = grid.nearest(at_m);
-            let is_air = inputs
-                .air
-                .as_ref()
-                .is_some_and(|air| z < air.samples[x * grid.shape[1] + y] as usize);
-            let is_below = at_m[2] > grid.end_m()[2] + grid.spacing_m[2] / 2.0;
-            (if is_air || is_below { as_read.at(at_m) } else { velocity.at(at_m) }) as f32
-        })
-    }
 }

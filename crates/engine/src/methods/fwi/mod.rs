@@ -10,7 +10,7 @@ mod update_mask;
 
 use crate::details::{Details, Sampling, range};
 use crate::driver::{Driver, Product};
-use crate::inputs::Inputs;
+use crate::inputs::{AsRead, Inputs};
 use crate::job::Job;
 use crate::method::{Method, Schedule};
 use crate::resources::{Budget, ResourcePlan};
@@ -24,10 +24,9 @@ use anyhow::Result;
 use echolith_grid::{Gather, Volume};
 use echolith_imaging::Model;
 use echolith_inversion::{
-    Evaluation, FwiConfig, FwiObjective, FwiState, MisfitConfig, Score, Stage,
+    Evaluation, Fit, FwiConfig, FwiObjective, FwiState, MisfitConfig, Score, Stage,
 };
 use echolith_survey::Notes;
-use loading::AsRead;
 use request::{Request, Wanted};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -39,7 +38,7 @@ const ITERATIONS_PER_RETRY: usize = 8;
 
 #[derive(Serialize, Deserialize)]
 pub struct Fwi {
-    bands_hz: Vec<f64>,
+    stages: Vec<Fit>,
     misfit_config: MisfitConfig,
     /// At rank 0 only.
     #[serde(skip)]
@@ -51,9 +50,9 @@ impl Fwi {
         self.root.as_ref().expect("only rank 0 directs")
     }
 
-    /// Of one evaluation in the stage up to `corner_hz`, at the job's own velocity.
-    fn stage_workload(&self, setup: &Setup, corner_hz: f64) -> Result<(Workload, WaveSolver)> {
-        let stage = Stage::new(&setup.inputs.physics()?, corner_hz);
+    /// Of one evaluation in a stage, at the job's own velocity.
+    fn stage_workload(&self, setup: &Setup, fit: Fit) -> Result<(Workload, WaveSolver)> {
+        let stage = Stage::new(&setup.inputs.physics(), fit);
         let gather_copies = GATHER_COPIES[usize::from(self.misfit_config.estimates_source)];
         let passes = Passes::Fitting { with_born: false, gather_copies };
         WaveSolver::new(
@@ -73,12 +72,12 @@ impl Method for Fwi {
     fn load(job: &Job, budget: &mut Budget, notes: &mut Notes) -> Result<(Inputs, Self)> {
         let (inputs, update_mask, as_read) = loading::load(job, budget, notes)?;
         let config = config::config(job, &inputs, update_mask, notes)?;
-        let (bands_hz, misfit_config) = (config.bands_hz.clone(), config.misfit_config.clone());
-        Ok((inputs, Self { bands_hz, misfit_config, root: Some((config, as_read)) }))
+        let (stages, misfit_config) = (config.stages.clone(), config.misfit_config.clone());
+        Ok((inputs, Self { stages, misfit_config, root: Some((config, as_read)) }))
     }
 
     fn outputs(&self, Setup { job, .. }: &Setup) -> OutputFiles {
-        let stages = [None].into_iter().chain((1..=self.bands_hz.len()).map(Some));
+        let stages = [None].into_iter().chain((1..=self.stages.len()).map(Some));
         let is_of_stage = |name: &str| {
             let number =
                 name.strip_prefix("velocity-stage-").and_then(|it| it.strip_suffix(".sgy"));
@@ -94,8 +93,8 @@ impl Method for Fwi {
     }
 
     fn workload(&self, setup: &Setup) -> Result<(Workload, WaveSolver)> {
-        let highest_hz = self.bands_hz.iter().copied().fold(0.0, f64::max);
-        let (mut workload, solver) = self.stage_workload(setup, highest_hz)?;
+        let highest_hz = self.stages.iter().map(|it| it.corner_hz).fold(0.0, f64::max);
+        let (mut workload, solver) = self.stage_workload(setup, Fit::up_to(highest_hz))?;
         let (needs, volume_bytes) =
             (&mut workload.needs, float_bytes(setup.inputs.output_grid.cells()));
         // Two velocities, and a third that each rank makes of them.
@@ -108,8 +107,9 @@ impl Method for Fwi {
     }
 
     fn direct(&self, driver: &mut Driver) -> Result<Product> {
-        let work_of = |&hz| Ok(self.stage_workload(driver.setup, hz)?.0.costs.iter().sum::<f64>());
-        let works = self.bands_hz.iter().map(work_of).collect::<Result<_>>()?;
+        let work_of =
+            |&fit| Ok(self.stage_workload(driver.setup, fit)?.0.costs.iter().sum::<f64>());
+        let works = self.stages.iter().map(work_of).collect::<Result<_>>()?;
         let (config, as_read) = self.root();
         iterations::invert(driver, config, as_read, works).map(Product::from)
     }
@@ -120,8 +120,8 @@ impl Method for Fwi {
         request: Request,
         serve: &mut dyn FnMut(&Compute<WaveSolver>),
     ) -> Result<()> {
-        let Request { stage_start, velocity, corner_hz, wanted } = request;
-        let stage = Stage::new(&setup.inputs.physics()?, corner_hz);
+        let Request { stage_start, velocity, fit, wanted } = request;
+        let stage = Stage::new(&setup.inputs.physics(), fit);
         let stage_start = Volume { grid: setup.inputs.model.velocity.grid, values: stage_start };
         let medium = Model { velocity: &stage_start, ..setup.inputs.medium() };
         let objective = FwiObjective::new(&stage, &medium, &velocity, &self.misfit_config)?;
@@ -150,20 +150,20 @@ impl Method for Fwi {
         // Each new batch is measured before a step is tried on it.
         let count = if batch_shots.is_some() { 2 * iterations } else { iterations + 1 };
         let count = count + iterations.div_ceil(ITERATIONS_PER_RETRY);
-        let mut bands_hz = self.bands_hz.clone();
-        bands_hz.sort_by(|a, b| b.total_cmp(a));
-        let round = |corner_hz| {
+        let mut stages = self.stages.clone();
+        stages.sort_by(|a, b| b.corner_hz.total_cmp(&a.corner_hz));
+        let round = |fit| {
             let (stage_start, wanted) = (
                 inputs.model.velocity.values.to_vec(),
                 Wanted::Gradient { with_illumination: false, warns: false },
             );
-            (Request { velocity: stage_start.clone(), stage_start, corner_hz, wanted }, count)
+            (Request { velocity: stage_start.clone(), stage_start, fit, wanted }, count)
         };
 
         // One update is timed, on a made-up gradient.
         let grid = affordable(inputs.output_grid);
         let config = &FwiConfig {
-            bands_hz: config.bands_hz.clone(),
+            stages: config.stages.clone(),
             misfit_config: config.misfit_config.clone(),
             update_mask: vec![1.0; grid.cells()],
             ..*config
@@ -179,8 +179,8 @@ impl Method for Fwi {
             timed(|| (state.update(config, evaluation), state.next_velocity(config)));
         Ok(Schedule {
             // A volume and two more pictures follow each stage, and the last one a shot's picture.
-            volumes_written: 2 * bands_hz.len() + 2,
-            rounds: bands_hz.into_iter().map(round).collect(),
+            volumes_written: 2 * stages.len() + 2,
+            rounds: stages.into_iter().map(round).collect(),
             tasks: batch_shots,
             update_s: seconds * inputs.output_grid.cells() as f64 / grid.cells() as f64,
         })
@@ -198,12 +198,14 @@ impl Method for Fwi {
             ("  memory", format!("at most {}", bytes(plan.memory_bytes as f64))),
         ];
         let mut stages = Vec::new();
-        for &hz in &self.bands_hz {
+        for &fit in &self.stages {
             // Of the costliest shot, at the job's own velocity.
-            let size = self.stage_workload(setup, hz)?.1.size();
+            let size = self.stage_workload(setup, fit)?.1.size();
             let (grid, steps) = (Sampling::of(&size.grid), size.levels - 1);
-            rows.push(("  stage", format!("{hz} Hz: {}, {steps} steps", grid.to_text())));
-            stages.push(json!({ "band_hz": hz, "computing_grid": grid, "time_steps": steps }));
+            rows.push(("  stage", format!("{}: {}, {steps} steps", fit.name(), grid.to_text())));
+            stages.push(
+                json!({ "band_hz": fit.corner_hz, "computing_grid": grid, "time_steps": steps }),
+            );
         }
         let inversion = json!({
             "stages": stages,

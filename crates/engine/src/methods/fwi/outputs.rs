@@ -1,15 +1,14 @@
 //! The files that an inversion leaves in its output folder.
 
-use super::loading::AsRead;
-use crate::inputs::Inputs;
+use crate::inputs::AsRead;
 use crate::job::Job;
-use crate::outputs::{gather_panel, provenance, write_whole};
+use crate::outputs::{self, gather_panel, provenance, write_whole};
 use crate::setup::Setup;
 use anyhow::Result;
 use echolith_grid::{Gather, Traces, Volume};
 use echolith_imaging::peak_of;
 use echolith_inversion::{FwiConfig, FwiState, Misfit};
-use echolith_picture::{Palette, draw_figure, draw_volume};
+use echolith_picture::draw_figure;
 use std::path::{Path, PathBuf};
 
 /// More than a picture can tell apart.
@@ -23,35 +22,27 @@ pub fn velocity_path(job: &Job, stages: Option<usize>) -> PathBuf {
 
 /// Writes the state's velocity at `path`, and its picture beside it.
 pub fn write_velocity(
-    Setup { job, inputs, .. }: &Setup,
+    setup @ Setup { job, inputs, .. }: &Setup,
     config: &FwiConfig,
     as_read: &AsRead,
     state: &FwiState,
     path: &Path,
 ) -> Result<Volume> {
-    let (velocity, bands_hz) =
-        (as_read.on_file_grid(inputs, state.velocity()), &config.bands_hz[..state.stage]);
+    let velocity = as_read.on_file_grid(inputs, state.velocity());
+    let bands_hz: Vec<_> = config.stages[..state.stage].iter().map(|it| it.corner_hz).collect();
     let misfit = match config.misfit_config.misfit {
         Misfit::LeastSquares => "least squares",
         Misfit::Correlation => "correlation",
+        Misfit::Transport => "transport",
     };
+    let first = if config.stages[0].transport_s.is_some() { "transport, then " } else { "" };
     let source = if config.misfit_config.estimates_source { "estimated" } else { "as given" };
     let mut description = provenance(job, "velocity in m/s, by full-waveform inversion");
     description.push(format!("Stages {bands_hz:?} Hz, of up to {} iterations", config.iterations));
-    description.push(format!("Misfit {misfit}, source {source}, bounds {:?}", config.bounds_m_s));
-    description.extend(inputs.describe(job));
-    inputs.model.write_volume(path, &velocity, &description)?;
+    description
+        .push(format!("Misfit {first}{misfit}, source {source}, bounds {:?}", config.bounds_m_s));
     let title = format!("Velocity after the stage of {} Hz", bands_hz[bands_hz.len() - 1]);
-    let picture = draw_volume(&velocity, &title, "Depth (m)", Palette::Velocity);
-    write_whole(&path.with_extension("png"), &picture).map(|()| velocity)
-}
-
-pub fn draw_update(job: &Job, inputs: &Inputs, mut velocity: Volume) -> Result<()> {
-    let first = &*inputs.model.velocity.values;
-    velocity.values.iter_mut().zip(first).for_each(|(value, first)| *value -= first);
-    let title = "Change from the job's velocity, in m/s";
-    let picture = draw_volume(&velocity, title, "Depth (m)", Palette::Amplitude);
-    write_whole(&job.output.dir.join("update.png"), &picture)
+    outputs::write_velocity(setup, &velocity, path, &title, description).map(|()| velocity)
 }
 
 /// A shot as it was compared, the traces that were set against it, and the difference.

@@ -1,7 +1,7 @@
 //! What a round of an inversion asks of each shot, and the scalars that come back.
 
 use echolith_farm::Stack;
-use echolith_inversion::Score;
+use echolith_inversion::{Fit, Score};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -10,7 +10,7 @@ pub struct Request {
     pub stage_start: Vec<f32>,
     /// The current one.
     pub velocity: Vec<f32>,
-    pub corner_hz: f64,
+    pub fit: Fit,
     pub wanted: Wanted,
 }
 

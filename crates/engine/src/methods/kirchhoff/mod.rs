@@ -1,13 +1,14 @@
 //! Kirchhoff migration in depth or in time. A task is a batch of traces, which adds to the image, to
 //! its offset gathers and to the fold that evens out both.
 
-mod gathers;
+mod batch;
 mod settings;
 mod solver;
 mod timing;
 
 use crate::details::Details;
 use crate::driver::{Driver, Product, Stacking};
+use crate::gathers::{self, ImageGathers};
 use crate::inputs::{Imaging, Inputs};
 use crate::job::Job;
 use crate::method::{Method, Schedule};
@@ -19,16 +20,13 @@ use crate::solver::Compute;
 use crate::units::float_bytes;
 use crate::workload::Workload;
 use anyhow::{Result, ensure};
-use echolith_farm::Stack;
-use echolith_grid::{Gather, Volume};
-use echolith_imaging::{Band, Fold, Midpoints, TILT, Values, apply_gain, fold_gain};
-use echolith_kirchhoff::{Gathers, Migrated};
-use echolith_phases::{Phase, enter};
+use echolith_imaging::{TILT, Values};
 use echolith_survey::Notes;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
-use settings::KirchhoffSettings;
-use solver::{Device, KirchhoffSolver};
+
+pub use batch::migrate_batch;
+pub use settings::KirchhoffSettings;
+pub use solver::KirchhoffSolver;
 
 pub type InDepth = Kirchhoff<false>;
 pub type InTime = Kirchhoff<true>;
@@ -75,11 +73,7 @@ impl<const IS_IN_TIME: bool> Method for Kirchhoff<IS_IN_TIME> {
     }
 
     fn outputs(&self, setup: &Setup) -> OutputFiles {
-        let mut files = OutputFiles::of_image(setup);
-        files
-            .volumes
-            .extend(self.0.gather_array().map(|_| setup.job.output.dir.join("gathers.sgy")));
-        files
+        OutputFiles::of_image(setup)
     }
 
     fn workload(&self, setup: &Setup) -> Result<(Workload, KirchhoffSolver)> {
@@ -90,23 +84,16 @@ impl<const IS_IN_TIME: bool> Method for Kirchhoff<IS_IN_TIME> {
         let (setup @ Setup { inputs, .. }, own) = (driver.setup, &self.0);
         let mut stack = driver.stack(&own.stacking(), |live, stack, what| {
             live.write_image(&live.thinned(stack, own.image_array()), what)?;
-            let Some(array) = own.gather_array() else { return Ok(()) };
-            gathers::described(own, &[], |all| live.write_gathers(stack, array, all, what))
+            live.write_gathers(stack, ImageGathers::by_offset(inputs, Vec::new()).described(), what)
         })?;
         driver.findings.extend([counted(&stack, FAULTS)]);
-        let mut image = Volume { grid: inputs.output_grid, values: stack.take(own.image_array()) };
-        let mut traces = own.gather_array().map_or(Vec::new(), |array| stack.take(array));
-        if let Some((grid, array)) = own.fold_nodes.zip(own.fold_array()) {
-            let (fold, rms) =
-                (Volume { grid, values: stack.take(array) }, own.in_time(inputs)?.map(|it| it.0));
-            let (vertical, band) =
-                (own.vertical(&inputs.model, rms.as_ref()), Band { max_hz: own.operator.max_hz });
-            let gain = fold_gain(fold, vertical, inputs.stations_m(), &inputs.wavelet, band);
-            apply_gain(&mut image, &gain);
-            gathers::apply_image_gain(own, &mut traces, &gain);
-        }
+        let rms = own.in_time(inputs)?.map(|it| it.0);
+        let (image, gathers) = own.take_results(inputs, &mut stack, rms.as_ref());
         let image = Self::LABEL.write_image(setup, image, driver.shots_done())?;
-        gathers::write(setup, Self::TITLE, own, &traces)?;
+        match &rms {
+            Some(rms) => gathers.finish(driver, Self::TITLE, rms)?,
+            None => gathers.finish(driver, Self::TITLE, &inputs.model.velocity)?,
+        }
         Ok(image.into())
     }
 
@@ -116,7 +103,11 @@ impl<const IS_IN_TIME: bool> Method for Kirchhoff<IS_IN_TIME> {
         (): (),
         serve: &mut dyn FnMut(&Compute<KirchhoffSolver>),
     ) -> Result<()> {
-        serve(&|device, shots| self.migrate(setup, device, shots));
+        serve(&|device, shots| {
+            let operator = device.operator.clone();
+            migrate_batch(setup, (&self.0, &operator), device, shots, Some(Self::LABEL), true)
+                .map(|it| it.0)
+        });
         Ok(())
     }
 
@@ -128,54 +119,12 @@ impl<const IS_IN_TIME: bool> Method for Kirchhoff<IS_IN_TIME> {
         Some(self.0.stacking())
     }
 
-    fn details(&self, _: &Setup, _: &ResourcePlan) -> Result<Details> {
-        let (count, bins) = (self.0.gathers.columns.len(), self.0.gathers.bins);
-        let row = (count > 0).then(|| ("gathers", format!("{count}, of {bins} offsets")));
-        Ok(Details::new(json!({ "gathers": count, "gather_offsets": bins }), Vec::from_iter(row)))
+    fn details(&self, setup: &Setup, _: &ResourcePlan) -> Result<Details> {
+        Ok(gathers::details(&setup.inputs))
     }
 }
 
 impl<const IS_IN_TIME: bool> Kirchhoff<IS_IN_TIME> {
     const LABEL: ImageLabel =
         ImageLabel { title: Self::TITLE, raw: "the unweighted sum along traveltimes" };
-
-    fn migrate(
-        &self,
-        setup: &Setup,
-        device: &mut Device,
-        shots: Vec<(usize, Gather)>,
-    ) -> Result<Stack> {
-        let (Device { operator, summation, cancelled }, inputs, own) =
-            (device, &setup.inputs, &self.0);
-        let (mut stack, mut midpoints) = (Stack::default(), Midpoints::default());
-        let mut migrate = |shots: &[Gather], gathers: &Gathers| {
-            enter(Phase::Summing);
-            let migrated = operator.migrate_unless(cancelled, &mut **summation, shots, gathers);
-            enter(Phase::Stacking);
-            migrated
-        };
-        let mut conditioned = Vec::new();
-        for (shot, gather) in shots {
-            let gather = [setup.condition(shot, gather, &mut stack, &mut midpoints)];
-            Self::LABEL.write_shot_image(setup, shot, || {
-                let Migrated { window, image, .. } = migrate(&gather, &Gathers::default())?;
-                Ok(Volume { grid: inputs.output_grid.part(&window), values: image })
-            });
-            conditioned.extend(gather);
-        }
-        let Migrated { window, image, gathers } = migrate(&conditioned, &own.gathers)?;
-        stack.add_patch(own.image_array(), &window, &{ image });
-        if let Some(array) = own.gather_array() {
-            stack.add_patch(array, &array.shape.map(|count| 0..count), &gathers);
-        }
-        if let Some(((nodes, array), weights)) =
-            own.fold_nodes.zip(own.fold_array()).zip(operator.weights())
-        {
-            let vertical = own.vertical(&inputs.model, operator.rms());
-            let fold = Fold { nodes, vertical, period_s: inputs.period_s() };
-            let (window, fold) = fold.count(&midpoints, |it| weights.strength(it));
-            stack.add_patch(array, &window, &fold.values);
-        }
-        Ok(stack)
-    }
 }

@@ -3,23 +3,18 @@
 use crate::details::steps;
 use crate::driver::Stacking;
 use crate::inputs::{Inputs, midpoint_spacing_m};
-use crate::job::{Along, Job};
-use anyhow::{Context, Result, bail, ensure};
+use crate::job::Job;
+use anyhow::{Result, ensure};
 use echolith_farm::Array;
 use echolith_grid::{Grid, Volume};
 use echolith_imaging::{Band, DELTA, EPSILON, Fold, Values, Vertical};
-use echolith_kirchhoff::{Domain, Gathers, Operator, Settings, StationExtent, rms_model};
-use echolith_survey::{Model, Notes, Span};
+use echolith_kirchhoff::{Domain, Operator, Settings, StationExtent, rms_model};
+use echolith_survey::{Model, Notes};
 use serde::{Deserialize, Serialize};
-
-/// Of all gathers together.
-const MOST_GATHER_SAMPLES: f64 = 2.5e8;
-const DEFAULT_BINS: f64 = 24.0;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct KirchhoffSettings {
     pub operator: Settings,
-    pub gathers: Gathers,
     /// Where the fold is counted, unless the image is raw.
     pub fold_nodes: Option<Grid>,
     /// Rank 0's. A grid for traveltimes that is larger than this is refused before it is made.
@@ -76,37 +71,25 @@ impl KirchhoffSettings {
             midpoint_spacing_m,
             table_spacing_m: section.table_spacing_m,
         };
-        Ok(Self {
-            gathers: gathers(job, inputs, &settings)?,
-            operator: settings,
-            fold_nodes,
-            limit_bytes,
-        })
+        Ok(Self { operator: settings, fold_nodes, limit_bytes })
     }
 
     pub fn image_array(&self) -> Array {
         Array::new("image", self.operator.image.shape)
     }
 
-    /// Its columns are the gathers' traces, by position and then by offset.
-    pub fn gather_array(&self) -> Option<Array> {
-        let traces = self.gathers.columns.len() * self.gathers.bins;
-        (traces > 0).then(|| Array::new("gathers", [traces, 1, self.operator.image.shape[2]]))
-    }
-
     pub fn fold_array(&self) -> Option<Array> {
         self.fold_nodes.map(|nodes| Array::weight("fold", nodes.shape))
     }
 
-    pub fn arrays(&self) -> Vec<Array> {
-        [Some(self.image_array()), self.gather_array(), self.fold_array()]
-            .into_iter()
-            .flatten()
-            .collect()
+    /// The image first.
+    pub fn arrays(&self, inputs: &Inputs) -> Vec<Array> {
+        let gathers = inputs.gathers.offset_array(&self.operator.image);
+        [Some(self.image_array()), gathers, self.fold_array()].into_iter().flatten().collect()
     }
 
     pub fn stacking(&self) -> Stacking {
-        let exact = format!("{:?}", (&self.gathers, self.fold_nodes)).into_bytes();
+        let exact = format!("{:?}", self.fold_nodes).into_bytes();
         Stacking { exact, approximate: self.operator.midpoint_spacing_m.into() }
     }
 
@@ -158,63 +141,4 @@ impl KirchhoffSettings {
         }
         Ok(operator)
     }
-}
-
-fn gathers(job: &Job, inputs: &Inputs, settings: &Settings) -> Result<Gathers> {
-    let (section, image) = (&job.kirchhoff, &settings.image);
-    if section.gathers_at_m.is_empty() {
-        return Ok(Gathers::default());
-    }
-    let columns = section.gathers_at_m.iter().map(|&at| column_at(at, &inputs.model, image));
-    let mut columns = columns.collect::<Result<Vec<_>>>().context("kirchhoff.gathers_at_m")?;
-    columns.sort();
-    columns.dedup();
-    let Span { low, high } = inputs.survey.tally().offset_m;
-    let [first_m, last_m, step_m] = section.gather_offsets_m.unwrap_or_else(|| {
-        // Each bin takes the same number of receivers from a shot.
-        let receivers_m = 2.0 * settings.midpoint_spacing_m[0];
-        let step_m =
-            receivers_m * (((high - low) / receivers_m + 1.0) / DEFAULT_BINS - 1e-6).ceil();
-        [low + (step_m - receivers_m) / 2.0, high + step_m / 2.0, step_m]
-    });
-    let bins = ((last_m - first_m) / step_m + 1e-6).floor() + 1.0;
-    let samples = bins * (columns.len() * image.shape[2]) as f64;
-    ensure!(
-        samples <= MOST_GATHER_SAMPLES,
-        "{} gathers of {bins} offsets would have {samples:.1e} samples, and the limit is \
-         {MOST_GATHER_SAMPLES:.1e}; see kirchhoff.gather_offsets_m",
-        columns.len()
-    );
-    ensure!(
-        first_m - step_m / 2.0 <= high && last_m + step_m / 2.0 >= low,
-        "kirchhoff.gather_offsets_m holds no trace: the offsets are {} m",
-        Span { low, high }
-    );
-    Ok(Gathers { columns, first_offset_m: first_m, offset_step_m: step_m, bins: bins as usize })
-}
-
-/// The image's nearest column to a place in the world.
-fn column_at(at: Along, model: &Model, image: &Grid) -> Result<[usize; 2]> {
-    let in_model_m = match at {
-        Along::Both(world_m) => model.frame.to_model(world_m),
-        Along::One(x) if !image.is_3d() && !model.frame.is_rotated() => [x, 0.0],
-        Along::One(x) => {
-            bail!("{x} needs its northing too, as [x, y], unless the model is a line along x")
-        }
-    };
-    let mut column = [0; 2];
-    for axis in 0..image.axes().len() - 1 {
-        let nearest = ((in_model_m[axis] - image.origin_m[axis]) / image.spacing_m[axis]).round();
-        ensure!(
-            (0.0..image.shape[axis] as f64).contains(&nearest),
-            "{} lies outside the image, whose corners are {:.1?}",
-            match at {
-                Along::One(x) => x.to_string(),
-                Along::Both(world_m) => format!("{world_m:?}"),
-            },
-            [0, 2].map(|corner| model.frame.corners_m(image)[corner]),
-        );
-        column[axis] = nearest as usize;
-    }
-    Ok(column)
 }

@@ -51,7 +51,7 @@ impl KirchhoffSolver {
         settings: &KirchhoffSettings,
     ) -> Result<(Workload, Self)> {
         let (survey, image) = (&inputs.survey, &inputs.output_grid);
-        let (operator, arrays) = (settings.operator(inputs)?, settings.arrays());
+        let (operator, arrays) = (settings.operator(inputs)?, settings.arrays(inputs));
         let batches = Batches::of_traces(survey, inputs.aperture_m);
         let (mut costs, mut footprints) = (Vec::new(), Vec::new());
         let (mut trace_bytes, mut image_bytes) = (0, 0);
@@ -95,6 +95,11 @@ impl KirchhoffSolver {
         };
         let needs = MethodNeeds { result, finishing, ..MethodNeeds::default() };
         Ok((Workload { batches, costs, arrays, footprints, iterates: false, needs }, solver))
+    }
+
+    /// What an operator holds of its model, and as much again while it is made.
+    pub fn model_bytes(&self) -> u64 {
+        2 * self.operator.needs().velocity_bytes as u64
     }
 }
 

@@ -3,7 +3,7 @@
 
 use crate::driver::{Driver, IterationState, Product};
 use crate::error::bad_input;
-use crate::inputs::Inputs;
+use crate::inputs::{Imaging, Inputs};
 use crate::job::Job;
 use crate::method::{Method, Schedule};
 use crate::outputs::{ImageLabel, draw_misfits};
@@ -12,7 +12,8 @@ use crate::results::OutputFiles;
 use crate::setup::Setup;
 use crate::solver::{Compute, layers};
 use crate::units::float_bytes;
-use crate::waves::{self, Passes, WaveSolver, add_patch, each_shot, image_arrays};
+use crate::waves::rtm::{self, Migrated};
+use crate::waves::{Passes, WaveSolver, add_patch, each_shot, image_arrays};
 use crate::workload::Workload;
 use anyhow::{Result, anyhow};
 use echolith_grid::Volume;
@@ -41,6 +42,8 @@ pub enum Request {
     NormalOperator {
         direction: Vec<f32>,
     },
+    /// A plain migration, for its gathers.
+    Gathers,
 }
 
 /// None until the records are migrated.
@@ -52,7 +55,7 @@ impl Method for Lsrtm {
     type Request = Request;
 
     fn load(job: &Job, budget: &mut Budget, notes: &mut Notes) -> Result<(Inputs, Self)> {
-        Ok((waves::load_for_imaging(job, budget, notes)?, Self))
+        Ok((Imaging::default().load(job, budget, notes)?, Self))
     }
 
     fn outputs(&self, setup: &Setup) -> OutputFiles {
@@ -62,11 +65,13 @@ impl Method for Lsrtm {
     fn workload(&self, setup @ Setup { inputs, .. }: &Setup) -> Result<(Workload, WaveSolver)> {
         let passes = Passes::Fitting { with_born: true, gather_copies: GATHER_COPIES };
         let arrays = image_arrays(&inputs.output_grid).into();
-        let (mut workload, solver) = WaveSolver::new(setup, &inputs.physics()?, passes, arrays)?;
+        let (mut workload, solver) = WaveSolver::new(setup, &inputs.physics(), passes, arrays)?;
         let (needs, volume_bytes) = (&mut workload.needs, float_bytes(inputs.output_grid.cells()));
         needs.request = volume_bytes;
         needs.optimiser = ConjugateGradients::VOLUMES as u64 * volume_bytes;
-        needs.finishing = inputs.writing_bytes();
+        let gathers = inputs.gathers.arrays(&inputs.output_grid);
+        needs.finishing =
+            inputs.writing_bytes() + gathers.iter().map(|it| 3 * it.bytes() as u64).sum::<u64>();
         Ok((workload, solver))
     }
 
@@ -103,6 +108,12 @@ impl Method for Lsrtm {
                 driver.live.show_image(&image_of(solver));
             }
         };
+        if !inputs.gathers.offsets.columns.is_empty() {
+            driver.announce_round("gathers", [1.0; 2]);
+            let (shots, arrays) = (saved.usable.clone(), &driver.workload.arrays);
+            let (mut stack, _) = driver.sum(&mut saved, shots, Request::Gathers, arrays)?;
+            Migrated::take(setup, &mut stack)?.write_gathers(driver)?;
+        }
         driver.end_rounds(&saved.usable);
         let image = LABEL.write_image(setup, image_of(&solver), driver.shots_done())?;
         draw_misfits(
@@ -120,7 +131,14 @@ impl Method for Lsrtm {
         request: Request,
         serve: &mut dyn FnMut(&Compute<WaveSolver>),
     ) -> Result<()> {
-        let (inputs, physics) = (&setup.inputs, setup.inputs.physics()?);
+        let (inputs, physics) = (&setup.inputs, setup.inputs.physics());
+        if matches!(request, Request::Gathers) {
+            let acoustics = rtm::acoustics(inputs)?;
+            serve(&each_shot(|propagator, shot, gather, stack| {
+                rtm::add_shot((setup, &acoustics), propagator, (shot, gather), stack, |_| ())
+            }));
+            return Ok(());
+        }
         let operator = LsrtmOperator::new(&physics, &inputs.medium(), inputs.output_grid)?;
         serve(&each_shot(|propagator, shot, gather, stack| {
             let (gather, _) =
@@ -130,6 +148,7 @@ impl Method for Lsrtm {
                 Request::NormalOperator { direction } => {
                     operator.normal_operator(propagator, gather, direction)?
                 }
+                Request::Gathers => None,
             };
             if let Some((energy, patch)) = term {
                 stack.add_scalar(ENERGY, energy);
@@ -142,10 +161,12 @@ impl Method for Lsrtm {
 
     fn schedule(&self, setup: &Setup) -> Result<Schedule<Request>> {
         let direction = layers(setup.inputs.output_grid).values;
-        Ok(Schedule::of(vec![
+        let mut rounds = vec![
             (Request::NormalOperator { direction }, setup.job.migrate.iterations()),
             (Request::Migrate { unit: unit(setup) }, 1),
-        ]))
+        ];
+        rounds.extend(setup.job.gathers.has_places().then_some((Request::Gathers, 1)));
+        Ok(Schedule::of(rounds))
     }
 }
 
@@ -181,7 +202,7 @@ fn iterate(driver: &mut Driver, saved: &mut IterationState<State>, unit: f64) ->
         }
         None => {
             let illumination = Volume { grid, values: stack.take(illumination) };
-            let (physics, velocity) = (inputs.physics()?, &inputs.model.velocity);
+            let (physics, velocity) = (inputs.physics(), &inputs.model.velocity);
             let solver = ConjugateGradients::new(&physics, velocity, energy, image, illumination);
             saved.state = Some(solver);
         }

@@ -50,7 +50,7 @@ impl Method for Modelling {
     }
 
     fn workload(&self, setup: &Setup) -> Result<(Workload, WaveSolver)> {
-        WaveSolver::new(setup, &setup.inputs.physics()?, Passes::Forward, Vec::new())
+        WaveSolver::new(setup, &setup.inputs.physics(), Passes::Forward, Vec::new())
     }
 
     fn direct(&self, driver: &mut Driver) -> Result<Product> {

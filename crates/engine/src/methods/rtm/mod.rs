@@ -1,28 +1,29 @@
 //! Reverse-time migration: each shot adds a patch to the image, and one to the illumination that the
 //! image is divided by.
 
+use crate::details::Details;
 use crate::driver::{Driver, Product, Stacking, sampled};
-use crate::inputs::Inputs;
+use crate::gathers::{self, ImageGathers};
+use crate::inputs::{Imaging, Inputs};
 use crate::job::Job;
 use crate::method::{Method, Schedule};
 use crate::outputs::ImageLabel;
-use crate::resources::Budget;
+use crate::resources::{Budget, ResourcePlan};
 use crate::results::OutputFiles;
-use crate::setup::{FAULTS, Setup, count, counted};
+use crate::setup::{FAULTS, Setup, counted};
 use crate::solver::Compute;
 use crate::units::float_bytes;
-use crate::waves::{self, Passes, WaveSolver, add_patch, each_shot, image_arrays};
+use crate::waves::rtm::{self, BY_STORAGE, Migrated};
+use crate::waves::{Passes, WaveSolver, each_shot, image_arrays};
 use crate::workload::Workload;
 use anyhow::Result;
 use echolith_grid::Volume;
-use echolith_imaging::{Midpoints, Model, compensate, compensation_bytes, migrate_shot};
+use echolith_imaging::{Model, Patch, compensate, compensation_bytes};
 use echolith_survey::Notes;
 use serde::{Deserialize, Serialize};
 
 const LABEL: ImageLabel =
     ImageLabel { title: Rtm::TITLE, raw: "the plain sum over shots of the cross-correlation" };
-/// The report's key for how many shots held their source wavefield in each way.
-const BY_STORAGE: &str = "shots_by_storage";
 
 #[derive(Serialize, Deserialize)]
 pub struct Rtm;
@@ -33,7 +34,7 @@ impl Method for Rtm {
     type Request = ();
 
     fn load(job: &Job, budget: &mut Budget, notes: &mut Notes) -> Result<(Inputs, Self)> {
-        Ok((waves::load_for_imaging(job, budget, notes)?, Self))
+        Ok((Imaging::default().load(job, budget, notes)?, Self))
     }
 
     fn outputs(&self, setup: &Setup) -> OutputFiles {
@@ -46,7 +47,7 @@ impl Method for Rtm {
     ) -> Result<(Workload, WaveSolver)> {
         let arrays = image_arrays(&inputs.output_grid)[..2 - usize::from(job.migrate.raw)].to_vec();
         let (mut workload, solver) =
-            WaveSolver::new(setup, &inputs.physics()?, Passes::Imaging, arrays)?;
+            WaveSolver::new(setup, &inputs.physics(), Passes::Imaging, arrays)?;
         let compensating = if job.migrate.raw {
             0
         } else {
@@ -57,14 +58,17 @@ impl Method for Rtm {
             ) as u64
         };
         let image_bytes = float_bytes(inputs.output_grid.cells());
-        workload.needs.finishing =
-            (workload.array_bytes() + compensating).max(image_bytes + inputs.writing_bytes());
+        // Gathers are held as sums, as angles, and in a picture.
+        let gathers_bytes: usize =
+            inputs.gathers.arrays(&inputs.output_grid).iter().map(|it| it.bytes()).sum();
+        workload.needs.finishing = 2 * gathers_bytes as u64
+            + (workload.array_bytes() + compensating).max(image_bytes + inputs.writing_bytes());
         Ok((workload, solver))
     }
 
     fn direct(&self, driver: &mut Driver) -> Result<Product> {
         let setup @ Setup { job, inputs, .. } = driver.setup;
-        let (grid, physics) = (inputs.output_grid, inputs.physics()?);
+        let (grid, physics) = (inputs.output_grid, inputs.physics());
         let [image, illumination] = image_arrays(&grid);
         let mut stack = driver.stack(&Stacking::default(), |live, stack, what| {
             let mut thin = live.thinned(stack, image);
@@ -74,16 +78,13 @@ impl Method for Rtm {
                     (live.thinned(stack, illumination), physics.acoustics(&Model::new(&velocity))?);
                 compensate(&mut thin, lit, &acoustics, inputs.stations_m());
             }
-            live.write_image(&thin, what)
+            live.write_image(&thin, what)?;
+            live.write_gathers(stack, ImageGathers::by_offset(inputs, Vec::new()).described(), what)
         })?;
         driver.findings.extend([FAULTS, BY_STORAGE].map(|key| counted(&stack, key)));
-        let mut image = Volume { grid, values: stack.take(image) };
-        if !job.migrate.raw {
-            let lit = Volume { grid, values: stack.take(illumination) };
-            compensate(&mut image, lit, &inputs.acoustics()?, inputs.stations_m());
-            inputs.mute_water(job, &mut image);
-        }
-        LABEL.write_image(setup, image, driver.shots_done()).map(Product::from)
+        let migrated = Migrated::take(setup, &mut stack)?;
+        migrated.write_gathers(driver)?;
+        LABEL.write_image(setup, migrated.image, driver.shots_done()).map(Product::from)
     }
 
     fn compute(
@@ -92,32 +93,18 @@ impl Method for Rtm {
         (): (),
         serve: &mut dyn FnMut(&Compute<WaveSolver>),
     ) -> Result<()> {
-        let Setup { job, inputs, .. } = setup;
-        let (acoustics, output) = (inputs.acoustics()?.for_rtm(), &inputs.output_grid);
-        serve(&each_shot(|propagator, shot, gather, stack| {
-            let mut midpoints = Midpoints::default();
-            let gather = setup.condition(shot, gather, stack, &mut midpoints);
-            if gather.receivers_m.is_empty() {
-                return Ok(());
+        let (inputs, acoustics) = (&setup.inputs, rtm::acoustics(&setup.inputs)?);
+        let own_image = |patch: &Patch| {
+            let grid = inputs.output_grid.part(&patch.window);
+            let mut image = Volume { grid, values: patch.image.clone() };
+            if let Some(values) = patch.illumination.clone().filter(|it| !it.is_empty()) {
+                compensate(&mut image, Volume { grid, values }, &acoustics, inputs.stations_m());
             }
-            let mut patch = migrate_shot(propagator, &acoustics, gather, output, job.migrate.raw)?;
-            patch.weigh_by_fold(&midpoints, &acoustics, output);
-            LABEL.write_shot_image(setup, shot, || {
-                let grid = output.part(&patch.window);
-                let mut image = Volume { grid, values: patch.image.clone() };
-                if let Some(values) = patch.illumination.clone().filter(|it| !it.is_empty()) {
-                    compensate(
-                        &mut image,
-                        Volume { grid, values },
-                        &acoustics,
-                        inputs.stations_m(),
-                    );
-                }
-                Ok(image)
-            });
-            count(stack, BY_STORAGE, patch.storage);
-            add_patch(stack, patch, output);
-            Ok(())
+            Ok(image)
+        };
+        serve(&each_shot(|propagator, shot, gather, stack| {
+            let write = |patch: &Patch| LABEL.write_shot_image(setup, shot, || own_image(patch));
+            rtm::add_shot((setup, &acoustics), propagator, (shot, gather), stack, write)
         }));
         Ok(())
     }
@@ -128,5 +115,9 @@ impl Method for Rtm {
 
     fn stacking(&self) -> Option<Stacking> {
         Some(Stacking::default())
+    }
+
+    fn details(&self, setup: &Setup, _: &ResourcePlan) -> Result<Details> {
+        Ok(gathers::details(&setup.inputs))
     }
 }

@@ -17,7 +17,7 @@ impl Gathers {
         self.first_offset_m + bin as f64 * self.offset_step_m
     }
 
-    pub(crate) fn bin_of(&self, offset_m: f64) -> Option<usize> {
+    pub fn bin_of(&self, offset_m: f64) -> Option<usize> {
         // Offsets on the edge of a bin all go the same way, however their coordinates round.
         let place = (offset_m - self.first_offset_m) / self.offset_step_m + 0.501;
         (place >= 0.0 && place < self.bins as f64).then_some(place as usize)

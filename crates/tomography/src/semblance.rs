@@ -1,0 +1,91 @@
+//! A scan of stacking velocities on the records (Taner and Koehler, Geophysics 34, 1969).
+
+use crate::signal::{between, local_strength, running_mean};
+use echolith_grid::{Grid, Volume, sinc_taps};
+use rayon::prelude::*;
+
+const VELOCITIES: usize = 400;
+const TIMES_A_PERIOD: usize = 4;
+const MOST_TIMES: usize = 1500;
+/// Traces are balanced over so many periods to either side.
+const BALANCING_PERIODS: usize = 8;
+/// A sample is left out if the moveout would stretch it by more than this.
+const MOST_STRETCH: f32 = 1.5;
+const FEWEST_TRACES: f32 = 8.0;
+
+pub struct ScanTrace {
+    pub offset_m: f64,
+    /// The time of its first sample since the shot, as if its stations lay on the datum.
+    pub start_s: f64,
+    pub interval_s: f64,
+    pub values: Vec<f32>,
+}
+
+/// From 0 for noise to 1. Its first axis is the RMS velocity in m/s, and its last is two-way time.
+pub struct Semblance(pub Volume);
+
+impl Semblance {
+    /// The mean over some `gathers`, each of traces with nearly one midpoint.
+    pub fn scan(
+        gathers: &[Vec<ScanTrace>],
+        range_m_s: [f64; 2],
+        period_s: f64,
+        end_s: f64,
+    ) -> Self {
+        let step_s = (period_s / TIMES_A_PERIOD as f64).max(end_s / MOST_TIMES as f64);
+        let step_m_s = ((range_m_s[1] - range_m_s[0]) / VELOCITIES as f64).ceil();
+        let shape = [VELOCITIES, 1, (end_s / step_s) as usize + 2];
+        let origin_m = [range_m_s[0].floor(), 0.0, 0.0];
+        let grid = Grid { origin_m, spacing_m: [step_m_s, step_m_s, step_s], shape };
+        let mut volume = Volume::zeros(grid);
+        for gather in gathers {
+            let traces: Vec<_> = gather.par_iter().map(|it| it.balanced(&grid)).collect();
+            volume.values.par_chunks_mut(shape[2]).enumerate().for_each(|(index, column)| {
+                let samples_per_m = (grid.position_m(0, index) * step_s).recip();
+                let shifts = gather.iter().map(|it| (it.offset_m * samples_per_m) as f32);
+                let own = semblance(traces.iter().zip(shifts), shape[2]);
+                let pairs = column.iter_mut().zip(own);
+                pairs.for_each(|(sum, value)| *sum += value / gathers.len() as f32);
+            });
+        }
+        Self(volume)
+    }
+}
+
+impl ScanTrace {
+    /// At half the time step of `grid`, with an even strength.
+    fn balanced(&self, grid: &Grid) -> Vec<f32> {
+        let at = |sample: usize| {
+            let place = (sample as f64 * grid.spacing_m[2] / 2.0 - self.start_s) / self.interval_s;
+            let held = |(index, weight): (f64, f32)| {
+                Some(self.values.get(index as usize).filter(|_| index >= 0.0)? * weight)
+            };
+            sinc_taps(place, 2).filter_map(held).sum::<f32>()
+        };
+        let trace: Vec<_> = (0..2 * grid.shape[2]).map(at).collect();
+        let strengths = local_strength(&trace, 2 * TIMES_A_PERIOD * BALANCING_PERIODS);
+        // What is far weaker than the trace's events is not brought up to them.
+        let floor = 0.02 * strengths.iter().copied().fold(f32::MIN_POSITIVE, f32::max);
+        trace.iter().zip(strengths).map(|(value, strength)| value / (strength + floor)).collect()
+    }
+}
+
+/// Each trace comes with its offset over the velocity, in time steps.
+fn semblance<'a>(traces: impl Iterator<Item = (&'a Vec<f32>, f32)>, times: usize) -> Vec<f32> {
+    let [mut sums, mut squares, mut counts] = [(); 3].map(|()| vec![0.0_f32; times]);
+    for (trace, shift) in traces {
+        let first = (shift / (MOST_STRETCH * MOST_STRETCH - 1.0).sqrt()) as usize;
+        for time in first..times {
+            let value = between(trace, 2.0 * ((time * time) as f32 + shift * shift).sqrt());
+            sums[time] += value;
+            squares[time] += value * value;
+            counts[time] += f32::from(value != 0.0);
+        }
+    }
+    // Only the products of different traces count, so that few traces are no more alike than many.
+    let shared = Vec::from_iter(sums.iter().zip(&squares).map(|(sum, square)| sum * sum - square));
+    let most = |(square, count): (&f32, &f32)| (square + 0.05 * count) * count.max(FEWEST_TRACES);
+    let most = Vec::from_iter(squares.iter().zip(&counts).map(most));
+    let [shared, most] = [shared, most].map(|it| running_mean(&it, TIMES_A_PERIOD));
+    shared.iter().zip(most).map(|(shared, most)| (shared / most.max(1e-6)).max(0.0)).collect()
+}
