@@ -97,7 +97,7 @@ def east_texas(bench: Bench, options: Options) -> None:
     judge_rms(bench, "East Texas", done, np.c_[times_s, np.interp(times_s, *picks.T)], 0.5, 0.05)
 
     def semblance(*velocity: str) -> float:
-        gathers = "migrate.method=kirchhoff-depth", "gathers.every_m=100"
+        gathers = "migrate.method=kirchhoff-depth", f"gathers.at_m={list(range(300, 1900, 100))}"
         report = run(bench, "migrate", job, "gathers", *gathers, *velocity).report()
         return float(report["gathers"]["semblance"])
 

@@ -32,9 +32,10 @@ class Earth:
 
     def start(self) -> np.ndarray:
         """A smooth v(z) that is too slow, under the true water."""
-        profile = SLOW / gaussian_filter(np.median(1 / self.true, axis=0), 12, mode="nearest")
-        is_water = np.arange(len(profile)) * CELL_M < self.water_m
-        return np.where(is_water, self.true, profile)
+        water = int(self.water_m / CELL_M)
+        rock = gaussian_filter(np.median(1 / self.true[:, water:], axis=0), 8, mode="nearest")
+        profile = np.r_[self.true[0, :water], SLOW / rock]
+        return np.broadcast_to(profile, self.true.shape)
 
     def error(self, velocity: np.ndarray, blur_m: float = 0) -> float:
         """The relative root mean square, from the water to the deepest reflector, under the sources."""

@@ -118,16 +118,14 @@ impl<'a> ImageGathers<'a> {
         }
     }
 
-    /// Measures every `stride`th gather. `velocity` is the migration's, which is RMS for one in time.
-    /// `counts` is given a gather and a bin, and says whether that trace is to count.
-    pub fn moveouts(
-        &self,
-        velocity: &AnyVolume,
-        stride: usize,
-        counts: impl Fn(usize, usize) -> bool + Sync,
-    ) -> Vec<Moveout> {
+    /// Measures each gather on those of its traces that `count`. `velocity` is the migration's, which
+    /// is RMS for one in time.
+    pub fn moveouts(&self, velocity: &AnyVolume, count: &[bool]) -> Vec<Moveout> {
         let (image, period_s) = (&self.inputs.output_grid, self.inputs.period_s());
-        let measure = |&(gather, (column, traces)): &(usize, _)| {
+        let measure = |&((column, traces), count): &(_, &[bool])| {
+            if !count.contains(&true) {
+                return Moveout::default();
+            }
             let timeline = match self.inputs.is_in_time {
                 true => Timeline::in_time(velocity, image, column, period_s),
                 false => {
@@ -136,11 +134,10 @@ impl<'a> ImageGathers<'a> {
             };
             let offset_m =
                 |bin: usize| if self.key == GatherKey::Offset { self.middles[bin] } else { 0.0 };
-            let offsets_m =
-                (0..self.middles.len()).map(|bin| counts(gather, bin).then(|| offset_m(bin)));
+            let offsets_m = (0..self.middles.len()).map(|bin| count[bin].then(|| offset_m(bin)));
             Moveout::measure(&timeline, traces, &Vec::from_iter(offsets_m))
         };
-        let some: Vec<_> = self.iter().enumerate().step_by(stride).collect();
+        let some: Vec<_> = self.iter().zip(count.chunks(self.middles.len())).collect();
         let mut all: Vec<_> = some.par_iter().map(measure).collect();
         Moveout::weigh(&mut all);
         all
@@ -202,8 +199,22 @@ impl<'a> ImageGathers<'a> {
         let png = draw_figure("Common-image gathers", &rows.collect::<Vec<Vec<_>>>());
         write_whole(&path.with_extension("png"), &png)?;
 
-        let flatness =
-            Flatness::of(&self.moveouts(velocity, count.div_ceil(MOST_MEASURED), |_, _| true));
+        // Beyond the midpoints, a gather holds only the arcs of distant traces.
+        let Inputs { output_grid: grid, gathers, survey, .. } = self.inputs;
+        let is_lit = |gather: usize| {
+            let (column, spans_m) = (gathers.offsets.columns[gather], survey.tally().midpoints_m);
+            let index = |axis: usize, at_m: f64| grid.nearest([at_m; 3])[axis];
+            (0..2).all(|a| {
+                (index(a, spans_m[a].low)..=index(a, spans_m[a].high)).contains(&column[a])
+            })
+        };
+        let (mut measured, bins) =
+            (Vec::from_iter((0..count).filter(|&it| is_lit(it))), self.middles.len());
+        measured = if measured.is_empty() { (0..count).collect() } else { measured };
+        let stride = measured.len().div_ceil(MOST_MEASURED);
+        let mut counts = vec![false; count * bins];
+        measured.iter().step_by(stride).for_each(|it| counts[it * bins..][..bins].fill(true));
+        let flatness = Flatness::of(&self.moveouts(velocity, &counts));
         setup.observer.info(format!("{file}: {}", describe_flatness(&flatness)));
         driver.findings.insert(key.into(), flatness_json(&flatness));
         Ok(())

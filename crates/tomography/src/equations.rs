@@ -6,16 +6,21 @@
 
 use crate::covariance::Covariance;
 use crate::knob;
+use crate::signal::quantile;
 use echolith_grid::dot;
 use rayon::prelude::*;
 
 /// Events are shared among so many sums, whatever the threads, so that the result is always the same.
 const PARTS: usize = 16;
 /// Outliers are weighed down after each of so many solutions.
-const REWEIGHTINGS: usize = 3;
-const MOST_ITERATIONS: usize = 60;
+const REWEIGHTINGS: usize = 4;
+const MOST_ITERATIONS: usize = 80;
+/// Neighbouring picks err together, so their variance counts as this many times what is left of them.
+/// No pick is surer than this share of a period.
+const CORRELATED: f64 = 3.0;
+const LEAST_ERROR: f64 = 0.03;
 
-/// One event's traces, with times in units of their expected error.
+/// One event's traces, with times in periods.
 pub struct Event {
     pub rows: Vec<Row>,
     pub quality: f32,
@@ -28,13 +33,16 @@ pub struct Row {
     pub weight: f32,
 }
 
+impl Row {
+    fn explained(&self, change: &[f32]) -> f32 {
+        self.entries.iter().map(|&(node, it)| it * change[node as usize]).sum()
+    }
+}
+
 impl Event {
     /// What is left of each trace's time, or of none, after a `change`; less the mean of that.
     fn residuals(&self, change: &[f32], has_times: bool) -> Vec<f32> {
-        let of_row = |Row { entries, late, .. }: &Row| {
-            let explained: f32 = entries.iter().map(|&(node, it)| it * change[node as usize]).sum();
-            f32::from(has_times) * late - explained
-        };
+        let of_row = |row: &Row| f32::from(has_times) * row.late - row.explained(change);
         let mut residuals: Vec<_> = self.rows.iter().map(of_row).collect();
         let mean = self.mean(residuals.iter().copied());
         residuals.iter_mut().for_each(|residual| *residual -= mean);
@@ -69,23 +77,32 @@ fn add(sums: &mut [f32], by: f64, values: &[f32]) {
     sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += by as f32 * value);
 }
 
-/// The likeliest change at so many `nodes`, by conjugate gradients with the covariance as their
-/// preconditioner. Its inverse is never needed, since each vector is kept with what it was made from.
-pub fn solve(events: &[Event], covariance: &Covariance, nodes: usize) -> Vec<f32> {
+/// The likeliest change from the first model, given the one that the picks were made with `so_far`.
+///
+/// It is found by conjugate gradients with the covariance as their preconditioner. Its inverse is
+/// never needed, since each vector is kept with what it was made from.
+pub fn solve(mut events: Vec<Event>, covariance: &Covariance, so_far: &[f32]) -> Vec<f32> {
+    events
+        .par_iter_mut()
+        .flat_map_iter(|it| &mut it.rows)
+        .for_each(|row| row.late += row.explained(so_far));
+    let (events, nodes) = (&events, so_far.len());
     let (mut change, mut made_from) = (vec![0.0; nodes], vec![0.0; nodes]);
-    for _ in 0..REWEIGHTINGS {
+    for round in 0..REWEIGHTINGS {
+        let latest = if round == 0 { so_far } else { &change };
         let misfit =
-            |event: &Event| event.mean(event.residuals(&change, true).iter().map(|it| it * it));
+            |event: &Event| event.mean(event.residuals(latest, true).iter().map(|it| it * it));
         let misfits: Vec<_> = events.par_iter().map(misfit).collect();
         let weighted =
             misfits.iter().zip(events).map(|(&it, event)| (it.into(), event.quality.into()));
-        // Cauchy's weights, around the usual misfit.
-        let usual = (knob("CAUCHY", 2.0) * crate::signal::quantile(weighted, 0.5))
-            .max(knob("LEAST", 1.0)) as f32;
+        // The picks' errors are judged by what is left of them, and outliers get Cauchy's weights.
+        let variance = (knob("CORR", CORRELATED) * quantile(weighted, 0.5)
+            + knob("LEAST", LEAST_ERROR).powi(2)) as f32;
+        let cauchy = knob("CAUCHY", 2.0) as f32;
         let weights: Vec<_> = misfits
             .iter()
             .zip(events)
-            .map(|(it, event)| event.quality / (1.0 + it / usual))
+            .map(|(it, event)| event.quality / (variance + cauchy * it))
             .collect();
 
         let mut gradient = descent(events, &weights, &change, true);

@@ -23,6 +23,12 @@ const FEWEST_TRACES: usize = 4;
 const LEAST_SEMBLANCE: f32 = 0.4;
 const LEAST_CORRELATION: f32 = 0.6;
 
+/// An event counts for less if it has under this share of a strong one's amplitude.
+const WEAK: f64 = 0.5;
+/// The shares by which an event's velocity may be mispicked, and a layer's may be wrong.
+const PICK_ERROR: f64 = 0.015;
+const LAYER_ERROR: f64 = 0.12;
+
 /// An event in a gather.
 #[derive(Clone, Debug)]
 pub struct Pick {
@@ -34,6 +40,8 @@ pub struct Pick {
     pub velocity_error: f64,
     pub(crate) residuals: Vec<Residual>,
     amplitude: f64,
+    /// In samples of the timeline.
+    time: usize,
 }
 
 /// An event on one trace.
@@ -91,13 +99,33 @@ impl Moveout {
         Self { picks: if has_offsets { gather.picks() } else { Vec::new() }, alike }
     }
 
-    /// Lowers the quality of the events that are weak beside those of `all` the gathers.
+    /// Lowers the quality of the events that are weak beside those of `all` the gathers, and of those
+    /// that look like multiples.
     pub fn weigh(all: &mut [Self]) {
         let amplitudes = all.iter().flat_map(|it| &it.picks).map(|it| (it.amplitude, it.quality));
         let strong = quantile(amplitudes, 0.8);
-        for pick in all.iter_mut().flat_map(|it| &mut it.picks) {
-            pick.quality *= (pick.amplitude / (knob("WEAK", 0.3) * strong)).min(1.0).powi(2);
+        for Self { picks, .. } in all {
+            for pick in picks.iter_mut() {
+                pick.quality *= (pick.amplitude / (knob("WEAK", WEAK) * strong)).min(1.0).powi(2);
+            }
+            let trusts: Vec<_> = picks.iter().map(|it| it.trust_among(picks)).collect();
+            picks.iter_mut().zip(trusts).for_each(|(pick, trust)| pick.quality *= trust);
         }
+    }
+}
+
+impl Pick {
+    /// Near 0 if it curves down by more than any rock could explain, against the nearest events of
+    /// like quality above and below. A multiple does so.
+    fn trust_among(&self, all: &[Self]) -> f64 {
+        let others = all.iter().filter(|it| it.quality > 0.5 * self.quality);
+        let above = others.clone().rfind(|it| it.time < self.time);
+        let excess = |other: &Self| {
+            let apart = self.time.abs_diff(other.time) as f64 / self.time.max(other.time) as f64;
+            (self.velocity_error - other.velocity_error) / (PICK_ERROR + LAYER_ERROR * apart)
+        };
+        let around = above.into_iter().chain(others.clone().find(|it| it.time > self.time));
+        (1.0 + around.map(excess).reduce(f64::min).unwrap_or(0.0).max(0.0).powi(4)).recip()
     }
 }
 
@@ -207,6 +235,7 @@ impl<'a> Balanced<'a> {
                 velocity_error: f64::from(1.0 + ratio).sqrt() - 1.0,
                 amplitude: f64::from(power).sqrt() * f64::from(self.strengths[time]),
                 residuals,
+                time,
             })
         };
         // Nearer the ends, an event is cut.

@@ -11,7 +11,9 @@ const MOST_TIMES: usize = 1500;
 const BALANCING_PERIODS: usize = 8;
 /// A sample is left out if the moveout would stretch it by more than this.
 const MOST_STRETCH: f32 = 1.5;
-const FEWEST_TRACES: f32 = 8.0;
+const OFFSET_GROUPS: usize = 8;
+/// As a share of all pairs of traces.
+const FEWEST_PAIRS: f32 = 0.1;
 
 pub struct ScanTrace {
     pub offset_m: f64,
@@ -25,7 +27,7 @@ pub struct ScanTrace {
 pub struct Semblance(pub Volume);
 
 impl Semblance {
-    /// The mean over some `gathers`, each of traces with nearly one midpoint.
+    /// The mean over some `gathers`, each of traces with nearly one midpoint, by rising offset.
     pub fn scan(
         gathers: &[Vec<ScanTrace>],
         range_m_s: [f64; 2],
@@ -43,7 +45,7 @@ impl Semblance {
             volume.values.par_chunks_mut(shape[2]).enumerate().for_each(|(index, column)| {
                 let samples_per_m = (grid.position_m(0, index) * step_s).recip();
                 let shifts = gather.iter().map(|it| (it.offset_m * samples_per_m) as f32);
-                let own = semblance(traces.iter().zip(shifts), shape[2]);
+                let own = semblance(&Vec::from_iter(traces.iter().zip(shifts)), shape[2]);
                 let pairs = column.iter_mut().zip(own);
                 pairs.for_each(|(sum, value)| *sum += value / gathers.len() as f32);
             });
@@ -70,22 +72,40 @@ impl ScanTrace {
     }
 }
 
-/// Each trace comes with its offset over the velocity, in time steps.
-fn semblance<'a>(traces: impl Iterator<Item = (&'a Vec<f32>, f32)>, times: usize) -> Vec<f32> {
-    let [mut sums, mut squares, mut counts] = [(); 3].map(|()| vec![0.0_f32; times]);
-    for (trace, shift) in traces {
-        let first = (shift / (MOST_STRETCH * MOST_STRETCH - 1.0).sqrt()) as usize;
-        for time in first..times {
-            let value = between(trace, 2.0 * ((time * time) as f32 + shift * shift).sqrt());
-            sums[time] += value;
-            squares[time] += value * value;
-            counts[time] += f32::from(value != 0.0);
+/// Each trace comes with its offset over the velocity, in time steps, and they come by rising offset.
+///
+/// Only the products of traces in different groups of offsets count. Neighbours are alike at any
+/// velocity, and would smear each peak over all of them.
+fn semblance(traces: &[(&Vec<f32>, f32)], times: usize) -> Vec<f32> {
+    // Of all traces: the sum, that of the squares, and the count. Of each group: the squared sum and count.
+    let [mut sums, mut squares, mut counts, mut within, mut pairs_within] =
+        [(); 5].map(|()| vec![0.0_f32; times]);
+    for group in traces
+        .chunks(traces.len().div_ceil(crate::knob("GROUPS", OFFSET_GROUPS as f64) as usize).max(1))
+    {
+        let [mut own_sums, mut own_counts] = [(); 2].map(|()| vec![0.0_f32; times]);
+        for &(trace, shift) in group {
+            let first = (shift / (MOST_STRETCH * MOST_STRETCH - 1.0).sqrt()) as usize;
+            for time in first..times {
+                let value = between(trace, 2.0 * ((time * time) as f32 + shift * shift).sqrt());
+                own_sums[time] += value;
+                squares[time] += value * value;
+                own_counts[time] += f32::from(value != 0.0);
+            }
+        }
+        for (time, (sum, count)) in own_sums.into_iter().zip(own_counts).enumerate() {
+            (sums[time], within[time]) = (sums[time] + sum, within[time] + sum * sum);
+            (counts[time], pairs_within[time]) =
+                (counts[time] + count, pairs_within[time] + count * count);
         }
     }
-    // Only the products of different traces count, so that few traces are no more alike than many.
-    let shared = Vec::from_iter(sums.iter().zip(&squares).map(|(sum, square)| sum * sum - square));
-    let most = |(square, count): (&f32, &f32)| (square + 0.05 * count) * count.max(FEWEST_TRACES);
-    let most = Vec::from_iter(squares.iter().zip(&counts).map(most));
-    let [shared, most] = [shared, most].map(|it| running_mean(&it, TIMES_A_PERIOD));
+    let shared = Vec::from_iter((0..times).map(|time| sums[time].powi(2) - within[time]));
+    // Few pairs agree by chance, so they count as more.
+    let fewest = FEWEST_PAIRS * (traces.len() as f32).powi(2);
+    let most = (0..times).map(|time| {
+        let pairs = (counts[time].powi(2) - pairs_within[time]).max(fewest);
+        (squares[time] / counts[time].max(1.0) + 0.05) * pairs
+    });
+    let [shared, most] = [shared, most.collect()].map(|it| running_mean(&it, TIMES_A_PERIOD));
     shared.iter().zip(most).map(|(shared, most)| (shared / most.max(1e-6)).max(0.0)).collect()
 }

@@ -118,16 +118,18 @@ impl Problem {
         self.scales_m[update.min(self.scales_m.len() - 1)]
     }
 
-    /// The change in the logarithm of the slowness that flattens the picks, which are those of the
-    /// image's `columns`. `update` counts from 0, and frees ever shorter scales.
+    /// The change in the logarithm of the first slowness that flattens the picks, which are those of
+    /// the image's `columns`. The `model` has the change `so_far`. It is the whole change that is kept
+    /// small and smooth, so that noise does not build up. `update` counts from 0, and frees ever
+    /// shorter scales.
     pub fn change(
         &self,
         model: &Model,
         image: &Volume,
         (columns, moveouts): (&[[usize; 2]], &[Moveout]),
         azimuths: Azimuths,
-        update: usize,
-    ) -> Result<Volume, Error> {
+        (update, so_far): (usize, &[f32]),
+    ) -> Result<Vec<f32>, Error> {
         let rays = RayModel::new(model, self.nodes, 1.5 * self.wavelength_m, self.stations_m)?;
         let slopes = dips::slopes(image, self.nodes, knob("DIPS", 1.5) * self.wavelength_m);
         let mut picks: Vec<_> = (columns.iter().zip(moveouts))
@@ -159,16 +161,22 @@ impl Problem {
         // Layers may be wrong each on its own.
         scales
             .push(([free_m[0], down_m(&free_m[free_m.len() - 1])], deviation * knob("LAYER", 1.0)));
-        let values = solve(&events, &Covariance::new(&slopes, &scales), self.nodes.cells());
-        Ok(Volume { grid: self.nodes, values })
+        let mut values = solve(events, &Covariance::new(&slopes, &scales), so_far);
+        let limit = |(new, old): (&mut f32, &f32)| {
+            *new = old + MOST_CHANGE * ((*new - old) / MOST_CHANGE).tanh()
+        };
+        values.iter_mut().zip(so_far).for_each(limit);
+        Ok(values)
     }
 
-    /// Applies a `share` of a change to the samples that are free.
-    pub fn apply(&self, velocity: &mut Volume, change: &Volume, share: f32) {
-        let regrid = Regrid::new(change.grid, velocity.grid, Interpolation::Linear);
-        let limited = |it: f32| share * MOST_CHANGE * (it / MOST_CHANGE).tanh();
-        let (changes, depths) =
-            (regrid.apply(&change.values, limited).values, velocity.grid.shape[2]);
+    pub fn no_change(&self) -> Vec<f32> {
+        vec![0.0; self.nodes.cells()]
+    }
+
+    /// Applies a change to the samples of the first `velocity` that are free.
+    pub fn apply(&self, velocity: &mut Volume, change: &[f32]) {
+        let regrid = Regrid::new(self.nodes, velocity.grid, Interpolation::Linear);
+        let (changes, depths) = (regrid.apply(change, |it| it).values, velocity.grid.shape[2]);
         let columns = velocity.values.chunks_mut(depths).zip(changes.chunks(depths));
         for ((column, changes), &fixed) in columns.zip(&self.fixed_top) {
             let free = column.iter_mut().zip(changes).skip(fixed as usize);
@@ -197,8 +205,7 @@ impl Problem {
             let [x, y, z] = velocity.nearest(at_m);
             z >= self.fixed_top[x * velocity.shape[1] + y] as usize
         };
-        let (error_s, vertical_s_per_m) =
-            (knob("ERROR", 0.1) * self.period_s, 2.0 / rays.velocity_m_s(at_m));
+        let (period_s, vertical_s_per_m) = (self.period_s, 2.0 / rays.velocity_m_s(at_m));
         let mut guesses = vec![0.5 / (at_m[2] - self.stations_m); azimuths.len()];
         let row = |residual: &crate::moveout::Residual| {
             let mut entries = Vec::new();
@@ -207,7 +214,7 @@ impl Problem {
                 let (normal, along) = (unit([in_x, in_y, -1.0]), unit([x, y, x * in_x + y * in_y]));
                 let pair =
                     rays.aim(&Reflection { at_m, normal, along }, residual.offset_m, guess)?;
-                let scale = share * vertical_s_per_m / pair.s_per_m / error_s;
+                let scale = share * vertical_s_per_m / pair.s_per_m / period_s;
                 for &(at_m, step_s) in pair.steps.iter().filter(|it| is_free(it.0)) {
                     let by = (scale * step_s) as f32;
                     corners(&self.nodes, at_m, |node, it| entries.push((node as u32, by * it)));
@@ -220,7 +227,7 @@ impl Problem {
             entries.shrink_to_fit();
             Some(Row {
                 entries,
-                late: (residual.late_s / error_s) as f32,
+                late: (residual.late_s / period_s) as f32,
                 weight: residual.weight as f32,
             })
         };

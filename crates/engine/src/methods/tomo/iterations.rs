@@ -12,22 +12,23 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 /// Gathers are flat when their events lie within this share of a period, in the median.
-const FLAT_PERIODS: f64 = 0.012;
-/// An update is taken back if it lowers the semblance by more than this share. Half of it is then
-/// tried. Once all scales are free, one that raises it by less is the last.
-const LEAST_GAIN: f64 = 0.001;
-const LEAST_SHARE: f32 = 0.4;
+const FLAT_PERIODS: f64 = 0.005;
+/// An update is taken back if it lowers the semblance by more than this share, and half of it is tried.
+const MOST_LOSS: f64 = 0.005;
+/// Once all scales are free, an update must raise the semblance, or lower the moveout, by these shares.
+const LEAST_GAINS: [f64; 2] = [0.002, 0.05];
 /// With fewer events than this share of the gathers, an update would follow noise.
 const FEWEST_EVENTS: f64 = 0.5;
 
 /// Its serialised form is a stored format.
 #[derive(Serialize, Deserialize)]
 pub struct State {
-    /// The flattest velocity so far, and what was measured on it and on those that led to it.
-    best: Vec<f32>,
+    /// The change that has been accepted, and what was measured on it and on those that led to it.
+    accepted: Vec<f32>,
     flatness: Vec<[f64; 4]>,
-    /// The update to try on it next, and how much of that.
-    change: Option<(Volume, f32)>,
+    /// The change to try next, and whether it is half of one that was taken back.
+    next: Vec<f32>,
+    is_halved: bool,
     /// The first gathers that are drawn.
     before: Vec<Vec<f32>>,
 }
@@ -47,8 +48,8 @@ impl State {
 pub fn run(tomo: &Tomo, driver: &mut Driver) -> Result<Volume> {
     let (setup @ Setup { inputs, observer, .. }, root) = (driver.setup, tomo.root());
     let first = || {
-        let best = inputs.model.velocity.values.to_vec();
-        State { best, flatness: Vec::new(), change: None, before: Vec::new() }
+        let [accepted, next] = [(); 2].map(|()| root.problem.no_change());
+        State { accepted, flatness: Vec::new(), next, is_halved: false, before: Vec::new() }
     };
     // A finished run has kept the state before its last round, which is run again.
     let mut saved = driver.resume_rounds(first, |_| true)?;
@@ -65,8 +66,8 @@ pub fn run(tomo: &Tomo, driver: &mut Driver) -> Result<Volume> {
     };
     observer.info(format!("done, since {ending}"));
 
-    let State { best, flatness, .. } = &saved.state;
-    let velocity = Volume { grid: inputs.model.velocity.grid, values: best.clone() };
+    let State { accepted, flatness, .. } = &saved.state;
+    let velocity = changed(tomo, setup, accepted);
     let findings = [
         ("iterations", saved.state.history().map(|it| flatness_json(&it)).collect()),
         ("gathers", json!(saved.state.history().last().as_ref().map(flatness_json))),
@@ -80,6 +81,13 @@ pub fn run(tomo: &Tomo, driver: &mut Driver) -> Result<Volume> {
     outputs::write_result(setup, root, velocity, flatness.len() - 1)
 }
 
+fn changed(tomo: &Tomo, Setup { inputs, .. }: &Setup, change: &[f32]) -> Volume {
+    let first = &inputs.model.velocity;
+    let mut velocity = Volume { grid: first.grid, values: first.values.to_vec() };
+    tomo.root().problem.apply(&mut velocity, change);
+    velocity
+}
+
 /// Migrates with the next velocity. Returns why that was the last, if it was.
 fn iterate(
     tomo: &Tomo,
@@ -88,13 +96,7 @@ fn iterate(
 ) -> Result<Option<&'static str>> {
     let (setup @ Setup { job, inputs, observer }, root) = (driver.setup, tomo.root());
     let (iteration, most) = (saved.state.flatness.len(), job.tomo.iterations);
-    let mut velocity =
-        Volume { grid: inputs.model.velocity.grid, values: saved.state.best.clone() };
-    saved
-        .state
-        .change
-        .iter()
-        .for_each(|(change, share)| root.problem.apply(&mut velocity, change, *share));
+    let velocity = changed(tomo, setup, &saved.state.next);
     let place = format!("iteration {iteration} of at most {}", most.max(iteration));
     driver.announce_round(
         &place,
@@ -107,25 +109,27 @@ fn iterate(
     let (is_covered, azimuths) = tomo.lattice.take_coverage(&mut stack);
     let (image, gathers) = tomo.kirchhoff.take_results(inputs, &mut stack, None);
     let (state, layout) = (&mut saved.state, &inputs.gathers.offsets);
-    let moveouts =
-        gathers.moveouts(&velocity, 1, |gather, bin| is_covered[gather * layout.bins + bin]);
+    let moveouts = gathers.moveouts(&velocity, &is_covered);
     let flatness @ Flatness { semblance, events, velocity_error, residual_s } =
         Flatness::of(&moveouts);
-    let gain = state.history().last().map_or(f64::INFINITY, |it| semblance / it.semblance - 1.0);
-    if let Some((_, share)) =
-        state.change.as_mut().filter(|_| gain < -echolith_tomography::knob("LOSS", LEAST_GAIN))
-    {
+    let [gain, fall] = state.history().last().map_or([f64::INFINITY; 2], |it| {
+        [semblance / it.semblance - 1.0, 1.0 - residual_s / it.residual_s]
+    });
+    if gain < -MOST_LOSS {
         observer.info(format!(
             "{place}: semblance {semblance:.3}, which is lower, so it is taken back"
         ));
-        *share /= 2.0;
-        return Ok((*share < LEAST_SHARE).then_some("the gathers get no flatter"));
+        state.next.iter_mut().zip(&state.accepted).for_each(|(it, old)| *it = it.midpoint(*old));
+        return Ok(
+            std::mem::replace(&mut state.is_halved, true).then_some("the gathers get no flatter")
+        );
     }
     observer.info(format!(
         "{place}: {} {:.4}",
         describe_flatness(&flatness),
         residual_s / inputs.period_s()
     ));
+    (state.accepted, state.is_halved) = (state.next.clone(), false);
     state.flatness.push([semblance, events as f64, velocity_error, residual_s]);
     let residuals_s: Vec<_> = state.history().map(|it| it.residual_s).collect();
     driver.live.show_misfits([("Residual moveout".into(), &residuals_s[..])]);
@@ -145,7 +149,7 @@ fn iterate(
         () if residual_s < echolith_tomography::knob("FLAT", FLAT_PERIODS) * inputs.period_s() => {
             Some("the gathers are flat")
         }
-        () if is_finest && gain < echolith_tomography::knob("GAIN", LEAST_GAIN) => {
+        () if is_finest && gain < LEAST_GAINS[0] && fall < LEAST_GAINS[1] => {
             Some("the gathers get no flatter")
         }
         () if iteration >= most => Some("tomo.iterations are done"),
@@ -156,9 +160,8 @@ fn iterate(
             Model { velocity: &velocity, ..inputs.medium() },
             (&layout.columns[..], &moveouts[..]),
         );
-        state.change =
-            Some((root.problem.change(&model, &image, picks, azimuths, iteration)?, 1.0));
+        state.next =
+            root.problem.change(&model, &image, picks, azimuths, (iteration, &state.accepted))?;
     }
-    state.best = velocity.values;
     Ok(ending)
 }
