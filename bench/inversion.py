@@ -59,6 +59,15 @@ def judge_error(bench: Bench, name: str, line: Line, done: Run, most: float) -> 
     before, after = (distance(velocity, line.true) for velocity in (line.start, done.volume()))
     what = f"{name}, the model's error from {before:.4f} to {after:.4f}, share left"
     bench.judge(what, after / before, most=most)
+    bench.judge("  of the lit part", lit_share_left(line, done), most=0.6)
+
+
+def lit_share_left(line: Line, done: Run) -> float:
+    """Without the outer tenths of the line, and the deepest quarter."""
+    width, depth = line.true.shape
+    lit = np.s_[width // 10 : -(width // 10), : 3 * depth // 4]
+    before, after = (distance(it[lit], line.true[lit]) for it in (line.start, done.volume()))
+    return after / before
 
 
 def judge_misfits(bench: Bench, name: str, job: Path, done: Run, *settings: str) -> None:
@@ -102,6 +111,22 @@ def clean(bench: Bench, data: Path) -> None:
     done = run(bench, "invert", job, "clean", shots)
     judge_error(bench, "own shots", line, done, most=0.75)
     judge_misfits(bench, "own shots", job, done, shots)
+
+
+def transport(bench: Bench, data: Path) -> None:
+    """From a linear v(z) under the water."""
+    line = marmousi2(data / "marmousi2")
+    profile = np.r_[np.full(22, 1500), np.linspace(1600, 3900, 152)]
+    line.start = np.broadcast_to(profile, line.true.shape)
+    job = line.write(bench.work / "marmousi")
+    plain = run(bench, "invert", job, "skipped")
+    done = run(bench, "invert", job, "transport", "invert.misfit=transport")
+    what = (
+        f"transport, where least squares leaves {lit_share_left(line, plain):.2f} of the lit error"
+    )
+    bench.judge(what, lit_share_left(line, done), most=0.6)
+    plain_s, transport_s = (median(it.report()["gradient_seconds"][:15]) for it in (plain, done))
+    bench.judge("  a gradient, times one of least squares", transport_s / plain_s, most=2)
 
 
 def spoiled(bench: Bench, data: Path) -> None:
@@ -206,7 +231,7 @@ def others(bench: Bench, data: Path) -> None:
 
 
 def main(arguments: Sequence[str]) -> None:
-    every = (marmousi, clean, spoiled, ranks, cost, lsrtm, sharp, muted, others)
+    every = (marmousi, clean, transport, spoiled, ranks, cost, lsrtm, sharp, muted, others)
     cases = {it.__name__: it for it in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(cases), help=", ".join(cases))

@@ -1,10 +1,10 @@
 """Velocity building: tomography on synthetic and field shots, and the cost of gathers.
 
-    python bench/tomography.py --modeller fd.c --data FOLDER [lenses cube east_texas viking gathers]
+    python bench/tomography.py --modeller fd.c --data FOLDER [CASE ...]
 
-Needs bench/requirements.txt, a C compiler and `cargo build --release`. The modeller is a C file with
-the function that tomography_jobs.py calls. FOLDER holds east_texas/, viking/ and marmousi/. Prints a
-line for each figure, and fails if any misses its target.
+Needs bench/requirements.txt, a C compiler and `cargo build --release`. The modeller is a C file
+with the function that tomography_jobs.py calls. FOLDER holds east_texas/, viking/ and marmousi/.
+Prints a line for each figure, and fails if any misses its target.
 """
 
 import argparse
@@ -28,12 +28,11 @@ def lenses(bench: Bench, options: Options) -> None:
         earth = make()
         done = run(bench, "tomo", earth.write(bench.work / make.__name__, options.modeller), "out")
         report, found = done.report(), done.volume()
-        bench.judge(
-            f"{make.__name__}, {len(report['iterations']) - 1} iterations in {report['seconds']:.1f} s"
-            f" ({earth.error(found, 40):.4f} without its thin beds), from {earth.error(earth.start()):.4f} to",
-            earth.error(found),
-            most=0.02,
+        what = (
+            f"{make.__name__}, {len(report['iterations']) - 1} iterations in "
+            f"{report['seconds']:.1f} s, from {earth.error(earth.start()):.4f} to"
         )
+        bench.judge(what, earth.error(found), most=0.02)
 
 
 def cube(bench: Bench, _: Options) -> None:
@@ -58,6 +57,7 @@ def cube(bench: Bench, _: Options) -> None:
         run(bench, "model", folder / "model.toml", "shots")
     (folder / "job.toml").write_text(
         f'{common}velocity.file = "start.npy"\nshots.files = ["shots/shots.sgy"]\n'
+        "output.spacing = [60, 60, 20]\n"
     )
     done = run(bench, "tomo", folder / "job.toml", "out")
     before, after = (

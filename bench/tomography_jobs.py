@@ -37,11 +37,11 @@ class Earth:
         profile = np.r_[self.true[0, :water], SLOW / rock]
         return np.broadcast_to(profile, self.true.shape)
 
-    def error(self, velocity: np.ndarray, blur_m: float = 0) -> float:
-        """The relative root mean square, from the water to the deepest reflector, under the sources."""
+    def error(self, velocity: np.ndarray) -> float:
+        """The relative root mean square under the sources, down to the deepest reflector."""
         first, last = (np.quantile(self.sources_m, [0.1, 0.8]) / CELL_M).astype(int)
         lit = np.s_[first:last, int(self.water_m / CELL_M) + 1 : int(self.deepest_m / CELL_M)]
-        errors = gaussian_filter(velocity / self.true - 1, blur_m / CELL_M)
+        errors = velocity / self.true - 1
         return float(np.sqrt(np.mean(errors[lit] ** 2)))
 
     def write(self, folder: Path, modeller: Path) -> Path:

@@ -47,6 +47,9 @@ pub fn describe_flatness(flatness: &Flatness) -> String {
         (100.0 * velocity_error.abs(), if velocity_error < 0.0 { "low" } else { "high" });
     match events {
         0 => format!("semblance {semblance:.3}"),
+        _ if percent < 0.05 => {
+            format!("semblance {semblance:.3}; {events} events are flat on the whole")
+        }
         _ => format!(
             "semblance {semblance:.3}; by {events} events, the velocity is {percent:.1}% too {way}"
         ),

@@ -1,7 +1,6 @@
 //! The state of a full-waveform inversion: its stages, their iterations, and the shots of each.
 
 use crate::fwi_objective::{Fit, MisfitConfig};
-use crate::knob;
 use crate::lbfgs::{HISTORY, Lbfgs, SearchOutcome, SearchSpace};
 use crate::misfit::Score;
 use crate::preconditioner::{Preconditioner, smoothed, weights};
@@ -18,6 +17,8 @@ const VELOCITY_EXPONENT: f64 = 2.0;
 /// the samples at the model's edge, which stand for all beyond it, together with their neighbours.
 const ILLUMINATION_SMOOTHING: f64 = 0.5;
 const SMOOTHING: f64 = 0.125;
+/// Transport is to mend the trend. Detail would be put in the wrong place.
+const TRANSPORT_SMOOTHING: f64 = 1.0;
 
 /// The settings of an inversion.
 pub struct FwiConfig {
@@ -137,7 +138,6 @@ impl FwiState {
         let Evaluation { score, mut gradient, illumination } = evaluation;
         let (grid, bounds, fit) =
             (self.stage_start.grid, config.bounds_m_s, config.stages[self.stage]);
-        let knob_z = knob(if fit.transport_s.is_some() { "TZEXP" } else { "ZEXP" }, 0.0);
         let slowest_m_s = self.stage_start.values.iter().copied().fold(f32::MAX, f32::min);
         let wavelength_m = f64::from(slowest_m_s) / fit.corner_hz;
         if let Some(values) = illumination {
@@ -162,20 +162,10 @@ impl FwiState {
             misfit += weight * own;
             add_scaled(&mut gradient, weight, &slopes);
         }
-        let mut values =
-            weights(&self.illumination, &self.stage_start.values, knob("VEXP", VELOCITY_EXPONENT));
-        values.iter_mut().enumerate().for_each(|(i, it)| {
-            *it *= (((i % grid.shape[2]) as f64 / grid.shape[2] as f64 + 0.1).powf(knob_z / 2.0))
-                as f32
-        });
+        let mut values = weights(&self.illumination, &self.stage_start.values, VELOCITY_EXPONENT);
         multiply(&mut values, &config.update_mask);
-        let radius_m = config.smooth_m.unwrap_or(
-            if fit.transport_s.is_some() {
-                knob("TSMOOTH", 1.0)
-            } else {
-                knob("SMOOTH", SMOOTHING)
-            } * wavelength_m,
-        );
+        let smoothing = fit.transport_s.map_or(SMOOTHING, |_| TRANSPORT_SMOOTHING);
+        let radius_m = config.smooth_m.unwrap_or(smoothing * wavelength_m);
         let preconditioner = Preconditioner::new(Volume { grid, values }, radius_m, [0.0, 1.0]);
         let space = SearchSpace { bounds, precondition: &|values| preconditioner.apply(values) };
 

@@ -26,8 +26,3 @@ pub use fwi_state::{Evaluation, FwiConfig, FwiState, StepOutcome};
 pub use lsrtm_operator::LsrtmOperator;
 pub use misfit::{Misfit, Score};
 pub use records::Physics;
-
-#[doc(hidden)]
-pub fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).ok().and_then(|it| it.parse().ok()).unwrap_or(default)
-}

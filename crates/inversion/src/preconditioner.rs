@@ -21,9 +21,8 @@ pub fn weights(illumination: &[f32], velocity: &[f32], exponent: f64) -> Vec<f32
         divided(lit.clone().map(|&value| f64::from(value)).sum(), lit.count() as f64)
     };
     let (mean_light, mean_velocity) = (mean(illumination), mean(velocity));
-    let (floor, power) = (crate::knob("LFLOOR", FLOOR), crate::knob("LPOW", 1.0));
     let weight = |(&light, &velocity): (&f32, &f32)| {
-        let light = (divided(light.into(), mean_light) + floor).powf(power);
+        let light = divided(light.into(), mean_light) + FLOOR;
         ((f64::from(velocity) / mean_velocity).powf(exponent) / light).sqrt() as f32
     };
     illumination.iter().zip(velocity).map(weight).collect()

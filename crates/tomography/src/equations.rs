@@ -5,7 +5,6 @@
 //! among its traces count.
 
 use crate::covariance::Covariance;
-use crate::knob;
 use crate::signal::quantile;
 use echolith_grid::dot;
 use rayon::prelude::*;
@@ -96,13 +95,11 @@ pub fn solve(mut events: Vec<Event>, covariance: &Covariance, so_far: &[f32]) ->
         let weighted =
             misfits.iter().zip(events).map(|(&it, event)| (it.into(), event.quality.into()));
         // The picks' errors are judged by what is left of them, and outliers get Cauchy's weights.
-        let variance = (knob("CORR", CORRELATED) * quantile(weighted, 0.5)
-            + knob("LEAST", LEAST_ERROR).powi(2)) as f32;
-        let cauchy = knob("CAUCHY", 2.0) as f32;
+        let variance = (CORRELATED * quantile(weighted, 0.5) + LEAST_ERROR.powi(2)) as f32;
         let weights: Vec<_> = misfits
             .iter()
             .zip(events)
-            .map(|(it, event)| event.quality / (variance + cauchy * it))
+            .map(|(it, event)| event.quality / (variance + 2.0 * it))
             .collect();
 
         let mut gradient = descent(events, &weights, &change, true);

@@ -3,9 +3,9 @@
 //! Events are found by a scan over one parameter. Each is then followed from offset to offset, since
 //! a body that only some of the rays cross bends it in other ways.
 
+use crate::Timeline;
 use crate::signal::{between, local_strength, peak, quantile, running_mean};
 use crate::timeline::SAMPLES_A_PERIOD as PERIOD;
-use crate::{Timeline, knob};
 use echolith_imaging::peak_of;
 
 /// The scan covers squared ratios of the migration's RMS velocity to the true one, in so many steps
@@ -106,7 +106,7 @@ impl Moveout {
         let strong = quantile(amplitudes, 0.8);
         for Self { picks, .. } in all {
             for pick in picks.iter_mut() {
-                pick.quality *= (pick.amplitude / (knob("WEAK", WEAK) * strong)).min(1.0).powi(2);
+                pick.quality *= (pick.amplitude / (WEAK * strong)).min(1.0).powi(2);
             }
             let trusts: Vec<_> = picks.iter().map(|it| it.trust_among(picks)).collect();
             picks.iter_mut().zip(trusts).for_each(|(pick, trust)| pick.quality *= trust);
@@ -158,7 +158,7 @@ impl<'a> Balanced<'a> {
         let highests: Vec<_> = (0..times).map(highest).collect();
         // What is far weaker than the gather's events is not brought up to them.
         let mean = highests.iter().sum::<f32>() / times as f32;
-        let floor = (knob("FLOOR", 0.3) as f32 * mean).max(f32::MIN_POSITIVE);
+        let floor = (0.3 * mean).max(f32::MIN_POSITIVE);
         let balance = |((mut values, offset_m), own): ((Vec<f32>, f64), &Vec<f32>)| {
             let mut moveouts = vec![f32::NAN; times];
             for time in 0..times {
@@ -228,11 +228,11 @@ impl<'a> Balanced<'a> {
         };
         let follow = |time: usize| {
             let Best { power, semblance, ratio } = bests[time];
-            let (place, residuals) = self.follow(time, ratio)?;
+            let (place, ratio, residuals) = self.follow(time, ratio)?;
             Some(Pick {
                 place,
                 quality: f64::from(semblance).powi(2),
-                velocity_error: f64::from(1.0 + ratio).sqrt() - 1.0,
+                velocity_error: (1.0 + ratio).max(0.0).sqrt() - 1.0,
                 amplitude: f64::from(power).sqrt() * f64::from(self.strengths[time]),
                 residuals,
                 time,
@@ -246,7 +246,8 @@ impl<'a> Balanced<'a> {
     }
 
     /// Finds an event on each trace, from the nearest outwards, by correlation with their stack.
-    fn follow(&self, time: usize, ratio: f32) -> Option<(f64, Vec<Residual>)> {
+    /// Returns its place, the ratio that fits it best, and its residuals.
+    fn follow(&self, time: usize, ratio: f32) -> Option<(f64, f64, Vec<Residual>)> {
         const LAGS: i32 = PERIOD as i32 * 3 / 8;
         let live: Vec<_> = self.traces.iter().filter(|it| !it.moveouts[time].is_nan()).collect();
         let start = |it: &&BalancedTrace| ((time * time) as f32 + ratio * it.moveouts[time]).sqrt();
@@ -284,12 +285,18 @@ impl<'a> Balanced<'a> {
         let count =
             Some(found.clone().count()).filter(|&it| it >= FEWEST_TRACES.max(live.len() / 2))?;
         let mean = found.clone().map(|trace| f64::from(times[trace])).sum::<f64>() / count as f64;
+        // The scan favours a ratio of zero, for which it need not interpolate.
+        let points =
+            found.clone().map(|it| [live[it].moveouts[time], times[it].powi(2)].map(f64::from));
+        let middle = points.clone().map(|[x, _]| x).sum::<f64>() / count as f64;
+        let ratio = points.clone().map(|[x, y]| (x - middle) * y).sum::<f64>()
+            / points.map(|[x, _]| (x - middle).powi(2)).sum::<f64>();
         let residuals = found.map(|trace| Residual {
             offset_m: live[trace].offset_m,
             late_s: (f64::from(times[trace]) - mean) * self.timeline.step_s,
             weight: f64::from(likenesses[trace]).powi(4),
         });
         let [above, below] = self.timeline.places.get(mean as usize..)?.first_chunk()?;
-        Some((above + (below - above) * mean.fract(), residuals.collect()))
+        Some((above + (below - above) * mean.fract(), ratio, residuals.collect()))
     }
 }

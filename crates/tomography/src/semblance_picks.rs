@@ -3,7 +3,7 @@
 //! The search is over interval velocities, by dynamic programming, so every path is a possible earth.
 
 use crate::signal::between;
-use crate::{Semblance, TimeDepth, knob};
+use crate::{Semblance, TimeDepth};
 use echolith_grid::Volume;
 use std::collections::BTreeMap;
 
@@ -41,7 +41,7 @@ impl Semblance {
     /// some times. `surface_m_s` is about the speed near the stations.
     pub fn pick(&self, sea: Option<Sea>, surface_m_s: f64) -> (TimeDepth, Vec<[f64; 2]>) {
         let scores = self.scores(sea);
-        let (grid, roughness) = (scores.grid, knob("ROUGH", ROUGHNESS));
+        let grid = scores.grid;
         let top_s = sea.map_or(0.0, |it| it.time_s);
         let layer_s = (grid.end_m()[2] - top_s).max(grid.spacing_m[2]) / LAYERS as f64;
         let (first_m_s, lowest) = match sea {
@@ -83,7 +83,7 @@ impl Semblance {
                         1.0
                     };
                     let score = path.score + gained.sum::<f64>() / times.len().max(1) as f64
-                        - roughness * weight * change * change;
+                        - ROUGHNESS * weight * change * change;
                     let key = (place(start_s + layer_s).round() as i64, step);
                     let held = best.entry(key).or_insert((score, number));
                     *held = if score > held.0 { (score, number) } else { *held };
@@ -121,7 +121,6 @@ impl Semblance {
         let mut scores = all.clone();
         if let Some(Sea { time_s: sea_s, m_s }) = sea {
             // A multiple is an earlier event with one more round trip in the water.
-            let share = knob("PARENT", 1.0) as f32;
             let spread = widened(all, [4, 6]);
             for (index, score) in scores.values.iter_mut().enumerate() {
                 let [rms_m_s, _, time_s] = grid.point_m(index);
@@ -129,7 +128,7 @@ impl Semblance {
                 let squared = (rms_m_s * rms_m_s * time_s - m_s * m_s * sea_s) / earlier_s;
                 if earlier_s > 0.9 * sea_s && squared > 0.0 {
                     let parent = spread.at([squared.sqrt(), 0.0, earlier_s]) as f32;
-                    *score = (*score - share * parent).max(0.0);
+                    *score = (*score - parent).max(0.0);
                 }
                 if rms_m_s < LEAST_RISE_AT_SEABED * m_s && earlier_s > 0.9 * sea_s {
                     *score = 0.0;

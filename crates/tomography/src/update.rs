@@ -3,7 +3,7 @@
 use crate::covariance::Covariance;
 use crate::equations::{Event, Row, solve};
 use crate::rays::{RayModel, Reflection, corners};
-use crate::{Moveout, Pick, dips, knob};
+use crate::{Moveout, Pick, dips};
 use echolith_grid::{AnyVolume, Grid, Interpolation, Point, Regrid, Volume};
 use echolith_imaging::{Error, Model};
 use rayon::prelude::*;
@@ -11,6 +11,11 @@ use std::f64::consts::FRAC_PI_2;
 
 /// Each scale is this many times the next.
 const SCALE_RATIO: f64 = 2.5;
+/// By default, the shortest scale along the layers. Each is so many times shorter across them.
+const FINEST_WAVELENGTHS: f64 = 2.0;
+const ASPECT: f64 = 2.5;
+/// The share by which the first velocity is expected to be wrong at each scale.
+const DEVIATION: f64 = 0.02;
 /// No update changes the logarithm of a velocity by more than this.
 const MOST_CHANGE: f32 = 0.12;
 const MOST_DEPTHS: f64 = 120.0;
@@ -87,7 +92,7 @@ impl Problem {
             nodes.shape[axis] = (((span_m[1] - span_m[0]) / step_m).ceil() as usize + 1).max(2);
         }
         let finest_m =
-            smooth_m.unwrap_or(knob("FINEST", 2.0) * wavelength_m).max(1.5 * nodes.spacing_m[0]);
+            smooth_m.unwrap_or(FINEST_WAVELENGTHS * wavelength_m).max(1.5 * nodes.spacing_m[0]);
         let width_m =
             (0..2).map(|a| gathers.end_m()[a] - gathers.origin_m[a]).fold(lengths_m[2], f64::max);
         let longer = |&it: &f64| (it < width_m / 2.0).then_some(SCALE_RATIO * it);
@@ -131,7 +136,7 @@ impl Problem {
         (update, so_far): (usize, &[f32]),
     ) -> Result<Vec<f32>, Error> {
         let rays = RayModel::new(model, self.nodes, 1.5 * self.wavelength_m, self.stations_m)?;
-        let slopes = dips::slopes(image, self.nodes, knob("DIPS", 1.5) * self.wavelength_m);
+        let slopes = dips::slopes(image, self.nodes, 1.5 * self.wavelength_m);
         let mut picks: Vec<_> = (columns.iter().zip(moveouts))
             .flat_map(|(column, it)| it.picks.iter().map(move |pick| (column, pick)))
             .collect();
@@ -153,14 +158,10 @@ impl Problem {
         }
 
         let free_m = &self.scales_m[..=update.min(self.scales_m.len() - 1)];
-        let down_m = |&sideways_m: &f64| {
-            (sideways_m / knob("ASPECT", 2.5)).max(knob("DOWN", 1.0) * self.wavelength_m)
-        };
-        let deviation = knob("SIGMA", 0.02);
-        let mut scales: Vec<_> = free_m.iter().map(|it| ([*it, down_m(it)], deviation)).collect();
+        let down_m = |&sideways_m: &f64| (sideways_m / ASPECT).max(self.wavelength_m);
+        let mut scales: Vec<_> = free_m.iter().map(|it| ([*it, down_m(it)], DEVIATION)).collect();
         // Layers may be wrong each on its own.
-        scales
-            .push(([free_m[0], down_m(&free_m[free_m.len() - 1])], deviation * knob("LAYER", 1.0)));
+        scales.push(([free_m[0], down_m(&free_m[free_m.len() - 1])], DEVIATION));
         let mut values = solve(events, &Covariance::new(&slopes, &scales), so_far);
         let limit = |(new, old): (&mut f32, &f32)| {
             *new = old + MOST_CHANGE * ((*new - old) / MOST_CHANGE).tanh()

@@ -1,6 +1,7 @@
 // The slice: fetches the picture of what is in sight, and draws it between axes.
 
 import { clearedPen, drawColourBar, drawFrame, drawLevelAxis, drawSideAxis, rectangle } from "./drawing.js";
+import { showGather } from "./gather.js";
 import { followGestures } from "./gestures.js";
 import { drawMarks, gatherName, layMarks, markAt } from "./marks.js";
 import { rangeOf, showRange } from "./range.js";
@@ -46,6 +47,7 @@ function readPointer() {
   const sample = scene && pointer && scene.camera.sampleAt(pointer);
   const position = sample && [0, 1, 2].map((axis) => sample[scene.sides.indexOf(axis)] ?? scene.at);
   showReadout(position && { file: scene.file, volume: scene.volume, position });
+  showGather(scene, position);
   const mark = pointer && markAt(marks, pointer);
   canvas.title = mark ? `Open the gather at ${gatherName(scene.volume, mark.gather)}` : "";
 }

@@ -14,6 +14,7 @@ const FILES: &[(&str, &str)] = embedded![
     "controls.js",
     "drawing.js",
     "fields.js",
+    "gather.js",
     "gestures.js",
     "main.js",
     "map.js",

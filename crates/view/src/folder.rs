@@ -19,6 +19,8 @@ const MOST_SILENCE_S: [f64; 2] = [10.0, 90.0];
 /// Listed first, in this order.
 const MAIN_OUTPUTS: [&str; 4] = ["image.sgy", "velocity.sgy", "shots.sgy", GATHERS];
 const GATHERS: &str = "gathers.sgy";
+const ANGLE_GATHERS: &str = "angle-gathers.sgy";
+const TOMOGRAPHY_GATHERS: &str = "tomo-gathers.sgy";
 const SHOT_IMAGES: &str = "shot-images";
 const REPORT: &str = "report.json";
 /// Each published volume, what the page calls it, and the output that takes its place.
@@ -164,12 +166,19 @@ impl Folder {
     /// The preview of the gathers, and the finished ones.
     fn gathers(&self) -> Vec<Entry> {
         let preview = self.published_volume(published::GATHERS);
-        preview.into_iter().chain(self.entry(self.output.join(GATHERS))).collect()
+        let finished = [GATHERS, ANGLE_GATHERS, TOMOGRAPHY_GATHERS];
+        let finished = finished.iter().filter_map(|name| self.entry(self.output.join(name)));
+        preview.into_iter().chain(finished).collect()
     }
 
     fn goes_with(&self, gathers: &Entry, file: &Entry, status: Option<&Status>) -> bool {
         let is_same_job = self.is_of_job(gathers, status) == self.is_of_job(file, status);
-        is_same_job && file.path.starts_with(&self.output) && !file.path.ends_with(GATHERS)
+        let name = file.path.file_name().unwrap_or_default().to_string_lossy();
+        let is_of_its_kind = match gathers.path.ends_with(TOMOGRAPHY_GATHERS) {
+            true => ["tomo-image.sgy", "velocity.sgy", published::CURRENT_MODEL].contains(&&*name),
+            false => !name.starts_with("tomo-") && !name.ends_with(GATHERS),
+        };
+        is_same_job && is_of_its_kind && file.path.starts_with(&self.output)
     }
 
     /// The gathers that were made with `file`.

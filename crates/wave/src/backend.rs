@@ -3,6 +3,7 @@
 //! A back end knows how to step, and how to copy and multiply boxes of cells. It does not know why.
 //! Only this crate's drivers can make a [`Request`] or a [`Run`], so a back end may trust them.
 
+pub use crate::saved_boundary::Wall;
 use crate::{ActiveLevels, Error, Needs, Shot, Size, Station};
 use echolith_grid::{Traces, Window};
 use std::sync::Arc;
@@ -180,14 +181,6 @@ pub enum Action {
     SaveWall(Wall, usize),
     /// Overwrites a wall of the newest level with the weighted sum of some that were saved.
     RestoreWall(Wall, Vec<(usize, f32)>),
-}
-
-/// A box of one field, and its offset among the values that are saved of one level.
-#[derive(Clone)]
-pub struct Wall {
-    pub field: usize,
-    pub cells: Window,
-    pub offset: usize,
 }
 
 impl Action {

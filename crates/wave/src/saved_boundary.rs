@@ -5,11 +5,18 @@
 //! at every level. Those are band-limited, so only some levels are saved and the rest interpolated.
 
 use crate::Size;
-use crate::backend::Wall;
-use echolith_grid::windowed_sinc;
+use echolith_grid::{Window, windowed_sinc};
 
 /// Saved levels on either side of one that is interpolated.
 const INTERPOLATION_RADIUS: usize = 6;
+
+/// A box of one field, and its offset among the values that are saved of one level.
+#[derive(Clone)]
+pub struct Wall {
+    pub field: usize,
+    pub cells: Window,
+    pub offset: usize,
+}
 
 /// The cells and levels that are saved.
 pub struct SavedBoundary {

@@ -2,7 +2,9 @@
 
 use crate::{STAND_IN, cpu, storing};
 use echolith_grid::{Gather, Grid, Traces, Volume, relative_error};
-use echolith_imaging::{Acoustics, Model, Wavelet, migrate_shot, model_shot};
+use echolith_imaging::{
+    Acoustics, Gathers, Model, SubsurfaceOffsets, Wavelet, migrate_to_gathers, model_shot,
+};
 use echolith_wave::Storage;
 
 /// Models a dipping step under a spread at one side of the model, and migrates it.
@@ -32,9 +34,15 @@ fn compare(extent_m: [f64; 3], record_s: f64, free_surface: bool, storages: &[St
     println!("{shape:?}: traces {error:.1e}");
     assert!(error < 1e-4);
 
+    let place = [0.3 * extent_m[0], 0.5 * extent_m[1], 0.0];
+    let offsets = SubsurfaceOffsets::new(vec![[place[0], place[1]]], grid.is_3d(), [80.0, 60.0]);
+    let [x, y, _] = grid.nearest(place);
+    let gathers = Gathers { columns: vec![[x, y]], ..Gathers::default() };
     for &storage in storages {
-        let [patch, expected] = [storing, cpu].map(|propagator| {
-            migrate_shot(&mut propagator(Some(storage)), &acoustics, gather.clone(), &grid, false)
+        let acoustics = acoustics.clone().with((!storage.is_compressed()).then_some(&offsets));
+        let [(patch, rings), (expected, expected_rings)] = [storing, cpu].map(|propagator| {
+            let propagator = &mut propagator(Some(storage));
+            migrate_to_gathers(propagator, &acoustics, gather.clone(), &grid, false, &gathers)
                 .unwrap()
         });
         let [light, expected_light] =
@@ -44,6 +52,9 @@ fn compare(extent_m: [f64; 3], record_s: f64, free_surface: bool, storages: &[St
         println!("{shape:?} {storage:?}: image {:.1e}, illumination {:.1e}", errors[0], errors[1]);
         let tolerance = if storage == Storage::Memory { 1e-4 } else { 1e-2 };
         assert!(errors.iter().all(|&error| error < tolerance));
+        if !storage.is_compressed() {
+            assert!(relative_error(&rings[0].by_ring, &expected_rings[0].by_ring) < tolerance);
+        }
     }
 }
 

@@ -312,3 +312,57 @@ fn least_squares_migration_recovers_a_thin_layer_and_resumes() {
     // The band leaves a part of the true 2%.
     assert!(column[LAYER] == peak && (0.005..0.02).contains(&peak), "{column:?}");
 }
+
+#[test]
+fn transport_recovers_from_a_start_at_which_least_squares_skips_cycles() {
+    let (rig, truth) = (site(&SHOTS), earth(250.0));
+    let slowed = |(cell, m_s): (usize, f32)| if cell % SHAPE[1] < 4 { m_s } else { 0.8 * m_s };
+    let start: Vec<_> = earth(0.0).into_iter().enumerate().map(slowed).collect();
+    rig.write("start.bin", raw(&start));
+    let lit = |velocity: &[f32]| -> Vec<f32> {
+        velocity.chunks(SHAPE[1]).skip(20).take(70).flat_map(|it| &it[4..20]).copied().collect()
+    };
+    let left = |misfit: &str| {
+        let flags = "--restart --set invert.bands_hz=[8] --set invert.iterations=8";
+        let (found, _) = invert(&rig, &format!("{flags} --set invert.misfit={misfit}"));
+        relative_error(&lit(&found), &lit(&truth)) / relative_error(&lit(&start), &lit(&truth))
+    };
+    let [plain, transport] = ["least-squares", "transport"].map(left);
+    assert!(plain > 0.7 && transport < 0.3, "{plain}, {transport}");
+}
+
+#[test]
+fn what_lies_outside_the_windows_does_not_count() {
+    let is_outside = |trace: usize, index: usize| {
+        let offset_m = (10 + 60 * (trace % 37)).abs_diff(140 + 270 * (trace / 37));
+        offset_m > 1200 || index % SAMPLES > 160
+    };
+    let spoiled = rewritten(
+        SHOTS.clone(),
+        |trace, index, value| {
+            if is_outside(trace, index) { -value } else { value }
+        },
+    );
+    let flags = "--set invert.bands_hz=[8] --set invert.iterations=3 --set conditioning.edit=false";
+    let windows = format!("{flags} --set invert.offsets_m=[0,1200] --set invert.times_s=[0,1.0]");
+    let (clean, _) = invert(&site(&SHOTS), &windows);
+    let [with, without] =
+        [&windows, flags].map(|it| share_left(&invert(&site(&spoiled), it).0, &clean));
+    assert!(with < 0.05 && without > 0.5, "{with}, {without}");
+}
+
+#[test]
+fn total_variation_holds_back_the_ripples_that_noise_leaves() {
+    let noise = |index: usize| ((index as f64).sin() * 43_758.5).fract() as f32 / 2.0;
+    let level = Cell::new(0.0_f32);
+    rewritten(SHOTS.clone(), |_, _, value| level.replace(level.get().max(value)));
+    let noisy =
+        rewritten(SHOTS.clone(), |_, index, value| value + 0.1 * level.get() * noise(index));
+    let variation = |weight: f64| {
+        let flags = format!("--set invert.bands_hz=[8] --set invert.total_variation={weight}");
+        let (found, _) = invert(&site(&noisy), &flags);
+        found.iter().zip(&found[SHAPE[1]..]).map(|(a, b)| (a - b).abs()).sum::<f32>()
+    };
+    let [free, held] = [0.0, 0.5].map(variation);
+    assert!(held < 0.8 * free, "{held}, {free}");
+}

@@ -154,8 +154,7 @@ fn rms_velocities_in_time_give_the_image_of_the_model_that_they_came_from() {
 #[test]
 fn gathers_carry_their_offsets_and_sum_to_the_image() {
     let job = Job::new();
-    let image =
-        job.image("kirchhoff.gathers_at_m=[702,600] kirchhoff.gather_offsets_m=[90,570,160]");
+    let image = job.image("gathers.at_m=[702,600] gathers.offsets_m=[90,570,160]");
     let gathers = Section::read(&job.path("out/gathers.sgy"));
     let expected = [60, 70].map(|x| {
         [90.0, 250.0, 410.0, 570.0].map(|offset| [image.headers[x][0], image.headers[x][1], offset])
@@ -170,7 +169,7 @@ fn gathers_carry_their_offsets_and_sum_to_the_image() {
 
 #[test]
 fn no_output_replaces_an_input() {
-    let (job, gathers) = (Job::new(), "kirchhoff.gathers_at_m=[700]");
+    let (job, gathers) = (Job::new(), "gathers.at_m=[700]");
     let said = |command, words: &str, status| {
         let output = job.command(command, words).output().unwrap();
         assert_eq!(output.status.code(), Some(status), "{command} {words}");
@@ -197,7 +196,8 @@ fn a_trial_area_is_that_part_of_the_whole_image() {
 #[test]
 fn one_trace_shots_go_in_batches_and_resume_on_several_ranks() {
     let (job, mut shots) = (Job::new(), SHOTS.clone());
-    let words = "kirchhoff.gathers_at_m=[700] kirchhoff.gather_offsets_m=[100,500,200] kirchhoff.midpoint_spacing_m=10";
+    let words =
+        "gathers.at_m=[700] gathers.offsets_m=[100,500,200] kirchhoff.midpoint_spacing_m=10";
     let raw = format!("{words} migrate.raw=true");
     let by_shot = job.image(&raw);
     for (trace, record) in shots[3600..].chunks_mut(240 + 4 * 201).zip(1_i32..) {
@@ -234,7 +234,7 @@ fn one_trace_shots_go_in_batches_and_resume_on_several_ranks() {
 
 #[test]
 fn check_describes_the_summation() {
-    let words = "--json migrate.method=kirchhoff-time kirchhoff.gathers_at_m=[700]";
+    let words = "--json migrate.method=kirchhoff-time gathers.at_m=[700]";
     let found: Value =
         serde_json::from_slice(&succeed(Job::new().command("check", words)).stdout).unwrap();
     assert_eq!(found["midpoint_spacing_m"][0], 10.0);
@@ -245,19 +245,17 @@ fn check_describes_the_summation() {
 #[test]
 fn bad_settings_are_refused_by_name() {
     let job = Job::new();
-    let (gather, rms) =
-        ("kirchhoff.gathers_at_m=[700]", "velocity.kind=rms migrate.method=kirchhoff-time");
+    let (gather, rms) = ("gathers.at_m=[700]", "velocity.kind=rms migrate.method=kirchhoff-time");
     for (words, cause) in [
         ("kirchhoff.max_stretch=0.5", "kirchhoff.max_stretch is 0.5"),
         ("kirchhoff.max_dip_deg=nan", "kirchhoff.max_dip_deg is NaN"),
-        ("kirchhoff.gathers_at_m=[9000]", "9000 lies outside the image"),
-        (&format!("{gather} kirchhoff.gather_offsets_m=[0,1e6,1e-3]"), "the limit is"),
-        (&format!("{gather} kirchhoff.gather_offsets_m=[5000,6000,100]"), "holds no trace"),
+        ("gathers.at_m=[9000]", "9000 lies outside the image"),
+        (&format!("{gather} gathers.offsets_m=[0,1e6,1e-3]"), "the limit is"),
+        (&format!("{gather} gathers.offsets_m=[5000,6000,100]"), "holds no trace"),
         ("kirchhoff.table_spacing_m=1e-4", "kirchhoff.table_spacing_m"),
         ("kirchhoff.table_spacing_m=0.2 --memory 500MB", "the grid for traveltimes"),
         ("migrate.method=kirchhoff-time output.spacing=[10,1e-9]", "too large"),
         ("wavelet.delay_s=5", "wavelet.delay_s"),
-        ("velocity.kind=rms", "needs migrate.method"),
         (rms, "are in seconds"),
         ("--memory 5MB", "a batch of traces needs"),
     ] {

@@ -12,4 +12,5 @@ mod kirchhoff;
 mod program;
 mod results;
 mod rtm;
+mod velocity;
 mod view;

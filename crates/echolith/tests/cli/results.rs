@@ -100,7 +100,7 @@ fn a_probe_replaces_its_cluster_file_until_that_is_edited() {
 #[test]
 fn a_folder_holds_one_runs_results_and_they_say_what_made_them() {
     let rig = Rig::new();
-    let gathers = "--set kirchhoff.gathers_at_m=[900] --set cluster.shot_image_every=150";
+    let gathers = "--set gathers.at_m=[900] --set cluster.shot_image_every=150";
     rig.run(&format!("{KIRCHHOFF} {gathers}")).succeeds();
     let extras = ["gathers.sgy", "gathers.png", "shot-images/000151.sgy", "shot-images"];
     let exist = |names: &[&str]| -> Vec<_> {

@@ -213,8 +213,15 @@ impl Geometry {
             None => gathers::find(&mut headers)?,
             cube => cube,
         };
-        let TraceOrder { kind, axes: [a, b], placement, bins_m, table } =
+        let TraceOrder { kind, axes: [a, mut b], mut placement, bins_m, table } =
             plan.map_or_else(|| line::find(&mut headers), Ok)?;
+        // SEG-Y has no field for these, so echolith keeps them in the offset and in x.
+        let says = |words| text.iter().any(|line| line.contains(words));
+        if kind == Kind::Gathers && says(" angles, in degrees") {
+            b = Axis::counted("Angle", b.count).measured("Angle", "degrees", b.first, b.step);
+        } else if kind == Kind::Line && says("X is its RMS velocity") {
+            (b.label, b.unit, placement) = ("RMS velocity".into(), "m/s", None);
+        }
         let mut vertical =
             Axis::vertical(layout, text, first, kind == Kind::Gathers && headers.are_shots());
         let delays_differ = headers.delays_differ;

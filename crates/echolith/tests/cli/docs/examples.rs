@@ -19,14 +19,19 @@ const MODELLING: &str = "[velocity]\nfile = 'true.sgy'\n[wavelet]\nricker_hz = 3
 /// A command with one of these needs other hosts, or too long. Its flags are checked, and no more.
 const NOT_HERE: [&str; 5] = ["--hostfile", "mpirun ", "srun ", "echolith probe", "echolith demo"];
 
-/// The fenced blocks of every page that are in `language`.
+/// It makes its own survey, and is run as it stands.
+const VELOCITY_TUTORIAL: &str = "docs/tutorial-velocity.md";
+
+fn blocks_of(page: impl AsRef<Path>, language: &str) -> Vec<String> {
+    let text = read(page);
+    let fenced = text.split("```").skip(1).step_by(2);
+    fenced.filter_map(|block| Some(block.strip_prefix(language)?.to_owned())).collect()
+}
+
+/// The fenced blocks of every other page that are in `language`.
 fn blocks(language: &str) -> Vec<String> {
-    let of_page = |page| -> Vec<String> {
-        let text = read(page);
-        let fenced = text.split("```").skip(1).step_by(2);
-        fenced.filter_map(|block| Some(block.strip_prefix(language)?.to_owned())).collect()
-    };
-    let found: Vec<_> = pages().into_iter().flat_map(of_page).collect();
+    let others = pages().into_iter().filter(|page| !page.ends_with(VELOCITY_TUTORIAL));
+    let found: Vec<_> = others.flat_map(|page| blocks_of(page, language)).collect();
     assert!(!found.is_empty(), "the manual has no {language}");
     found
 }
@@ -115,6 +120,34 @@ fn the_commands_run() {
         }
         succeed(&mut shell(survey.path(), "rm -rf out"));
     }
+}
+
+#[test]
+fn the_velocity_tutorial_ends_with_flat_gathers() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    for script in blocks_of(VELOCITY_TUTORIAL, "python") {
+        succeed(Command::new("python3").arg("-c").arg(script).current_dir(folder));
+    }
+    for text in blocks_of(VELOCITY_TUTORIAL, "toml") {
+        let name = text.split_whitespace().nth(1).unwrap();
+        std::fs::write(folder.join(name), &text).unwrap();
+    }
+    for line in blocks_of(VELOCITY_TUTORIAL, "sh").iter().flat_map(|block| block.trim().lines()) {
+        match line.starts_with("echolith view") {
+            true => serve_briefly(folder, line),
+            false => succeed(&mut shell(folder, line)),
+        }
+    }
+    let report = |name: &str| -> serde_json::Value {
+        serde_json::from_str(&read(folder.join(name).join("report.json"))).unwrap()
+    };
+    let [tomo, inverted, image] = ["tomo", "inverted", "image"].map(report);
+    let [before, after] = [&tomo["iterations"][0], &tomo["gathers"]]
+        .map(|it| it["residual_moveout_s"].as_f64().unwrap());
+    assert!(after < 0.5 * before, "{tomo}");
+    assert_eq!(inverted["diverged"], false);
+    assert!(image["gathers"]["velocity_error_percent"].as_f64().unwrap().abs() < 1.0, "{image}");
 }
 
 #[test]

@@ -154,8 +154,7 @@ fn a_jobs_outputs_are_in_world_units_with_the_velocity_beneath() {
         [38, 39, 40].map(|depth| sample(&viewer, "image.sgy", [0, 70, depth])["velocity"].take());
     assert_eq!(velocities, [2000.0, 2250.0, 2500.0]);
 
-    let gathers =
-        "--set kirchhoff.gathers_at_m=[1000,2000] --set kirchhoff.gather_offsets_m=[0,200,100]";
+    let gathers = "--set gathers.at_m=[1000,2000] --set gathers.offsets_m=[0,200,100]";
     rig.run(&format!("{migrate} --set migrate.method=kirchhoff-time {gathers}")).succeeds();
     let axes_of_gathers = axes(&viewer, "gathers.sgy");
     assert_eq!(axes_of_gathers[0], json!(["Gather", 1.0, 1.0, 2]));

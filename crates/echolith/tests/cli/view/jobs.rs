@@ -19,7 +19,7 @@ record_s = 0.5
 interval_s = 0.008";
 const MIGRATION: &str = "shots.files = ['shots.sgy']
 migrate.method = 'kirchhoff-depth'
-kirchhoff = { gathers_at_m = [1000, 3000], gather_offsets_m = [0, 200, 100] }
+gathers = { at_m = [1000, 3000], offsets_m = [0, 200, 100] }
 output = { dir = 'results/depth', spacing = [20, 10] }";
 const IMAGE: &str = "results/depth/image.sgy";
 const HAS_OVERLAY: &str = "overlay.checkVisibility()";
@@ -60,6 +60,10 @@ fn a_jobs_folder_shows_its_latest_run_with_its_own_gathers_and_velocity() {
     let found = [marks(&mut browser, blue), marks(&mut browser, yellow)].concat();
     let places = found.iter().map(|&at| browser.read_at(at)[..8].to_owned());
     assert_eq!(places.collect::<Vec<_>>(), ["x 1000 m", "x 3000 m"]);
+    for (at, name) in found.iter().zip(["CDP 51", "CDP 151"]) {
+        browser.read_at(*at);
+        browser.wait_for_text("gather-name", name);
+    }
     browser.drag(found[1], found[1]);
     browser.wait_for_text("slice-place", "2 of 2, at 3000, 0 m");
     assert_eq!(browser.value("document.getElementById('slice-number').value"), "151");

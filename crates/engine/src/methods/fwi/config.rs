@@ -49,10 +49,7 @@ fn fits(Job { invert: section, .. }: &Job, bands_hz: &[f64]) -> Result<Vec<Fit>>
         times_s: times_s[band],
         ..Fit::up_to(bands_hz[band])
     };
-    let delays: Vec<f64> = std::env::var("DELAYS").map_or(TRANSPORT_PERIODS.into(), |it| {
-        it.split(',').map(|it| it.parse().unwrap()).collect()
-    });
-    let delays = delays.iter().filter(|_| section.misfit == Some(Misfit::Transport));
+    let delays = TRANSPORT_PERIODS.iter().filter(|_| section.misfit == Some(Misfit::Transport));
     let transport =
         delays.map(|periods| Fit { transport_s: Some(periods / bands_hz[0]), ..plain(0) });
     Ok(transport.chain((0..bands_hz.len()).map(plain)).collect())

@@ -46,7 +46,7 @@ impl State {
 
 /// Returns the velocity as it is written.
 pub fn run(tomo: &Tomo, driver: &mut Driver) -> Result<Volume> {
-    let (setup @ Setup { inputs, observer, .. }, root) = (driver.setup, tomo.root());
+    let (setup @ Setup { observer, .. }, root) = (driver.setup, tomo.root());
     let first = || {
         let [accepted, next] = [(); 2].map(|()| root.problem.no_change());
         State { accepted, flatness: Vec::new(), next, is_halved: false, before: Vec::new() }
@@ -124,11 +124,7 @@ fn iterate(
             std::mem::replace(&mut state.is_halved, true).then_some("the gathers get no flatter")
         );
     }
-    observer.info(format!(
-        "{place}: {} {:.4}",
-        describe_flatness(&flatness),
-        residual_s / inputs.period_s()
-    ));
+    observer.info(format!("{place}: {}", describe_flatness(&flatness)));
     (state.accepted, state.is_halved) = (state.next.clone(), false);
     state.flatness.push([semblance, events as f64, velocity_error, residual_s]);
     let residuals_s: Vec<_> = state.history().map(|it| it.residual_s).collect();
@@ -146,9 +142,7 @@ fn iterate(
             ));
             Some("the gathers have too few events")
         }
-        () if residual_s < echolith_tomography::knob("FLAT", FLAT_PERIODS) * inputs.period_s() => {
-            Some("the gathers are flat")
-        }
+        () if residual_s < FLAT_PERIODS * inputs.period_s() => Some("the gathers are flat"),
         () if is_finest && gain < LEAST_GAINS[0] && fall < LEAST_GAINS[1] => {
             Some("the gathers get no flatter")
         }
@@ -164,4 +158,19 @@ fn iterate(
             root.problem.change(&model, &image, picks, azimuths, (iteration, &state.accepted))?;
     }
     Ok(ending)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_state_still_reads() {
+        let bytes = include_bytes!("../../../tests/samples/tomo-state-v1.bin");
+        let stored: (u32, IterationState<State>) = postcard::from_bytes(bytes).unwrap();
+        assert!(postcard::to_stdvec(&stored).unwrap() == bytes);
+        let (version, IterationState { rounds, state, .. }) = stored;
+        assert_eq!((version, rounds, state.history().count()), (1, 1, 1));
+        assert!(state.next.len() == state.accepted.len() && state.next != state.accepted);
+    }
 }

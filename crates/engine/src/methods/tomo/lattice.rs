@@ -16,7 +16,9 @@ use serde::{Deserialize, Serialize};
 /// at most so many along an axis.
 const WAVELENGTHS_APART: [f64; 2] = [0.7, 1.0];
 const MOST_ALONG: [f64; 2] = [400.0, 40.0];
-const FEWEST_BINS: f64 = 7.0;
+/// Sparse shots widen the bins, but leave so many over all offsets, and over an offset as long as the
+/// image is deep. Shallow events reach no further.
+const FEWEST_BINS: [f64; 2] = [7.0, 5.5];
 const MOMENTS: [&str; 3] = ["azimuth cosines", "azimuth sines", "squared offsets"];
 
 /// Its grid has a sample for each gather, and along the last axis one for each bin.
@@ -50,7 +52,9 @@ impl Lattice {
             inputs.survey.summaries().iter().map(|it| [it.source_m[0], it.source_m[1]]).collect();
         let apart_m =
             (0..=kind).filter_map(|axis| spacing_m(&sources_m, axis, 0.02 * wavelength_m));
-        let least_m = (2.0 * apart_m.fold(0.0, f64::max)).min(tally.offset_m.width() / FEWEST_BINS);
+        let depth_m = image.end_m()[2] - inputs.stations_m();
+        let widest_m = (tally.offset_m.width() / FEWEST_BINS[0]).min(depth_m / FEWEST_BINS[1]);
+        let least_m = (2.0 * apart_m.fold(0.0, f64::max)).min(widest_m);
         let gathers = by_offset(job, inputs, columns, least_m)?;
         grid.shape[2] = gathers.bins;
         notes.assume(format!(

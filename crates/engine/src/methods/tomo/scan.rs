@@ -22,6 +22,8 @@ const PLACES: usize = 6;
 const SHOTS_A_PLACE: usize = 32;
 const OFFSET_CLASSES: usize = 24;
 const TRACES_A_CLASS: usize = 10;
+/// An event whose stacking velocity is more than this many times the water's is not the seabed.
+const FASTEST_SEABED: f64 = 1.08;
 const PICKS_REPORTED: usize = 30;
 
 pub struct Scan {
@@ -42,11 +44,7 @@ pub fn start(job: &Job, budget: &mut Budget, notes: &mut Notes) -> Result<(Model
     let inputs = &setup.inputs;
     let (surface_m_s, seabed) = (surface_m_s(inputs), inputs.recorded_seabed());
     let is_at_sea = WATER_M_S.contains(&(surface_m_s as f32)) && footprint.spans_m[2].low >= 0.0;
-    let seabed_m = Some(seabed.points_m).filter(|it| is_at_sea && !it.is_empty());
     let datum_m = if is_at_sea { 0.0 } else { inputs.stations_m() };
-    let mean_depth_m =
-        seabed_m.as_ref().map(|all| all.iter().map(|it| it[2]).sum::<f64>() / all.len() as f64);
-    let sea = mean_depth_m.map(|it| Sea { time_s: 2.0 * it / surface_m_s, m_s: surface_m_s });
 
     let samples = inputs.survey.summaries().iter().map(|it| it.samples).fold(3000, usize::max);
     let largest = inputs
@@ -58,7 +56,7 @@ pub fn start(job: &Job, budget: &mut Budget, notes: &mut Notes) -> Result<(Model
         + largest.fold(0, u64::max)
         + float_bytes((PLACES + 1) * OFFSET_CLASSES * TRACES_A_CLASS * samples + 3_000_000);
     budget.take_while_loading("the semblance scan", bytes, "a velocity.profile needs less")?;
-    let gathers = midpoint_gathers(&setup, datum_m, surface_m_s)?;
+    let (places_m, gathers) = midpoint_gathers(&setup, datum_m, surface_m_s)?;
     let end_s = footprint.end_s - inputs.conditioning.fired_s;
     let range_m_s = [(0.85 * surface_m_s).min(1400.0), (1.6 * surface_m_s).max(5000.0)];
     let semblance = Semblance::scan(&gathers, range_m_s, inputs.period_s(), end_s);
@@ -68,6 +66,20 @@ pub fn start(job: &Job, budget: &mut Budget, notes: &mut Notes) -> Result<(Model
         "the records show no reflections at different offsets, and so no velocity; give \
          velocity.file or velocity.profile"
     );
+    // The seabed is measured with the source, and so not if the wavelet is known.
+    let first_event = |(&[x, y, _], traces): (&Point, &Vec<ScanTrace>)| {
+        let time_s = traces.first()?.seabed_s(surface_m_s, inputs.period_s())?;
+        let is_water = semblance.best_m_s(time_s) < FASTEST_SEABED * surface_m_s;
+        is_water.then_some([x, y, time_s * surface_m_s / 2.0])
+    };
+    let mut seabed_m = seabed.points_m;
+    if seabed_m.is_empty() {
+        seabed_m.extend(places_m.iter().zip(&gathers).filter_map(first_event));
+    }
+    let seabed_m = Some(seabed_m).filter(|it| is_at_sea && !it.is_empty());
+    let mean_depth_m =
+        seabed_m.as_ref().map(|all| all.iter().map(|it| it[2]).sum::<f64>() / all.len() as f64);
+    let sea = mean_depth_m.map(|it| Sea { time_s: 2.0 * it / surface_m_s, m_s: surface_m_s });
     let (rock, picks) = semblance.pick(sea, surface_m_s);
     let picks: Vec<_> =
         picks.iter().rev().step_by(picks.len() / PICKS_REPORTED).rev().copied().collect();
@@ -134,7 +146,12 @@ fn depth_under(points_m: &[Point], at_m: Point) -> Option<f64> {
     )
 }
 
-fn midpoint_gathers(setup: &Setup, datum_m: f64, surface_m_s: f64) -> Result<Vec<Vec<ScanTrace>>> {
+/// Some places, and the traces of each by rising offset.
+fn midpoint_gathers(
+    setup: &Setup,
+    datum_m: f64,
+    surface_m_s: f64,
+) -> Result<(Vec<Point>, Vec<Vec<ScanTrace>>)> {
     let (survey, fired_s) = (&setup.inputs.survey, setup.inputs.conditioning.fired_s);
     let (shots, offsets_m) = (survey.summaries(), survey.tally().offset_m);
     let middle_m = |it: &ShotSummary| {
@@ -180,6 +197,7 @@ fn midpoint_gathers(setup: &Setup, datum_m: f64, surface_m_s: f64) -> Result<Vec
                 if rank < TRACES_A_CLASS {
                     let own = ScanTrace {
                         offset_m: offset,
+                        aside_m: source_m[0].midpoint(receiver_m[0]) - places_m[place][0],
                         start_s,
                         interval_s: gather.interval_s,
                         values: values.to_vec(),
@@ -194,5 +212,5 @@ fn midpoint_gathers(setup: &Setup, datum_m: f64, surface_m_s: f64) -> Result<Vec
     classes
         .into_iter()
         .for_each(|([place, _], held)| gathers[place].extend(held.into_iter().map(|it| it.1)));
-    Ok(gathers)
+    Ok((places_m, gathers))
 }
