@@ -24,8 +24,3 @@ pub use semblance_picks::Sea;
 pub use time_depth::TimeDepth;
 pub use timeline::Timeline;
 pub use update::{Azimuths, Problem};
-
-#[doc(hidden)]
-pub fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).ok().and_then(|it| it.parse().ok()).unwrap_or(default)
-}

@@ -62,12 +62,7 @@ impl Semblance {
                 };
                 let higher =
                     |a: Vec<f32>, b: Vec<f32>| a.iter().zip(b).map(|(a, b)| a.max(b)).collect();
-                let own = DIPS
-                    .into_iter()
-                    .take(crate::knob("NDIPS", 5.0) as usize)
-                    .map(along)
-                    .reduce(higher)
-                    .unwrap_or_default();
+                let own = DIPS.into_iter().map(along).reduce(higher).unwrap_or_default();
                 let pairs = column.iter_mut().zip(own);
                 pairs.for_each(|(sum, value)| *sum += value / gathers.len() as f32);
             });

@@ -13,7 +13,7 @@ const STEP: f64 = 0.025;
 const CHANGES: std::ops::RangeInclusive<i32> = -8..=20;
 /// What a change of the interval velocity's logarithm costs, over its square, and how many times more
 /// if it is a fall. A layer gains up to 1 from its semblance.
-const ROUGHNESS: f64 = 8.0;
+const ROUGHNESS: f64 = 40.0;
 const FALL: f64 = 4.0;
 /// Rock is at least this much faster than the water above it.
 const LEAST_RISE_AT_SEABED: f64 = 1.05;
@@ -120,18 +120,21 @@ impl Semblance {
         let [velocities, _, times] = grid.shape;
         let mut scores = all.clone();
         if let Some(Sea { time_s: sea_s, m_s }) = sea {
-            // A multiple is an earlier event with one more round trip in the water.
-            let spread = widened(all, [4, 6]);
-            for (index, score) in scores.values.iter_mut().enumerate() {
-                let [rms_m_s, _, time_s] = grid.point_m(index);
+            // A multiple is an earlier event with one more round trip in the water. Each peak is judged
+            // at its top and scaled as a whole, so that it stays where it is.
+            let tops = tops(all);
+            let mut only_tops = all.clone();
+            let values = only_tops.values.iter_mut().zip(&tops).enumerate();
+            values.for_each(|(index, (value, &top))| *value *= f32::from(top == index));
+            let parents = widened(&only_tops, [3, 6]);
+            for (score, &top) in scores.values.iter_mut().zip(&tops) {
+                let [rms_m_s, _, time_s] = grid.point_m(top);
                 let earlier_s = time_s - sea_s;
-                let squared = (rms_m_s * rms_m_s * time_s - m_s * m_s * sea_s) / earlier_s;
-                if earlier_s > 0.9 * sea_s && squared > 0.0 {
-                    let parent = spread.at([squared.sqrt(), 0.0, earlier_s]) as f32;
-                    *score = (*score - parent).max(0.0);
-                }
-                if rms_m_s < LEAST_RISE_AT_SEABED * m_s && earlier_s > 0.9 * sea_s {
-                    *score = 0.0;
+                if earlier_s > 0.9 * sea_s && *score > 0.0 {
+                    let squared = (rms_m_s * rms_m_s * time_s - m_s * m_s * sea_s) / earlier_s;
+                    let parent = parents.at([squared.max(0.0).sqrt(), 0.0, earlier_s]) as f32;
+                    let is_rock = rms_m_s >= LEAST_RISE_AT_SEABED * m_s;
+                    *score *= f32::from(is_rock) * (1.0 - parent / all.values[top]).max(0.0);
                 }
             }
         }
@@ -144,6 +147,23 @@ impl Semblance {
 
 const MOST_PATHS: usize = 3000;
 const PARTS: usize = 8;
+
+/// For each sample, the index of the peak that it climbs to by changing only the velocity.
+fn tops(Volume { grid, values }: &Volume) -> Vec<usize> {
+    let stride = grid.shape[2];
+    let mut tops: Vec<_> = (0..values.len()).collect();
+    for index in stride..values.len() {
+        if values[index - stride] > values[index] {
+            tops[index] = tops[index - stride];
+        }
+    }
+    for index in (0..values.len() - stride).rev() {
+        if values[index + stride] > values[index] {
+            tops[index] = tops[index + stride];
+        }
+    }
+    tops
+}
 
 /// The highest value within so many velocities and times of each.
 fn widened(volume: &Volume, reach: [usize; 2]) -> Volume {
