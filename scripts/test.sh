@@ -40,7 +40,9 @@ ruff format --check
 mypy
 cargo fmt --all --check
 cargo fmt --manifest-path fuzz/Cargo.toml --check
-cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir target/fuzz --all-targets -- -D warnings
+# Clippy links nothing, so this saves compiling libFuzzer.
+CUSTOM_LIBFUZZER_PATH=target/libunused.a \
+  cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir target/fuzz --all-targets -- -D warnings
 # The release profile throughout: the physics is too slow without it, and one build serves all.
 cargo clippy --locked --release --workspace --all-targets -- -D warnings
 cargo test --locked --release --workspace --no-fail-fast "$@"

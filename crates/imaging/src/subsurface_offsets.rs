@@ -16,6 +16,8 @@ use std::f64::consts::{FRAC_PI_2, PI};
 /// The longest h, in dominant wavelengths, in 2-D and in 3-D. Angles are resolved to about 7°.
 const REACH: [f64; 2] = [2.5, 2.0];
 const RINGS_A_SHORTEST_WAVELENGTH: f64 = 8.0;
+/// A wider bin is summed from parts, or it would miss what lies between the middles.
+const WIDEST_PART_DEG: f64 = 3.0;
 /// Beyond this share of the reach, the sums are tapered.
 const UNTAPERED: f64 = 0.4;
 
@@ -116,7 +118,7 @@ impl SubsurfaceOffsets {
             forward.process(&mut mirrored, &mut spectrum).expect("the lengths are the plan's");
             spectrum
         };
-        let of_angle = |angle_deg: &f64| {
+        let of_part = |angle_deg: f64, step_deg: f64| {
             let tangent = |by: f64| (angle_deg + by * step_deg).clamp(0.0, 85.0).to_radians().tan();
             let weight = |ring: usize, bin: usize| {
                 let wavenumber = PI * bin as f64 / (depths as f64 * image.spacing_m[2]);
@@ -130,6 +132,15 @@ impl SubsurfaceOffsets {
             };
             let rings = (0..self.rings).flat_map(|ring| (0..=depths).map(move |bin| (ring, bin)));
             rings.map(|(ring, bin)| weight(ring, bin)).collect::<Vec<_>>()
+        };
+        let of_angle = |middle_deg: &f64| {
+            let parts = (step_deg / WIDEST_PART_DEG).ceil();
+            let part = |number: u32| {
+                let from_middle = (f64::from(number) + 0.5) / parts - 0.5;
+                of_part(middle_deg + from_middle * step_deg, step_deg / parts)
+            };
+            let add = |a: Vec<f32>, b: Vec<f32>| a.iter().zip(b).map(|(a, b)| a + b).collect();
+            (0..parts as u32).map(part).reduce(add).unwrap_or_default()
         };
         let weights: Vec<_> = angles_deg.par_iter().map(of_angle).collect();
         let mut traces = vec![0.0; self.places_m.len() * angles_deg.len() * depths];

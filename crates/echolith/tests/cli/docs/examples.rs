@@ -3,7 +3,7 @@
 use super::{code_spans, pages, read, repository};
 use crate::program::expect;
 use echolith_grid::{Grid, Volume};
-use echolith_survey::Model;
+use echolith_survey::{Model, Notes, VelocitySpec};
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -142,10 +142,12 @@ fn the_velocity_tutorial_ends_with_flat_gathers() {
     let report = |name: &str| -> serde_json::Value {
         serde_json::from_str(&read(folder.join(name).join("report.json"))).unwrap()
     };
-    let [tomo, inverted, image] = ["tomo", "inverted", "image"].map(report);
-    let [before, after] = [&tomo["iterations"][0], &tomo["gathers"]]
-        .map(|it| it["residual_moveout_s"].as_f64().unwrap());
-    assert!(after < 0.5 * before, "{tomo}");
+    let [inverted, image] = ["inverted", "image"].map(report);
+    // The scan gives one profile, so only the tomography can have made the lens.
+    let spec = VelocitySpec { file: folder.join("tomo/velocity.sgy"), ..VelocitySpec::default() };
+    let velocity = Model::load(&spec, &mut Notes::default()).unwrap().velocity;
+    let [lens, beside] = [1800.0, 1000.0].map(|x_m| velocity.at([x_m, 0.0, 480.0]));
+    assert!((1.04..1.16).contains(&(lens / beside)), "{lens}, {beside}");
     assert_eq!(inverted["diverged"], false);
     assert!(image["gathers"]["velocity_error_percent"].as_f64().unwrap().abs() < 1.0, "{image}");
 }
