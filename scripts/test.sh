@@ -5,6 +5,9 @@
 # The cluster tests make network namespaces, which an unprivileged container forbids.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+# The release profile throughout: the physics is too slow without it, and one build serves all.
+# Optimising across a crate's parts would add more to that build than it takes from the tests.
+export CARGO_PROFILE_RELEASE_LTO=off
 
 if [ "${1:-}" = --quick ]; then
   # Targets are chosen, and not packages, so that the full run shares this build.
@@ -16,33 +19,48 @@ system_packages=(chromium g++ iproute2 libmpich-dev libopenmpi-dev mpich openmpi
   slurm-client slurmctld slurmd ucx-utils)
 python_packages=(mypy==2.5.0 numpy nvidia-cuda-nvrtc ruff==0.17.8)
 
-if command -v apt-get >/dev/null && ! dpkg --status "${system_packages[@]}" >/dev/null 2>&1; then
-  as_root=()
-  [ "$(id -u)" = 0 ] || as_root=(sudo)
-  "${as_root[@]}" apt-get update --quiet
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install --yes --quiet --no-install-recommends "${system_packages[@]}"
+install_system_packages() {
+  if command -v apt-get >/dev/null && ! dpkg --status "${system_packages[@]}" >/dev/null 2>&1; then
+    as_root=()
+    [ "$(id -u)" = 0 ] || as_root=(sudo)
+    "${as_root[@]}" apt-get update --quiet
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+      apt-get install --yes --quiet --no-install-recommends "${system_packages[@]}"
+  fi
+}
+
+tools=$PWD/target/test-tools
+install_tools() {
+  install_system_packages
+  [ -x "$tools/bin/pip" ] || python3 -m venv "$tools"
+  "$tools/bin/pip" install --quiet --disable-pip-version-check "${python_packages[@]}"
+}
+
+# Installing mostly waits, so it goes on beside the lints; but not if it may ask for a password, or if
+# they need the linker that it brings.
+if [ "$(id -u)" = 0 ] && command -v cc >/dev/null; then
+  install_tools &
+  installing=$!
+else
+  install_tools
 fi
 
 if ! { cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1; then
   rustup component add rustfmt clippy
 fi
 
-tools=$PWD/target/test-tools
-[ -x "$tools/bin/pip" ] || python3 -m venv "$tools"
-"$tools/bin/pip" install --quiet --disable-pip-version-check "${python_packages[@]}"
-export PATH=$tools/bin:$PATH
-nvrtc=$(dirname "$(find "$tools" -name 'libnvrtc.so.*' -print -quit)")
-export LD_LIBRARY_PATH=$nvrtc${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
-
-ruff check
-ruff format --check
-mypy
 cargo fmt --all --check
 cargo fmt --manifest-path fuzz/Cargo.toml --check
 # Clippy links nothing, so this saves compiling libFuzzer.
 CUSTOM_LIBFUZZER_PATH=target/libunused.a \
   cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir target/fuzz --all-targets -- -D warnings
-# The release profile throughout: the physics is too slow without it, and one build serves all.
 cargo clippy --locked --release --workspace --all-targets -- -D warnings
+
+[ -z "${installing:-}" ] || wait "$installing"
+export PATH=$tools/bin:$PATH
+nvrtc=$(dirname "$(find "$tools" -name 'libnvrtc.so.*' -print -quit)")
+export LD_LIBRARY_PATH=$nvrtc${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+ruff check
+ruff format --check
+mypy
 cargo test --locked --release --workspace --no-fail-fast "$@"

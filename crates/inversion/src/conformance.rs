@@ -96,6 +96,18 @@ impl Case {
         assert!((slopes[0] - 1.0).abs() < 0.05 && (slopes[1] - 2.0).abs() < 0.05);
     }
 
+    /// Transport has a kink wherever its assignment changes, so Taylor's series does not hold. Its
+    /// gradient is held against a short central difference.
+    #[track_caller]
+    pub fn assert_transport_gradient(&self, propagator: &mut Propagator) {
+        const LENGTH: f64 = 0.03;
+        let [back, on] =
+            self.changes(propagator, Misfit::Transport, false, [-LENGTH, LENGTH]).unwrap();
+        let [change, remainder] = [0, 1].map(|order| on[order] - back[order]);
+        println!("transport: the gradient leaves {:.1e} of the change", remainder / change);
+        assert!(remainder.abs() < 0.05 * change.abs());
+    }
+
     fn within(&self, window: &Window, values: &[f32]) -> Vec<f32> {
         cells_of(window).map(|cell| values[self.velocity.grid.index(cell)]).collect()
     }
@@ -111,6 +123,21 @@ impl Case {
         // The change is measured between the first two, where the curvature adds little to it. What
         // the gradient leaves is far smaller, and clears the rounding only between the last two.
         const LENGTHS: [f64; 3] = [0.015_625, 0.5, 2.0];
+        let remainders = self.changes(propagator, misfit, estimates_source, LENGTHS)?;
+        Ok([0, 1].map(|order| {
+            let growth = remainders[order + 1][order] / remainders[order][order];
+            growth.abs().log(LENGTHS[order + 1] / LENGTHS[order])
+        }))
+    }
+
+    /// For steps of some `lengths`: the misfit's change, and what its gradient leaves of that.
+    fn changes<const N: usize>(
+        &self,
+        propagator: &mut Propagator,
+        misfit: Misfit,
+        estimates_source: bool,
+        lengths: [f64; N],
+    ) -> Result<[[f64; 2]; N], Error> {
         let is_transport = misfit == Misfit::Transport;
         let fit = Fit {
             transport_s: is_transport.then_some(0.3),
@@ -141,18 +168,15 @@ impl Case {
             .gradient(propagator, self.gather.clone(), false)?
             .expect("it has traces");
         let slope = dot(&patch.image, &self.within(&patch.window, &direction));
-        let mut remainders = Vec::new();
-        for length in LENGTHS {
+        let mut changes = [[0.0; 2]; N];
+        for (found, length) in changes.iter_mut().zip(lengths) {
             let (moved, ..) = objective(length)?
                 .inspect(propagator, self.gather.clone())?
                 .expect("it has traces");
             let change = moved.misfit - score.misfit;
-            remainders.push([change, change - length * slope]);
+            *found = [change, change - length * slope];
         }
-        Ok([0, 1].map(|order| {
-            let growth = remainders[order + 1][order] / remainders[order][order];
-            growth.abs().log(LENGTHS[order + 1] / LENGTHS[order])
-        }))
+        Ok(changes)
     }
 
     /// The relative difference between ⟨B x, d⟩ and ⟨x, Bᵀ d⟩, for noise x on a grid of its own.

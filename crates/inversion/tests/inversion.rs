@@ -25,7 +25,7 @@ fn gradients_and_born_are_exact_for_every_misfit_and_shape() {
             case.assert_taylor_slopes(&mut cpu, Misfit::LeastSquares, true);
             case.assert_taylor_slopes(&mut cpu, Misfit::Correlation, false);
             if equation.name == ACOUSTIC.name {
-                case.assert_taylor_slopes(&mut cpu, Misfit::Transport, false);
+                case.assert_transport_gradient(&mut cpu);
             }
         }
     }

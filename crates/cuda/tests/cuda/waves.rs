@@ -26,8 +26,10 @@ fn born_is_the_adjoint_of_the_image() {
 
 #[test]
 fn every_storage_gives_the_image() {
+    // The stand-in is slow, and is given only some cases of each.
+    let all_cases = if STAND_IN.is_some() { [2..4, 0..1, 2..3] } else { [0..5, 0..5, 0..2] };
     for (storage, cases) in
-        [(Storage::Compressed, 0..4), (Storage::Boundary, 0..4), (Storage::Disk, 0..2)]
+        [Storage::Compressed, Storage::Boundary, Storage::Disk].into_iter().zip(all_cases)
     {
         let mut gpu = storing(Some(storage));
         assert_suite(cases, 5e-3, |case, expected| Ok(case.run(&mut gpu)?.error_against(expected)));
