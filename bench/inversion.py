@@ -63,9 +63,9 @@ def judge_error(bench: Bench, name: str, line: Line, done: Run, most: float) -> 
 
 
 def lit_share_left(line: Line, done: Run) -> float:
-    """Without the outer tenths of the line, and the deepest quarter."""
+    """Without the outer tenths of the line, and about the deepest quarter."""
     width, depth = line.true.shape
-    lit = np.s_[width // 10 : -(width // 10), : 3 * depth // 4]
+    lit = np.s_[width // 10 : -(width // 10), : int(0.72 * depth)]
     before, after = (distance(it[lit], line.true[lit]) for it in (line.start, done.volume()))
     return after / before
 

@@ -5,9 +5,6 @@
 # The cluster tests make network namespaces, which an unprivileged container forbids.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-# The release profile throughout: the physics is too slow without it, and one build serves all.
-# Optimising across a crate's parts would add more to that build than it takes from the tests.
-export CARGO_PROFILE_RELEASE_LTO=off
 
 if [ "${1:-}" = --quick ]; then
   # Targets are chosen, and not packages, so that the full run shares this build.
@@ -54,6 +51,7 @@ cargo fmt --manifest-path fuzz/Cargo.toml --check
 # Clippy links nothing, so this saves compiling libFuzzer.
 CUSTOM_LIBFUZZER_PATH=target/libunused.a \
   cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir target/fuzz --all-targets -- -D warnings
+# The release profile throughout: the physics is too slow without it, and one build serves all.
 cargo clippy --locked --release --workspace --all-targets -- -D warnings
 
 [ -z "${installing:-}" ] || wait "$installing"
