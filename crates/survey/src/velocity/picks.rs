@@ -52,7 +52,10 @@ impl VelocityPicks {
             "places its picks by number; give x, or x and y, in the shots' coordinates"
         );
         ensure!(
-            !says(coordinates, &["z", "depth", "v", "vrms", "velocity"]),
+            !(says(coordinates, &["z", "depth", "x", "y"])
+                || says(coordinates + 1, &["x", "y", "t", "time", "twt"])
+                || (0..=coordinates).any(|it| says(it, &["v", "vrms", "velocity"]))
+                || (coordinates > 0 && says(0, &["y", "t", "time", "twt"]))),
             "its columns are {names:?}, and picks need (x, (y,)) two-way time and RMS velocity, in \
              that order. For velocities in depth, see velocity.profile"
         );

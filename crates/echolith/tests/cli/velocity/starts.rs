@@ -61,6 +61,8 @@ fn a_profile_picks_and_a_volume_of_stacking_velocities_give_the_same_earth() {
     assert!(error < 0.02, "{error}");
     rig.write("picks.csv", "cdp,time,vrms\n10,0.5,1700\n10,1.0,1900\n");
     rig.run("ECHOLITH check job.toml").exits(2).says("places its picks by number");
+    rig.write("picks.csv", "vrms,time,x\n1700,0.5,1500\n1900,1.0,1500\n");
+    rig.run("ECHOLITH check job.toml").exits(2).says("in that order");
 
     // Dix's plain formula would turn this ripple of 0.5% into one of over 20%.
     let rig = site("velocity = { file = 'rms.sgy', kind = 'rms' }");
