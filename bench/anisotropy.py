@@ -17,9 +17,10 @@ from pathlib import Path
 
 import numpy as np
 import segyio
+from scipy.ndimage import gaussian_filter, map_coordinates
+
 from rtm import HERE, Bench
 from rtm_jobs import ECHOLITH, read_image
-from scipy.ndimage import gaussian_filter, map_coordinates
 
 Fields = dict[str, np.ndarray]
 Boxes = list[tuple[slice, slice]]

@@ -15,13 +15,13 @@ import argparse
 import json
 import shutil
 import time
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
 import devito as dv
 import numpy as np
 import segyio
+import tomllib
 from scipy.interpolate import CubicSpline
 
 ORDER = 8

@@ -22,10 +22,11 @@ from statistics import median
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
+
 from inversion_jobs import Line, bp_gas, lenses, marmousi2, read_traces, rewrite, spoil
 from rtm import Bench
 from rtm_jobs import ECHOLITH
-from scipy.ndimage import gaussian_filter
 
 
 @dataclass

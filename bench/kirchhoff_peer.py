@@ -16,8 +16,9 @@ from pathlib import Path
 os.environ.setdefault("NUMBA_NUM_THREADS", os.environ.get("OMP_NUM_THREADS", "1"))
 
 import numpy as np
-from devito_peer import Job, Shot
 from pylops.waveeqprocessing import Kirchhoff
+
+from devito_peer import Job, Shot
 
 
 def main(job: Job, out: Path) -> None:

@@ -17,13 +17,13 @@ import re
 import subprocess
 import tempfile
 import time
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import mode
 from typing import Any
 
 import numpy as np
+import tomllib
 
 PROJECT = Path(__file__).resolve().parent.parent
 TESTBED = str(PROJECT / "scripts/testbed/testbed")

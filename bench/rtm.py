@@ -22,6 +22,7 @@ from statistics import median
 
 import numpy as np
 import segyio
+
 from rtm_jobs import ECHOLITH, correlation, read_image, salt_job
 
 HERE = Path(__file__).resolve().parent

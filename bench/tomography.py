@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import segyio
+
 from inversion import Run, run
 from rtm import Bench
 from tomography_jobs import SLOW, folds, lens, sparse, steps, streamer, thin_beds

@@ -19,6 +19,7 @@ from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
 import numpy as np
+
 from index_survey import forget, read_s
 
 Shape = tuple[int, int, int]

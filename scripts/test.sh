@@ -9,12 +9,14 @@ cd "$(dirname "$0")/.."
 if [ "${1:-}" = --quick ]; then
   # Targets are chosen, and not packages, so that the full run shares this build.
   quick=(archive codec engine farm formats imaging inversion kirchhoff pairs pictures survey wave)
-  exec cargo test --locked --release --workspace --lib "${quick[@]/#/--test=}" "${@:2}"
+  exec cargo test --locked --profile tested --workspace --lib "${quick[@]/#/--test=}" "${@:2}"
 fi
 
-system_packages=(chromium g++ iproute2 libmpich-dev libopenmpi-dev mpich openmpi-bin python3-venv
-  slurm-client slurmctld slurmd ucx-utils)
-python_packages=(mypy==2.5.0 numpy nvidia-cuda-nvrtc ruff==0.17.8)
+system_packages=(chromium g++ iproute2 libmpich-dev libopenmpi-dev mpich openmpi-bin python3-torch
+  python3-venv slurm-client slurmctld slurmd ucx-utils)
+python_tools=(maturin mypy==2.5.0 numpy nvidia-cuda-nvrtc ruff==0.17.8)
+# Debian's PyTorch is a tenth the size of PyPI's, and needs the NumPy that comes with it.
+python_libraries=(matplotlib 'numpy<2' pytest scipy torch typing-extensions xarray)
 
 install_system_packages() {
   if command -v apt-get >/dev/null && ! dpkg --status "${system_packages[@]}" >/dev/null 2>&1; then
@@ -27,10 +29,14 @@ install_system_packages() {
 }
 
 tools=$PWD/target/test-tools
+python=$PWD/target/test-python
+export PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_NO_COMPILE=1
 install_tools() {
   install_system_packages
   [ -x "$tools/bin/pip" ] || python3 -m venv "$tools"
-  "$tools/bin/pip" install --quiet --disable-pip-version-check "${python_packages[@]}"
+  "$tools/bin/pip" install --quiet "${python_tools[@]}"
+  [ -x "$python/bin/python" ] || /usr/bin/python3 -m venv --system-site-packages --without-pip "$python"
+  "$tools/bin/pip" --python "$python" install --quiet "${python_libraries[@]}"
 }
 
 # Installing mostly waits, so it goes on beside the lints; but not if it may ask for a password, or if
@@ -51,8 +57,8 @@ cargo fmt --manifest-path fuzz/Cargo.toml --check
 # Clippy links nothing, so this saves compiling libFuzzer.
 CUSTOM_LIBFUZZER_PATH=target/libunused.a \
   cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir target/fuzz --all-targets -- -D warnings
-# The release profile throughout: the physics is too slow without it, and one build serves all.
-cargo clippy --locked --release --workspace --all-targets -- -D warnings
+# One profile throughout, so that one build serves all.
+cargo clippy --locked --profile tested --workspace --all-targets -- -D warnings
 
 [ -z "${installing:-}" ] || wait "$installing"
 export PATH=$tools/bin:$PATH
@@ -61,4 +67,12 @@ export LD_LIBRARY_PATH=$nvrtc${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 ruff check
 ruff format --check
 mypy
-cargo test --locked --release --workspace --no-fail-fast "$@"
+cargo test --locked --profile tested --workspace --no-fail-fast "$@"
+
+rm -rf target/wheels
+maturin build --quiet --profile tested --compatibility linux --out target/wheels
+for environment in "$tools" "$python"; do
+  pip --python "$environment" install --quiet --no-deps --force-reinstall target/wheels/*.whl
+done
+stubtest _echolith.native
+"$python/bin/python" -m pytest --quiet

@@ -12,7 +12,7 @@ mod kirchhoff;
 mod reservation;
 mod waves;
 
-pub use driver::{Compiled, Program, gpu_count, gpu_uuids};
+pub use driver::{Compiled, Program, gpu_count, gpu_uuids, look_for_nvrtc_in};
 pub use error::Error;
 pub use kirchhoff::Kirchhoff;
 pub use reservation::Reservation;

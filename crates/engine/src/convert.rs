@@ -5,14 +5,13 @@ use crate::inputs::start::earth_of_rms;
 use crate::job::Job;
 use crate::observer::Observer;
 use crate::outputs::first_line;
-use crate::replacing::{check_replaceable, start_of};
+use crate::replacing::{check_replaceable, is_same_file, start_of};
 use crate::resources::Resources;
 use anyhow::{Context, Result, ensure};
 use echolith_grid::{Grid, Volume, all_finite, dot, windowed_sinc};
 use echolith_survey::{Model, Notes, Span, StatedTime, VelocityKind, VelocitySpec};
 use echolith_tomography::TimeDepth;
 use rayon::prelude::*;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 const CONVERTED: &str = "stretched to ";
@@ -55,11 +54,6 @@ pub fn convert(conversion: &Conversion, observer: &dyn Observer) -> Result<(), E
         true => model.write_time_volume(&conversion.output, &volume, &description),
         false => model.write_volume(&conversion.output, &volume, &description),
     }?)
-}
-
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    let [a, b] = [a, b].map(|path| path.metadata().ok().map(|it| (it.dev(), it.ino())));
-    a.is_some() && a == b
 }
 
 fn stretch(conversion: &Conversion, notes: &mut Notes) -> Result<(Model, Volume, Vec<String>)> {

@@ -5,6 +5,7 @@
 //! in turn or at once. An [`Observer`] hears of each job's progress, and can cancel it.
 //! `examples/migrate.rs` shows all this on arrays held in memory.
 
+mod arrays;
 mod batches;
 mod check;
 mod convert;
@@ -35,12 +36,16 @@ mod waves;
 mod worker;
 mod workload;
 
+pub use arrays::{
+    ArraySolver, Linearisation, PlacedVolume, read_shots, read_volume, write_shots, write_volume,
+};
 pub use check::{CheckOptions, Checked};
 pub use convert::{Conversion, convert};
 pub use driver::{HOW_TO_RESUME, Outcome};
 pub use echolith_grid::{Gather, Grid, Traces, Volume};
+pub use echolith_survey::WorldTransform;
 pub use error::Error;
-pub use job::{Command, Job};
+pub use job::{Arrays, Command, Job};
 pub use observer::{Event, Observer, Progress};
 pub use plan::{PlanOptions, Planned};
 pub use resources::{DeviceChoice, Resources};
@@ -52,10 +57,11 @@ pub mod front_end {
     pub use crate::error::bad_input;
     pub use crate::job::ClusterSection;
     pub use crate::outputs::write_whole;
-    pub use crate::replacing::{check_replaceable, foreign_picture, start_of};
+    pub use crate::replacing::{check_replaceable, foreign_picture, is_same_file, start_of};
     pub use crate::resources::{HostShare, host_name, peak_resident_bytes, visible_gpus};
     pub use crate::routing::load_cluster;
     pub use crate::session::{RankEnd, run_as_rank};
     pub use crate::team::{Team, process_exists};
     pub use crate::waves::{KernelBenchmark, kernel_gpts_per_s};
+    pub use echolith_cuda::look_for_nvrtc_in;
 }

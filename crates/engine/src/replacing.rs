@@ -34,6 +34,15 @@ pub fn check_replaceable(
     })
 }
 
+/// The same for every name of one file; None if there is no such file.
+pub fn file_identity(path: &Path) -> Option<(u64, u64)> {
+    path.metadata().ok().map(|file| (file.dev(), file.ino()))
+}
+
+pub fn is_same_file(a: &Path, b: &Path) -> bool {
+    file_identity(a).is_some_and(|it| file_identity(b) == Some(it))
+}
+
 /// At most so many of a file's first bytes; none if it cannot be read.
 pub fn start_of(path: &Path, bytes: u64) -> Vec<u8> {
     let mut start = Vec::new();

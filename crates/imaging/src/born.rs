@@ -12,8 +12,8 @@ use echolith_wave::{Correlation, ForwardState, Medium, Propagator, Shot};
 use std::f64::consts::TAU;
 use std::sync::Arc;
 
-/// The time step is rounded down to a whole power of this. So a small change seldom alters it, and
-/// a wide bound on the velocity costs nothing until it is reached.
+/// The time step shortens by whole powers of this. So a small change seldom alters it, and a wide
+/// bound on the velocity costs nothing until it is reached.
 const STEP_RUNG: f64 = 1.04;
 
 /// What an inversion has added to the squared slowness.
@@ -76,7 +76,8 @@ impl BornOperator {
         let Some(cells) = cells_under(&plan, model, &window, true) else { return Ok(None) };
         let to = (grid.part(&cells), &plan.depth_map);
         let regrid = Regrid::onto_mapped(*model, &window, to, Interpolation::Material);
-        let unchanged = plan.squared_slowness(acoustics);
+        let mut unchanged = plan.squared_slowness(acoustics);
+        plan.keep_stable(&mut unchanged);
         let mut changed = unchanged.values.clone();
         let (least, mut clipped) = ((OVERSHOOT * change.fastest_m_s).powi(-2) as f32, Vec::new());
         let added = regrid.apply(change.values, |value| value).values;
@@ -92,7 +93,10 @@ impl BornOperator {
             least.iter_mut().zip(column).for_each(|(least, &value)| *least = least.min(value));
         }
         let step_s = plan.stable_step_s(least.into_iter().map(|it| f64::from(it).powf(-0.5)));
-        let plan = plan.with_step(STEP_RUNG.powf(step_s.log(STEP_RUNG).floor()));
+        // What `keep_stable` has clipped lies at the limit, give or take a rounding.
+        let rungs = ((plan.step_s() / step_s).log(STEP_RUNG) - 1e-4).ceil().max(0.0);
+        let step_s = plan.step_s() / STEP_RUNG.powf(rungs);
+        let plan = plan.with_step(step_s);
         let mut medium = plan.medium(acoustics, gather, unchanged)?;
         medium.set_squared_slowness(&changed);
         drop(changed);

@@ -294,19 +294,26 @@ impl Plan {
             .apply(&velocity.values, |v| 1.0 / (v * v))
     }
 
+    /// Clips the overshoots that are too fast for the time step.
+    pub(crate) fn keep_stable(&self, squared_slowness: &mut Volume) {
+        let Grid { spacing_m, shape, .. } = self.size.grid;
+        let least = |courant: &f64| (self.steps.step_s / (courant * spacing_m[0])).powi(2) as f32;
+        let least: Vec<_> = self.courants.iter().map(least).collect();
+        squared_slowness.values.par_chunks_mut(shape[2]).for_each(|column| {
+            column.iter_mut().zip(&least).for_each(|(it, &least)| *it = it.max(least));
+        });
+    }
+
     pub(crate) fn medium(
         &self,
         acoustics: &Acoustics,
         gather: &Gather,
         squared_slowness: Volume,
     ) -> Result<Medium, Error> {
-        let Size { equation, grid, layers, .. } = self.size;
-        let least =
-            |courant: &f64| (self.steps.step_s / (courant * grid.spacing_m[0])).powi(2) as f32;
-        let (mut velocity, least): (_, Vec<_>) =
-            (squared_slowness, self.courants.iter().map(least).collect());
+        let (Size { equation, grid, layers, .. }, mut velocity) = (self.size, squared_slowness);
+        self.keep_stable(&mut velocity);
         velocity.values.par_chunks_mut(grid.shape[2]).for_each(|column| {
-            column.iter_mut().zip(&least).for_each(|(it, &least)| *it = 1.0 / it.max(least).sqrt());
+            column.iter_mut().for_each(|it| *it = 1.0 / it.sqrt());
         });
         let lit = acoustics.velocity.grid.part(&self.aperture);
         let under_aperture = |own: &Grid| covering(own, lit.origin_m, lit.end_m());

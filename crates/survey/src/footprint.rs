@@ -7,7 +7,7 @@ use crate::{
     velocity,
 };
 use anyhow::{Context, Result, ensure};
-use echolith_grid::{Grid, Point, Volume};
+use echolith_grid::{Gather, Grid, Point, Volume};
 
 /// The receivers of so many shots are read.
 const SPREADS_READ: usize = 200;
@@ -34,6 +34,26 @@ fn whole_world(is_3d: bool) -> Model {
     Model::from_volume(Volume::zeros(Grid { origin_m, spacing_m: [2.0 * far_m; 3], shape }))
 }
 
+impl Survey {
+    /// Shots as they were recorded, wherever they lie, in the world's coordinates.
+    pub fn in_world(shots: &ShotsSpec, notes: &mut Notes) -> Result<Self> {
+        let spec = ShotsSpec { reciprocity: Some(false), ..shots.clone() };
+        Self::index(&spec, &whole_world(true), false, notes)
+    }
+
+    /// Gathers in the world's coordinates, in a model that just holds them.
+    pub fn around(gathers: Vec<Gather>) -> Result<Self> {
+        let stations_m =
+            || gathers.iter().flat_map(|it| it.receivers_m.iter().chain([&it.source_m]));
+        let spans_m = [0, 1, 2].map(|axis| Span::from_iter(stations_m().map(|it| it[axis])));
+        let is_near = |it: &Span| it.low.abs().max(it.high.abs()) < limits::MAX_COORDINATE_M;
+        ensure!(spans_m.iter().all(is_near), "the stations must lie within 1e9 m of zero");
+        let (origin_m, spacing_m) = (spans_m.map(|it| it.low), spans_m.map(|it| it.width() + 1.0));
+        let model = Model::from_volume(Volume::zeros(Grid { origin_m, spacing_m, shape: [2; 3] }));
+        Self::from_gathers(gathers, &model, false)
+    }
+}
+
 impl Footprint {
     /// Scans the headers. Three numbers in the `velocity`'s spacing make it a cube, and two a line.
     pub fn of_shots(shots: &ShotsSpec, velocity: &VelocitySpec) -> Result<Self> {
@@ -41,8 +61,8 @@ impl Footprint {
         let beside =
             |it: &Option<_>| it.as_ref().map(|it: &std::path::PathBuf| it.with_extension("extent"));
         let (index, default_index) = (beside(&shots.index), beside(&shots.default_index));
-        let spec = ShotsSpec { index, default_index, reciprocity: Some(false), ..shots.clone() };
-        let survey = Survey::index(&spec, &whole_world(true), false, &mut Notes::default())?;
+        let spec = ShotsSpec { index, default_index, ..shots.clone() };
+        let survey = Survey::in_world(&spec, &mut Notes::default())?;
         Self::of(&survey, velocity.spacing.as_ref().map(|it| it.len() > 2), true)
     }
 

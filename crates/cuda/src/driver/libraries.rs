@@ -11,7 +11,8 @@ use cudarc::nvrtc::sys::{nvrtcProgram, nvrtcResult};
 use libloading::Library;
 use std::ffi::{c_char, c_int, c_uchar, c_uint, c_ulonglong, c_void};
 use std::ops::RangeInclusive;
-use std::sync::LazyLock;
+use std::path::PathBuf;
+use std::sync::{LazyLock, OnceLock};
 
 /// The first with the graph calls that are used here.
 const OLDEST_CUDA: i32 = 12;
@@ -146,7 +147,14 @@ pub fn driver() -> &'static Driver {
     load_driver().expect("a GPU was found")
 }
 
-/// The first on `LD_LIBRARY_PATH` that the driver can use, else the system's newest that it can.
+static MORE_FOLDERS: OnceLock<Vec<PathBuf>> = OnceLock::new();
+
+/// Names folders that come after those of `LD_LIBRARY_PATH`. Only the first call counts.
+pub fn look_for_nvrtc_in(folders: Vec<PathBuf>) {
+    MORE_FOLDERS.get_or_init(|| folders);
+}
+
+/// The first in those folders that the driver can use, else the system's newest that it can.
 pub fn nvrtc() -> Result<&'static Nvrtc, Error> {
     static NVRTC: LazyLock<Result<Nvrtc, String>> = LazyLock::new(find_nvrtc);
     NVRTC.as_ref().map_err(|reason| Error::Unusable(reason.clone()))
@@ -157,13 +165,16 @@ fn find_nvrtc() -> Result<Nvrtc, String> {
     let cuda = if let Some(Ok((_, cuda))) = *DRIVER { cuda } else { i32::MAX };
     let name = |major: i32| format!("libnvrtc.so.{major}");
     let path = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let more = MORE_FOLDERS.get().into_iter().flatten().cloned();
+    let folders: Vec<_> = std::env::split_paths(&path).chain(more).collect();
+    let place = |major| folders.iter().take_while(|it| !it.join(name(major)).exists()).count();
     let mut majors: Vec<_> = NVRTC_VERSIONS.rev().collect();
-    majors.sort_by_cached_key(|&major| {
-        let folders = std::env::split_paths(&path);
-        (major > cuda, folders.take_while(|folder| !folder.join(name(major)).exists()).count())
-    });
-    // SAFETY: NVRTC's initialisers are sound to run.
-    let load = |major| Some((major, unsafe { Library::new(name(major)) }.ok()?));
+    majors.sort_by_cached_key(|&major| (major > cuda, place(major)));
+    let load = |major| {
+        let file = folders.get(place(major)).map_or(name(major).into(), |it| it.join(name(major)));
+        // SAFETY: NVRTC's initialisers are sound to run.
+        Some((major, unsafe { Library::new(file) }.ok()?))
+    };
     match majors.into_iter().find_map(load) {
         Some((major, _)) if major > cuda => Err(format!(
             "NVRTC is from CUDA {major}, and the NVIDIA driver is for CUDA {cuda}; put the folder \
@@ -173,8 +184,8 @@ fn find_nvrtc() -> Result<Nvrtc, String> {
         Some((_, library)) => unsafe { Nvrtc::find(library) }.map_err(|error| error.to_string()),
         None => Err(format!(
             "NVRTC, libnvrtc.so.{OLDEST_CUDA} or later, was not found; it comes with the CUDA \
-             toolkit or with `pip install nvidia-cuda-nvrtc`, and its folder must be on \
-             LD_LIBRARY_PATH"
+             toolkit or with `pip install nvidia-cuda-nvrtc`. Unless pip installed echolith too, its \
+             folder must be on LD_LIBRARY_PATH"
         )),
     }
 }

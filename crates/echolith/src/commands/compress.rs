@@ -11,7 +11,6 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use std::fs::File;
 use std::io::{ErrorKind, Read, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 const PROGRESS_STEPS: u64 = 1000;
@@ -157,8 +156,7 @@ fn check_replaceable(
     force: Force,
     objection: impl FnOnce() -> Option<String>,
 ) -> Result<()> {
-    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-    if identity(output).is_some_and(|output| Some(output) == identity(input)) {
+    if front_end::is_same_file(input, output) {
         return Err(bad_input(anyhow!("{} is the input; {WAY_OUT}", output.display())));
     }
     front_end::check_replaceable(output, WAY_OUT, force.force, objection)

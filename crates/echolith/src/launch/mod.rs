@@ -17,4 +17,4 @@ pub use member::Member;
 pub use mpi_costs::{tell_mpi_costs, time_mpi, with_mpi_costs};
 pub use status::exit_status;
 pub use supervisor::supervise_job;
-pub use wrappers::{DaemonStart, RankStart};
+pub use wrappers::{DaemonStart, RankStart, remember_invocation};

@@ -59,7 +59,7 @@ pub fn supervise(
         variables.extend(watch.piped_job.is_some().then_some((PIPED_JOB, "1")));
         let hostfile = hosts.as_ref().map(Hosts::path);
         let mut command = launcher.ranks_command(ranks, hostfile, &variables)?;
-        command.args(std::env::args_os().skip(1));
+        command.args(super::wrappers::own_arguments());
         watch.fruitless += 1;
         let loss = match watch.launch(command)? {
             Verdict::Ended(End { error: None, .. }) => return Ok(()),

@@ -5,8 +5,9 @@ use anyhow::{Context, Result};
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 
 const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 const TEMPORARY_FOLDER: &str = "TMPDIR";
@@ -76,8 +77,23 @@ impl DaemonStart {
     }
 }
 
+/// The script that runs this command, if it is no binary of its own; and its arguments.
+static INVOCATION: OnceLock<(Option<PathBuf>, Vec<OsString>)> = OnceLock::new();
+
+pub fn remember_invocation(script: Option<PathBuf>, arguments: Vec<OsString>) {
+    INVOCATION.get_or_init(|| (script, arguments));
+}
+
+pub fn own_arguments() -> &'static [OsString] {
+    INVOCATION.get().map_or(&[], |it| &it.1)
+}
+
 fn own_path() -> Result<OsString> {
-    Ok(env::current_exe().context("cannot find this program's own path")?.into())
+    let script = INVOCATION.get().and_then(|it| it.0.clone());
+    Ok(script
+        .map_or_else(env::current_exe, Ok)
+        .context("cannot find this program's own path")?
+        .into())
 }
 
 /// This rank's own folders stay first, as a launcher puts its library's there.

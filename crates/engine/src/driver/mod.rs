@@ -20,10 +20,10 @@ pub use report::{Finished, Outcome, Product};
 
 use crate::batches::{Batches, pack};
 use crate::error::{Error, bad_input};
-use crate::job::{Collect, TraceSource};
+use crate::job::{Collect, Command, TraceSource};
 use crate::observer::Event;
 use crate::profile::Profile;
-use crate::resources::Resources;
+use crate::resources::{DeviceChoice, Resources, Share, resident_bytes};
 use crate::results::ResultFiles;
 use crate::routing::Routing;
 use crate::setup::Setup;
@@ -36,6 +36,7 @@ use folder::Folder;
 use prediction::Prediction;
 use serde_json::{Map, Value};
 use std::borrow::Cow;
+use std::sync::Arc;
 use std::time::Instant;
 
 pub const HOW_TO_RESUME: &str = "the same command resumes (leave out any --restart)";
@@ -163,6 +164,17 @@ impl<'a> Driver<'a> {
 
     pub fn cannot_resume(&self, reason: impl std::fmt::Display) -> anyhow::Error {
         checkpoint::cannot_resume(&self.checkpoint.path, reason)
+    }
+
+    /// What rank 0 has to spare between rounds, for work of its own that says nothing.
+    pub fn share_left(&self) -> Result<Share> {
+        let (own, host) = (self.start.resources, self.team.host_share(&[]));
+        let resources = Resources {
+            threads: Some(own.threads(host)),
+            device: DeviceChoice::Cpu,
+            memory_bytes: Some(own.limit_bytes(host)?.saturating_sub(resident_bytes())),
+        };
+        Ok(Share::alone(resources, Arc::new(())))
     }
 
     pub fn shots_done(&self) -> usize {
@@ -301,7 +313,10 @@ impl<'a> Driver<'a> {
         self.findings.extend(counts.map(|(key, value)| (key.into(), value)));
         self.live.finish();
         self.findings.insert("profile".into(), self.profile.to_json());
+        let like = inputs.like.as_ref().filter(|_| results.command == Command::Migrate);
         Ok(Finished {
+            frame: like.map_or(&inputs.model, |it| &it.geometry).frame,
+            is_in_time: inputs.is_in_time,
             folder: self.folder,
             path: results.files.volumes[0].clone(),
             product,

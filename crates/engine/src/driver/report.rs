@@ -9,6 +9,7 @@ use crate::team::Team;
 use anyhow::Result;
 use echolith_farm::{ROOT, RankReport};
 use echolith_grid::{Gather, Volume};
+use echolith_survey::WorldTransform;
 use serde_json::{Map, Value, json};
 use std::path::PathBuf;
 
@@ -17,6 +18,9 @@ use std::path::PathBuf;
 pub struct Outcome {
     /// The image, or the inverted velocity, in the model's frame.
     pub volume: Option<Volume>,
+    /// Where that frame lies in the world, and whether the volume's last axis is two-way time.
+    pub frame: WorldTransform,
+    pub is_in_time: bool,
     /// Modelled shots in their order, for a job that leaves no files.
     pub shots: Vec<Gather>,
     /// The main output file, for a job that leaves any.
@@ -43,6 +47,8 @@ pub struct Finished {
     pub(super) folder: Folder,
     pub(super) path: PathBuf,
     pub(super) product: Product,
+    pub(super) frame: WorldTransform,
+    pub(super) is_in_time: bool,
     pub(super) findings: Map<String, Value>,
     pub(super) predicted: Option<Predicted>,
 }
@@ -91,6 +97,7 @@ impl Finished {
             observer.info(predicted.against(seconds, peak_bytes.unwrap_or(0)));
         }
         let Product { volume, shots } = self.product;
-        Ok(Outcome { volume, shots, path: Some(self.path), report })
+        let Self { frame, is_in_time, .. } = self;
+        Ok(Outcome { volume, frame, is_in_time, shots, path: Some(self.path), report })
     }
 }

@@ -89,6 +89,12 @@ pub fn measure(
     if modelled.is_some() {
         notes.assume("the shots' text header tells how they were modelled");
     }
+    let as_the_job_models = job.arrays.as_ref().filter(|it| it.is_modelled).map(|_| Modelled {
+        pulse: None,
+        is_point: model.velocity.grid.is_3d(),
+        surface_m: None,
+    });
+    let modelled = modelled.or(as_the_job_models);
     let surface_m = match job.propagation.free_surface {
         Some(true) => model.velocity.grid.origin_m[2],
         _ => modelled.as_ref().and_then(|modelled| modelled.surface_m).unwrap_or(0.0),

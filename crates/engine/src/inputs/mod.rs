@@ -25,6 +25,7 @@ pub use loading::Files;
 pub use shot_files::Content;
 
 use crate::error::bad_input;
+use crate::replacing::file_identity;
 use crate::units::float_bytes;
 use anyhow::{Result, anyhow, ensure};
 use echolith_grid::Grid;
@@ -34,7 +35,6 @@ use echolith_processing::{Air, Finding, Processing, Water};
 use echolith_survey::{Model, OutputGeometry, SampleCheck, ShotSummary, Span, Survey};
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 /// Rank 0 makes it and sends it to the others, so that all agree on what was measured.
@@ -218,7 +218,7 @@ impl Inputs {
 
     /// The first of `paths` that is one of the job's files, under whatever name.
     pub fn find_among(&self, paths: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {
-        let identity = |path: &PathBuf| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+        let identity = |path: &PathBuf| file_identity(path);
         let read: HashSet<_> = self.files().iter().filter_map(identity).collect();
         paths.into_iter().find(|path| identity(path).is_some_and(|file| read.contains(&file)))
     }

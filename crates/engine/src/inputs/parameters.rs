@@ -26,7 +26,9 @@ impl Parameter {
         let mut all = Vec::new();
         for (name, given) in job.medium.iter().map(|(name, given)| (name.0, given)) {
             let mut own = Self { name: name.into(), uniform: 0.0, volume: None, file: None };
+            let array = job.arrays.as_ref().and_then(|it| it.medium.get(name));
             match given {
+                _ if array.is_some() => own.volume = array.cloned(),
                 NumberOrFile::Number(value) => own.uniform = *value as f32,
                 NumberOrFile::File(path) => {
                     let volume = model.load_parameter(&job.velocity, path, notes);
@@ -54,6 +56,8 @@ impl Parameter {
     /// Refuses values that are implausible, or likely to be in another unit.
     fn check(&self, model: &Model, notes: &mut Notes) -> Result<()> {
         let Self { name, uniform, volume, .. } = self;
+        let is_filled = |it: &Volume| it.values.len() == it.grid.cells() && it.grid.cells() > 0;
+        ensure!(volume.iter().all(is_filled), "medium.{name} does not fill its grid");
         let values = volume.as_ref().map_or(std::slice::from_ref(uniform), |it| &it.values);
         let span: Span = values.iter().map(|&value| f64::from(value)).collect();
         let echolith_wave::Parameter { unit, plausible: [low, high], .. } =

@@ -65,9 +65,15 @@ fn band(job: &Job) -> Option<Pulse> {
 
 fn from_file(job: &Job, notes: &mut Notes) -> Result<Option<Pulse>> {
     let Some(path) = &job.wavelet.file else { return Ok(None) };
-    let (start_s, interval_s, values) = wavelet_file::read(path, notes)?;
-    let mut pulse =
-        from_samples(start_s, interval_s, values).with_context(|| path.display().to_string())?;
+    let mut pulse = match job.arrays.as_ref().and_then(|it| it.wavelet.clone()) {
+        Some((values, interval_s)) => {
+            from_samples(0.0, interval_s, values).context("the wavelet")?
+        }
+        None => {
+            let (start_s, interval_s, values) = wavelet_file::read(path, notes)?;
+            from_samples(start_s, interval_s, values).with_context(|| path.display().to_string())?
+        }
+    };
     // A measured signature reaches far above what a band-pass leaves of the traces.
     if let Some([.., top_hz]) = job.conditioning.band_hz {
         pulse.highest_hz = pulse.highest_hz.min(top_hz);

@@ -16,6 +16,7 @@ mod upgrade;
 
 pub use cluster::{ClusterSection, Collect, TraceSource};
 pub use command::Command;
+pub use in_memory::Arrays;
 pub use invert::Windows;
 pub use kirchhoff::Along;
 pub use medium::NumberOrFile;
@@ -46,7 +47,7 @@ pub struct Job {
     pub(crate) table: toml::Table,
     /// What takes the place of the velocity's and the shots' files.
     #[serde(skip)]
-    pub(crate) arrays: Option<Arc<in_memory::Arrays>>,
+    pub(crate) arrays: Option<Arc<Arrays>>,
     #[serde(default, rename = "version")]
     _version: i64,
     #[serde(default)]
@@ -105,6 +106,11 @@ impl Job {
         Ok(read().with_context(|| path.display().to_string()).map_err(bad_input)?)
     }
 
+    /// The keys that some assignments make, which are not yet checked.
+    pub fn assign(assignments: &[String]) -> Result<toml::Table, Error> {
+        Ok(Self::parse("", assignments).map_err(bad_input)?)
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -136,10 +142,21 @@ impl Job {
 
     /// The `[velocity]` of a job that has this `file`, and these assignments to that section.
     pub(crate) fn velocity_spec(file: &Path, overrides: &[String]) -> Result<VelocitySpec> {
-        let table = Self::parse("", overrides)?;
-        ensure!(table.keys().all(|it| it == "velocity"), "--set takes only the keys of [velocity]");
-        let job: Self = table.try_into().map_err(unknown_key::explain)?;
-        Ok(VelocitySpec { file: file.into(), ..job.velocity })
+        Ok(VelocitySpec {
+            file: file.into(),
+            ..Self::of_one_section("velocity", overrides)?.velocity
+        })
+    }
+
+    /// The `[shots]` that these assignments make.
+    pub(crate) fn shots_spec(assignments: &[String]) -> Result<ShotsSpec> {
+        Self::of_one_section("shots", assignments)?.shots.context("no shot file is named")
+    }
+
+    fn of_one_section(name: &str, assignments: &[String]) -> Result<Self> {
+        let table = Self::parse("", assignments)?;
+        ensure!(table.keys().all(|it| it == name), "--set takes only the keys of [{name}]");
+        table.try_into().map_err(unknown_key::explain)
     }
 
     /// Only a tomography can do without.

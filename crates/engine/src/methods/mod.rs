@@ -18,6 +18,8 @@ use crate::worker::Worker;
 use anyhow::{Result, anyhow};
 use echolith_farm::{Farm, Input, Stack};
 
+pub use model::Modelling;
+
 /// A migration's name is its value of `migrate.method`.
 const METHODS: &[Entry] = &[
     Entry::of::<model::Modelling>(Command::Model, ""),

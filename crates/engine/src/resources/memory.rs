@@ -1,13 +1,20 @@
 //! What the system says of memory.
 
 use anyhow::{Context, Result};
-use procfs::process::{ClearRefs, LimitValue, Process};
+use procfs::process::{ClearRefs, LimitValue, Process, Status};
 use procfs::{Current, Meminfo};
 use std::path::Path;
 
+fn status() -> Option<Status> {
+    Process::myself().and_then(|process| process.status()).ok()
+}
+
+pub fn resident_bytes() -> u64 {
+    status().and_then(|status| status.vmrss).unwrap_or(0) << 10
+}
+
 pub fn peak_resident_bytes() -> u64 {
-    let status = Process::myself().and_then(|process| process.status());
-    status.ok().and_then(|status| status.vmhwm).unwrap_or(0) << 10
+    status().and_then(|status| status.vmhwm).unwrap_or(0) << 10
 }
 
 /// Starts the peak afresh from what is held now, and returns that.

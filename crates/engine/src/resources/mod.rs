@@ -8,6 +8,6 @@ mod sockets;
 
 pub use budget::Budget;
 pub use gpu::{GPU_LIBRARY_BYTES, GpuClaim, tuning_folder, visible_gpus};
-pub use memory::{forget_peak, peak_resident_bytes};
+pub use memory::{forget_peak, peak_resident_bytes, resident_bytes};
 pub use share::{DeviceChoice, HostShare, ResourcePlan, Resources, Share, host_name};
 pub use sockets::Sockets;

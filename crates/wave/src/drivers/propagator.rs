@@ -35,6 +35,7 @@ pub struct Propagator {
     backend: Box<dyn Backend>,
     pub(super) options: Options,
     pub(super) limit: Option<SteppingLimit>,
+    shots_at_once: u64,
     pub(super) accounts: Arc<Mutex<Accounts>>,
 }
 
@@ -52,7 +53,7 @@ pub(super) struct RunPlan<'a> {
 
 impl Propagator {
     pub fn new(backend: Box<dyn Backend>, options: Options) -> Self {
-        Self { backend, options, limit: None, accounts: Arc::default() }
+        Self { backend, options, limit: None, shots_at_once: 1, accounts: Arc::default() }
     }
 
     /// What computes the waves, for the user.
@@ -62,6 +63,11 @@ impl Propagator {
 
     pub fn limit_stepping(&mut self, limit: Option<SteppingLimit>) {
         self.limit = limit;
+    }
+
+    /// Gives each shot an equal part of the memory, for so many that will be open together.
+    pub fn hold_at_once(&mut self, shots: usize) {
+        self.shots_at_once = shots as u64;
     }
 
     /// The profile of the shots since the last call.
@@ -74,6 +80,7 @@ impl Propagator {
         let all = self.backend.capabilities(shot.size());
         let allowed_bytes = all.memory_bytes.min(self.options.memory_bytes);
         let memory_bytes = allowed_bytes.saturating_sub(lock(&self.accounts).held_bytes);
+        let memory_bytes = memory_bytes.min(allowed_bytes / self.shots_at_once);
         Capabilities { memory_bytes, ..all }
     }
 

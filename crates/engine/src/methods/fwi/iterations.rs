@@ -1,7 +1,7 @@
 //! An inversion's loop at rank 0: asks for each gradient, takes each step, and reports on it.
 
 use super::request::{self, Request, Wanted};
-use super::{divergence, outputs};
+use super::{divergence, outputs, verdict};
 use crate::driver::{Driver, IterationState};
 use crate::error::bad_input;
 use crate::inputs::AsRead;
@@ -39,15 +39,27 @@ pub fn invert(
         inversion.driver.save_rounds(&saved);
     }
 
+    let misfit = saved.state.misfits.iter().flatten().next_back().copied().unwrap_or(0.0);
+    let found = saved.state.velocity();
+    let objection = verdict::objection(inversion.driver, [&first(), &found], misfit)?;
+    let mut signs = divergence::signs(values, &found.values, grid.shape[2], config);
+    let kept = if objection.is_some() { (first(), 0) } else { (found, config.stages.len()) };
     let path = outputs::velocity_path(job, None);
-    let velocity = outputs::write_velocity(setup, config, as_read, &saved.state, &path)?;
+    let velocity = outputs::write_velocity(setup, config, as_read, kept, &path)?;
     let usable = saved.usable.clone();
     inversion.draw_a_shot(&mut saved)?;
     let stages = config.stages.iter().zip(&saved.state.misfits);
     let stages: Vec<_> =
         stages.map(|(fit, misfits)| json!({ "band_hz": fit.corner_hz, "transport_s": fit.transport_s, "misfits": misfits })).collect();
-    let signs = divergence::signs(values, &saved.state.velocity().values, grid.shape[2], config);
-    if !signs.is_empty() {
+    if let Some(objection) = &objection {
+        signs.push(objection.clone());
+        inversion.driver.live.warn(&format!(
+            "the inversion is taken back, since {objection}: velocity.sgy is the first velocity, and \
+             velocity-stage-{}.sgy what was found. Waves that are not acoustic may have been fitted; \
+             invert.times_s and invert.offsets_m can leave them out",
+            config.stages.len()
+        ));
+    } else if !signs.is_empty() {
         let text = format!(
             "the velocity looks diverged, whatever its misfit: {}; begin with a lower \
              invert.bands_hz, shorter shots.offset_m or a better velocity",
@@ -57,6 +69,7 @@ pub fn invert(
     }
     let findings = [
         ("diverged", json!(!signs.is_empty())),
+        ("taken_back", json!(objection.is_some())),
         ("signs_of_divergence", json!(signs)),
         ("stages", json!(stages)),
         ("iterations_resumed", json!(resumed)),
@@ -181,7 +194,8 @@ impl Inversion<'_, '_> {
         }
         if outcome == StepOutcome::StageEnded {
             let path = outputs::velocity_path(job, Some(state.stage));
-            outputs::write_velocity(setup, config, self.as_read, state, &path)?;
+            let found = (state.velocity(), state.stage);
+            outputs::write_velocity(setup, config, self.as_read, found, &path)?;
             draw_update(setup, state.velocity())?;
             draw_misfits(job, "Misfit, as a share of that of no wave", self.curves(state))?;
         }

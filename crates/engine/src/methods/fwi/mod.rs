@@ -7,6 +7,7 @@ mod loading;
 mod outputs;
 mod request;
 mod update_mask;
+mod verdict;
 
 use crate::details::{Details, Sampling, range};
 use crate::driver::{Driver, Product};

@@ -7,7 +7,7 @@ use crate::setup::Setup;
 use anyhow::Result;
 use echolith_grid::{Gather, Traces, Volume};
 use echolith_imaging::peak_of;
-use echolith_inversion::{FwiConfig, FwiState, Misfit};
+use echolith_inversion::{FwiConfig, Misfit};
 use echolith_picture::draw_figure;
 use std::path::{Path, PathBuf};
 
@@ -20,28 +20,28 @@ pub fn velocity_path(job: &Job, stages: Option<usize>) -> PathBuf {
     job.output.dir.join(name)
 }
 
-/// Writes the state's velocity at `path`, and its picture beside it.
+/// Writes a velocity that so many stages have made at `path`, and its picture beside it.
 pub fn write_velocity(
     setup @ Setup { job, inputs, .. }: &Setup,
     config: &FwiConfig,
     as_read: &AsRead,
-    state: &FwiState,
+    (velocity, stages): (Volume, usize),
     path: &Path,
 ) -> Result<Volume> {
-    let velocity = as_read.on_file_grid(inputs, state.velocity());
-    let bands_hz: Vec<_> = config.stages[..state.stage].iter().map(|it| it.corner_hz).collect();
-    let misfit = match config.misfit_config.misfit {
-        Misfit::LeastSquares => "least squares",
-        Misfit::Correlation => "correlation",
-        Misfit::Transport => "transport",
-    };
+    let velocity = as_read.on_file_grid(inputs, velocity);
+    let bands_hz: Vec<_> = config.stages[..stages].iter().map(|it| it.corner_hz).collect();
+    let is_plain = config.misfit_config.misfit == Misfit::LeastSquares;
+    let misfit = if is_plain { "least squares" } else { "correlation" };
     let first = if config.stages[0].transport_s.is_some() { "transport, then " } else { "" };
     let source = if config.misfit_config.estimates_source { "estimated" } else { "as given" };
     let mut description = provenance(job, "velocity in m/s, by full-waveform inversion");
     description.push(format!("Stages {bands_hz:?} Hz, of up to {} iterations", config.iterations));
     description
         .push(format!("Misfit {first}{misfit}, source {source}, bounds {:?}", config.bounds_m_s));
-    let title = format!("Velocity after the stage of {} Hz", bands_hz[bands_hz.len() - 1]);
+    let title = match bands_hz.last() {
+        Some(hz) => format!("Velocity after the stage of {hz} Hz"),
+        None => "The first velocity, since the inversion is taken back".into(),
+    };
     outputs::write_velocity(setup, &velocity, path, &title, description).map(|()| velocity)
 }
 

@@ -2,6 +2,7 @@
 //! moveout and changes the velocity.
 
 mod iterations;
+mod judge;
 mod lattice;
 mod outputs;
 mod scan;
@@ -27,6 +28,8 @@ use lattice::Lattice;
 use scan::Scan;
 use serde::{Deserialize, Serialize};
 use std::sync::{Arc, OnceLock};
+
+pub use judge::semblances;
 
 const IMAGING: Imaging = Imaging { is_in_time: false, is_by_trace: true };
 /// What picking and solving take for each sample of the gathers, as measured on one core.
