@@ -25,10 +25,13 @@ import echolith
 
 CELL_M, INTERVAL_S, SAMPLES, PEAK_HZ = 12.0, 0.004, 750, 10.0
 # The stations lie on every second sample of the model, so that Deepwave may take only those.
-DEPTH, SHOTS, NEAREST = 2, 8, 10
-SOURCES = np.arange(SHOTS) * 90 + 60
+DEPTH, SHOTS, NEAREST = 2, 4, 10
+SOURCES = np.arange(SHOTS) * 180 + 110
 RECEIVERS = np.arange(0, 760, 2)
 WAVELET = echolith.ricker(PEAK_HZ)
+
+# As echolith does for itself.
+torch.set_flush_denormal(True)
 
 Modeller = Callable[[torch.Tensor], torch.Tensor]
 
@@ -74,7 +77,7 @@ def gradient(velocity: np.ndarray, settings: tuple[int, int, int] | None) -> tup
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     modeller = ours(velocity, slice(None)) if settings is None else theirs(slice(None), *settings)
     seconds = []
-    for _ in range(3):
+    for _ in range(3 if settings is None else 1):
         started = time.perf_counter()
         modeller(torch.tensor(velocity, requires_grad=True)).square().sum().backward()
         seconds.append(time.perf_counter() - started)
@@ -83,9 +86,9 @@ def gradient(velocity: np.ndarray, settings: tuple[int, int, int] | None) -> tup
 
 
 def beside_deepwave(folder: Path) -> bool:
-    velocity, one = np.load(folder / "vp_smooth.npy"), slice(3, 4)
+    velocity, one = np.load(folder / "vp_smooth.npy"), slice(1, 2)
     is_far = np.abs(RECEIVERS - SOURCES[one]) >= NEAREST
-    exact = theirs(one, 1, 32, 8)(torch.tensor(velocity))[0, is_far]
+    exact = theirs(one, 1, 24, 8)(torch.tensor(velocity))[0, is_far]
 
     def error(modeller: Modeller) -> float:
         """Each trace counts alike, or the nearest would hide all others."""
@@ -95,7 +98,7 @@ def beside_deepwave(folder: Path) -> bool:
 
     own_error = error(ours(velocity, one))
     # Cheapest first.
-    choices = [(2, 8, 8), (1, 3, 4), (1, 3, 8), (1, 4, 8), (1, 6, 8), (1, 8, 8), (1, 12, 8)]
+    choices = [(2, 8, 8), (1, 5, 4), (1, 5, 8), (1, 8, 8), (1, 10, 8)]
     errors = {it: error(theirs(one, *it)) for it in choices}
     print(
         f"error: echolith {own_error:.2%}; Deepwave", *(f"{k} {v:.2%}" for k, v in errors.items())

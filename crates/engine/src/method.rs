@@ -7,7 +7,7 @@ use crate::job::Job;
 use crate::resources::{Budget, ResourcePlan};
 use crate::results::OutputFiles;
 use crate::setup::Setup;
-use crate::solver::{Compute, Solver};
+use crate::solver::{Compute, Run, Solver};
 use crate::workload::Workload;
 use anyhow::Result;
 use echolith_survey::Notes;
@@ -47,6 +47,24 @@ pub trait Method: Serialize + DeserializeOwned + Send + Sync + 'static {
         serve: &mut dyn FnMut(&Compute<Self::Solver>),
     ) -> Result<()>;
 
+    /// As [`Self::compute`], for a method whose ranks may choose their shots and talk to each other.
+    fn serve(
+        &self,
+        setup: &Setup,
+        request: Self::Request,
+        _peers: &Peers,
+        serve: &mut dyn FnMut(&Run<Self::Solver>),
+    ) -> Result<()> {
+        self.compute(setup, request, &mut |compute| {
+            serve(&|device, _, shots| compute(device, shots()?))
+        })
+    }
+
+    /// The key that keeps ranks from sharing a shot, if there is one.
+    fn needs_whole_shots(&self) -> Option<&'static str> {
+        None
+    }
+
     /// For `plan`: the rounds that [`Self::direct`] is likely to ask for.
     fn schedule(&self, setup: &Setup) -> Result<Schedule<Self::Request>>;
 
@@ -62,6 +80,14 @@ pub trait Method: Serialize + DeserializeOwned + Send + Sync + 'static {
     }
 }
 
+/// A rank's place among those that compute, and its way to them.
+pub struct Peers {
+    pub rank: echolith_farm::Rank,
+    pub ranks: Vec<echolith_farm::Rank>,
+    pub slots: usize,
+    pub mail: echolith_farm::Mail,
+}
+
 pub struct Schedule<R> {
     /// For each kind of round, the costliest first: a typical request, and how many there are.
     pub rounds: Vec<(R, usize)>,
@@ -71,10 +97,12 @@ pub struct Schedule<R> {
     pub volumes_written: usize,
     /// For rank 0 to choose the next round.
     pub update_s: f64,
+    /// The passes of gossip that follow each kind of round, with no pause between them.
+    pub gossip_passes: usize,
 }
 
 impl<R> Schedule<R> {
     pub fn of(rounds: Vec<(R, usize)>) -> Self {
-        Self { rounds, tasks: None, volumes_written: 1, update_s: 0.0 }
+        Self { rounds, tasks: None, volumes_written: 1, update_s: 0.0, gossip_passes: 0 }
     }
 }

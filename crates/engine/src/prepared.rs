@@ -1,16 +1,17 @@
 //! A job as one rank will run it. `run`, `check` and `plan` all begin here.
 
 use crate::driver::preview_bytes;
-use crate::error::bad_input;
+use crate::error::{Error, bad_input};
 use crate::job::{Collect, Job, TraceSource};
 use crate::method::Method;
 use crate::resources::{Budget, ResourcePlan, Share};
 use crate::setup::Setup;
 use crate::solver::Solver;
 use crate::workload::Workload;
-use anyhow::Result;
-use echolith_farm::{ROOT, Tiles};
+use anyhow::{Result, anyhow};
+use echolith_farm::{ROOT, TeamSize, Tiles};
 use echolith_survey::Notes;
+use std::sync::Arc;
 
 /// What each rank keeps for a task, and what rank 0 adds to schedule it, show it and predict it.
 const TASK_BYTES: u64 = 48;
@@ -74,6 +75,63 @@ impl<M: Method> Loaded<M> {
         Ok((workload, solver, plan))
     }
 
+    /// At rank 0: settles how many ranks share each shot. That is what the job says, or else the fewest
+    /// that hold one.
+    pub fn choose_team(&mut self, share: &Share) -> Result<()> {
+        let Setup { job, inputs, .. } = &self.setup;
+        let ranks =
+            (0..share.ranks).filter(|rank| !job.cluster.relays.contains(rank)).count().max(1);
+        let given = job.cluster.ranks_per_shot.filter(|_| M::Solver::SHARES_TASKS);
+        let obstacle = match () {
+            () if !M::Solver::SHARES_TASKS => Some("this method"),
+            () if inputs.gathers.angles.is_some() => Some("gathers.angles_deg"),
+            () if job.cluster.shot_image_every.is_some() => Some("cluster.shot_image_every"),
+            () => self.method.needs_whole_shots(),
+        };
+        match (given, obstacle) {
+            (Some(given), _) if given > ranks => {
+                let text = format!(
+                    "cluster.ranks_per_shot is {given}, and only {ranks} rank(s) compute; see --ranks"
+                );
+                return Err(bad_input(anyhow!(text)));
+            }
+            (Some(2..), Some(what)) => {
+                return Err(bad_input(anyhow!(
+                    "{what} needs each shot on one rank; remove it, or cluster.ranks_per_shot"
+                )));
+            }
+            (Some(1), _) | (_, Some(_)) => return Ok(()),
+            _ if ranks == 1 => return Ok(()),
+            _ => {}
+        }
+        // Slabs get narrower with each member, so the fewest that fit are found by halving.
+        let (most, quiet) =
+            (given.unwrap_or(ranks), Share { observer: Arc::new(()), ..share.clone() });
+        let mut is_refused = |fewest: usize| {
+            self.setup.inputs.team =
+                TeamSize { wanted: given.unwrap_or(fewest), fewest, takes_more: given.is_none() };
+            self.allot(&quiet)
+                .is_err_and(|error| matches!(error.downcast_ref(), Some(Error::Memory { .. })))
+        };
+        if is_refused(1) {
+            let fewest =
+                2 + Vec::from_iter(2..most).partition_point(|&members| is_refused(members));
+            is_refused(fewest);
+        }
+        let TeamSize { wanted, takes_more, .. } = self.setup.inputs.team;
+        if wanted > 1 && takes_more {
+            share
+                .observer
+                .info(format!("a shot does not fit one rank, so at least {wanted} share each"));
+        } else if !ranks.is_multiple_of(wanted) {
+            let spare = ranks % wanted;
+            share.observer.warn(format!(
+                "teams of {wanted} leave {spare} rank(s) idle, unless another is lost"
+            ));
+        }
+        Ok(())
+    }
+
     pub fn prepare(self, share: &Share) -> Result<Prepared<M>> {
         let (workload, solver, plan) = self.allot(share)?;
         Ok(Prepared { setup: self.setup, method: self.method, workload, solver, plan })
@@ -123,7 +181,10 @@ fn take_for_rank(budget: &mut Budget, setup: &Setup, workload: &Workload, share:
     if uses_tree {
         // Rank 0 holds a collection apart until it is whole. The others start a second stack while
         // the first is on its way.
-        budget.take("sums on their way", if is_root { narrow_bytes } else { 2 * stack_bytes });
+        let sharers = if job.cluster.share_stacks { share.host.sharing_memory as u64 } else { 1 };
+        let of_host = if is_root && sharers == 1 { 0 } else { 2 * stack_bytes / sharers };
+        let is_staged = is_root && share.ranks > sharers as usize;
+        budget.take("sums on their way", of_host + if is_staged { narrow_bytes } else { 0 });
         let children = (share.ranks - 1).min(CHILDREN) as u64;
         budget.take("relaying", (children + 1) * narrow_bytes.min(RELAY_BYTES));
     } else {

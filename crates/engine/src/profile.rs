@@ -1,12 +1,15 @@
 //! Where a job's time goes. Each task's phases travel with its result as scalars, and so are summed
 //! over the ranks.
 
+use crate::setup::counted;
+use crate::waves::{BY_HALO_STEPS, TEAM_TRAFFIC};
 use echolith_farm::Stack;
 use echolith_phases::{Phase, Times};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::time::Instant;
 
+const TEAM_KEYS: [&str; 2] = [BY_HALO_STEPS, TEAM_TRAFFIC];
 const PREFIX: &str = "profile.";
 
 pub fn add_phases(stack: &mut Stack, phases: BTreeMap<Phase, Times>, threads: usize) {
@@ -26,6 +29,8 @@ pub struct Profile {
     loading_s: f64,
     /// The time of all the farm's rounds.
     pub rounds_s: f64,
+    /// What teams have counted.
+    teams: Stack,
     /// By phase, and then by the kind of time.
     tasks: BTreeMap<String, BTreeMap<String, f64>>,
 }
@@ -34,11 +39,23 @@ impl Profile {
     /// Of a job that `started` then, and is now loaded.
     pub fn new(started: Instant) -> Self {
         let loading_s = started.elapsed().as_secs_f64();
-        Self { started, loading_s, rounds_s: 0.0, tasks: BTreeMap::new() }
+        Self { started, loading_s, rounds_s: 0.0, teams: Stack::default(), tasks: BTreeMap::new() }
+    }
+
+    /// The report's entries, if any shot was shared.
+    pub fn of_teams(&self) -> impl Iterator<Item = (String, serde_json::Value)> {
+        TEAM_KEYS
+            .iter()
+            .filter(|_| !self.teams.scalars.is_empty())
+            .map(|key| counted(&self.teams, key))
     }
 
     /// Takes the phases out of a result, so that no checkpoint holds them.
     pub fn take_from(&mut self, stack: &mut Stack) {
+        let is_of_teams = |name: &String| TEAM_KEYS.iter().any(|key| name.starts_with(key));
+        let counted = stack.scalars.iter().filter(|it| is_of_teams(it.0));
+        counted.for_each(|(name, value)| self.teams.add_scalar(name, *value));
+        stack.scalars.retain(|name, _| !is_of_teams(name));
         stack.scalars.retain(|name, seconds| {
             let own = name.strip_prefix(PREFIX).and_then(|rest| rest.split_once('.'));
             if let Some((phase, kind)) = own {

@@ -74,6 +74,7 @@ pub fn direct<M: Method>(job: Job, process: &Process, farm: &mut Farm<Stack>) ->
     if let Some(stacking) = loaded.method.stacking().filter(|_| !options.restart) {
         leave_out_stacked(&mut loaded.setup, &stacking);
     }
+    loaded.choose_team(&share)?;
     let mut prepared = loaded.prepare(&share)?;
     let mut input = Input::default();
     if ranks > 1 {

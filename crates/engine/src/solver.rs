@@ -6,7 +6,7 @@ use crate::resources::{Budget, ResourcePlan, Share, Sockets};
 use crate::setup::Setup;
 use crate::workload::Workload;
 use anyhow::{Result, anyhow};
-use echolith_farm::Stack;
+use echolith_farm::{Rank, Stack, Task, TaskTeam, TeamSize};
 use echolith_grid::{Gather, Grid, Volume};
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -18,7 +18,15 @@ use std::time::Instant;
 pub type Compute<'a, S> =
     dyn Fn(&mut <S as Solver>::Device, Vec<(usize, Gather)>) -> Result<Stack> + Sync + 'a;
 
+/// Runs a task, given its number and a way to read its shots.
+pub type Run<'a, S> =
+    dyn Fn(&mut <S as Solver>::Device, Task, &mut Shots) -> Result<Stack> + Sync + 'a;
+pub type Shots<'a> = dyn FnMut() -> Result<Vec<(usize, Gather)>> + 'a;
+
 pub trait Solver: Send + Sync + Sized + 'static {
+    /// Whether several ranks can share one task.
+    const SHARES_TASKS: bool = false;
+
     /// Computes one task at a time.
     type Device: Send;
 
@@ -28,6 +36,21 @@ pub trait Solver: Send + Sync + Sized + 'static {
 
     /// One slot's device, which stops its task when `cancelled`; and what it is, for the user.
     fn open(&self, slot: usize, cancelled: Arc<AtomicBool>) -> Result<(Self::Device, String)>;
+
+    /// Does a rank's part of the `work` of a team.
+    fn run_in_team(
+        &self,
+        _team: (TaskTeam, Rank),
+        _device: &mut Self::Device,
+        _work: impl FnOnce(&mut Self::Device) -> Result<Stack>,
+    ) -> Result<Stack> {
+        Err(anyhow!("this method's tasks cannot be shared"))
+    }
+
+    /// For `plan`: how a `team` shares a task.
+    fn sharing(&self, _team: TeamSize) -> Option<echolith_planner::Sharing> {
+        None
+    }
 
     /// For `check`.
     fn details(&self, setup: &Setup) -> Details;

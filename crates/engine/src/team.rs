@@ -47,6 +47,7 @@ impl Team {
             .clone()
             .filter(|other| self.gpus[*other] == self.gpus[rank] && !relays.contains(other));
         HostShare {
+            sharing_memory: self.segment.as_ref().map_or(1, |_| neighbours.clone().count()),
             processes: neighbours.count(),
             sharing_cores: self.ranks_sharing_cores,
             gpu_turn: sharing_gpus.clone().filter(|&other| other < rank).count(),

@@ -1,13 +1,13 @@
 //! What every rank does with a job: opens its slots, and computes the tasks that it is given.
 
 use crate::batches::{Batches, unpack};
-use crate::method::Method;
+use crate::method::{Method, Peers};
 use crate::prepared::Prepared;
 use crate::profile::add_phases;
 use crate::resources::Share;
-use crate::solver::Slot;
+use crate::solver::{Slot, Solver};
 use anyhow::Result;
-use echolith_farm::{RoundHandle, Stack};
+use echolith_farm::{Assignment, RoundHandle, Stack};
 use echolith_phases::{Phase, enter, record};
 use std::sync::Arc;
 
@@ -35,18 +35,26 @@ pub fn worker<M: Method>(prepared: Arc<Prepared<M>>, share: Share) -> Worker {
         let (request, shots): (M::Request, Option<Vec<usize>>) = postcard::from_bytes(&bytes)?;
         drop(bytes);
         let chosen = shots.map(Batches::of_shots);
+        let ranks = (0..share.ranks).filter(|it| !setup.job.cluster.relays.contains(it)).collect();
+        let peers = Peers { rank: share.rank, ranks, slots: plan.slots, mail: handle.mail.clone() };
         let (batches, mut handle) = (chosen.as_ref().unwrap_or(&workload.batches), Some(handle));
-        method.compute(setup, request, &mut |compute| {
+        method.serve(setup, request, &peers, &mut |run| {
             let each = slots.iter_mut().map(|slot: &mut Slot<_>| echolith_farm::Slot {
                 cancelled: slot.cancelled.clone(),
-                run: Box::new(move |task, sent| {
-                    let work = |device: &mut _| {
-                        let gathers = match sent.is_empty() {
-                            true => batches.read(&setup.inputs, task)?,
-                            false => unpack(sent)?,
+                run: Box::new(move |Assignment { task, mut input, team }| {
+                    let mut shots = || {
+                        let gathers = match input.is_empty() {
+                            true => batches.read(&setup.inputs, task),
+                            false => unpack(std::mem::take(&mut input)),
                         };
                         enter(Phase::Conditioning);
-                        compute(device, gathers)
+                        gathers
+                    };
+                    let work = |device: &mut _| match team {
+                        Some(team) => solver.run_in_team((team, peers.rank), device, |it| {
+                            run(it, task, &mut shots)
+                        }),
+                        None => run(device, task, &mut shots),
                     };
                     let (done, phases) = slot.run(|device| record(Phase::Reading, || work(device)));
                     let mut stack = done.map_err(|error| format!("{error:#}"))?;

@@ -7,6 +7,7 @@
 
 pub mod checkpoint;
 mod driver;
+mod host_sum;
 mod input;
 mod message;
 mod round;
@@ -18,12 +19,13 @@ mod tasks;
 mod tree;
 
 pub use driver::{
-    Accumulator, Arrival, Farm, Link, RoundHandle, Session, Settings, Slot, ThreadLink,
-    WorkerFactory, run,
+    Accumulator, Arrival, Assignment, Farm, Link, Mail, RoundHandle, Session, Settings, Slot,
+    TaskTeam, ThreadLink, WorkerFactory, run,
 };
+pub use host_sum::HostSum;
 pub use input::{Chunk, Input, SharedSegment};
 pub use message::{Channel, Usage};
-pub use round::{Collect, Ending, Notice, Outcome, Progress, RankReport, Round};
+pub use round::{Collect, Ending, Notice, Outcome, Progress, RankReport, Round, TeamSize};
 pub use scheduler::ProgressSnapshot;
 pub use stack::{Array, Stack, Tiles};
 pub use sum::{Portable, Sum};

@@ -1,10 +1,11 @@
 //! What ranks say to each other.
 //!
-//! There are two channels between any two ranks, each in order: control messages, which are small,
-//! and payloads, which may be gigabytes. Neither waits for the other, so either may overtake.
+//! There are three channels between any two ranks, each in order: control messages, which are small;
+//! payloads, which may be gigabytes; and what running tasks say to each other, which the scheduler
+//! never sees. None waits for another, so any may overtake.
 
 use crate::sum::Partial;
-use crate::{Chunk, Rank, Task};
+use crate::{Chunk, Rank, Task, TaskSet};
 use serde::{Deserialize, Serialize};
 
 /// Names one handing-out of a task. Tickets, like collections, are never numbered twice in a job,
@@ -15,6 +16,7 @@ pub(crate) type Ticket = u64;
 pub enum Channel {
     Control,
     Payload,
+    Mail,
 }
 
 /// What a rank has used, by its own count.
@@ -63,8 +65,12 @@ pub(crate) enum Order {
     /// Fetch the rest of the input from another rank.
     Source(Rank),
     Cancel(Ticket),
-    /// The three answers to [`Report::Done`].
+    /// The four answers to [`Report::Done`].
     Keep(Ticket),
+    Add {
+        ticket: Ticket,
+        host_sum: u64,
+    },
     Deliver {
         ticket: Ticket,
         snr_db: Option<f64>,
@@ -76,6 +82,8 @@ pub(crate) enum Order {
     Abort,
     /// The sealed sum is in the total: forget it.
     Release,
+    /// The same of a host's sum, or else it is spoilt.
+    Free(u64),
     /// The round is over.
     Rest,
     End,
@@ -92,6 +100,15 @@ pub(crate) struct Route {
     pub children: Vec<Rank>,
     pub pieces: usize,
     pub snr_db: Option<f64>,
+    /// The sums of its host that it sends with its own, and the tasks that they cover.
+    pub host_sums: (Vec<u64>, TaskSet),
+}
+
+/// A piece of some of a host's sums.
+pub(crate) struct HostPiece {
+    pub sums: Vec<u64>,
+    pub index: usize,
+    pub pieces: usize,
 }
 
 /// From a worker to the coordinator.
@@ -101,7 +118,10 @@ pub(crate) enum Report {
     Ready {
         round: u64,
         slots: Result<usize, String>,
+        shares_memory: bool,
     },
+    /// Answers [`Order::Add`].
+    Added(Ticket),
     /// A task's input has come, and no longer takes the root's memory.
     Received(Ticket),
     /// Each ticket gets one of these three.
@@ -133,6 +153,8 @@ pub(crate) enum Payload<S> {
         ticket: Ticket,
         task: Task,
         input: Vec<u8>,
+        /// Empty if the rank runs it alone.
+        team: Vec<Rank>,
     },
     Result {
         ticket: Ticket,
@@ -144,6 +166,8 @@ pub(crate) enum Payload<S> {
         collection: u64,
         snr_db: Option<f64>,
         partial: Partial<S>,
+        /// The sender's driver adds this to it.
+        of_host: Option<HostPiece>,
     },
 }
 

@@ -36,6 +36,33 @@ pub struct Round {
     pub attempts: usize,
     /// Whether the round goes on without a task that has used up its attempts.
     pub skip_failed: bool,
+    /// Whether the ranks of a host add to one sum, where they can share memory.
+    pub shares_sums: bool,
+    pub team: TeamSize,
+}
+
+/// How many ranks run each task together. The first of them returns its result.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct TeamSize {
+    pub wanted: usize,
+    /// Will do, once too few ranks are left.
+    pub fewest: usize,
+    /// Whether ranks that are left over join the teams, or else wait to take a lost one's place.
+    pub takes_more: bool,
+}
+
+impl TeamSize {
+    pub const ALONE: Self = Self { wanted: 1, fewest: 1, takes_more: false };
+
+    /// The sizes of the teams that so many free `ranks` make.
+    pub fn divide(self, ranks: usize, is_last_resort: bool) -> Vec<usize> {
+        let teams = ranks / self.wanted;
+        match teams {
+            0 => Vec::from_iter((is_last_resort && ranks >= self.fewest).then_some(ranks)),
+            _ if self.takes_more => (0..teams).map(|it| (ranks + it) / teams).collect(),
+            _ => vec![self.wanted; teams],
+        }
+    }
 }
 
 impl Round {
@@ -60,6 +87,8 @@ impl Round {
             preview_s: f64::INFINITY,
             attempts: 3,
             skip_failed: false,
+            shares_sums: true,
+            team: TeamSize::ALONE,
         }
     }
 

@@ -1,6 +1,6 @@
 //! What tasks return, and partial sums that list their tasks.
 
-use crate::{Task, TaskSet};
+use crate::{HostSum, Task, TaskSet};
 
 /// A task's result, or the sum of several. The default value is zero.
 pub trait Sum: Default + Send + 'static {
@@ -17,6 +17,16 @@ pub trait Portable: Sum {
     fn encode(&self, snr_db: Option<f64>, bytes: &mut Vec<u8>) -> Result<(), String>;
 
     fn decode(bytes: &[u8]) -> Result<Self, String>;
+
+    /// A sum that is only ever saved needs neither this nor the next.
+    fn add_to_host(self, _: &HostSum) -> std::io::Result<()> {
+        Err(std::io::ErrorKind::Unsupported.into())
+    }
+
+    /// As [`Sum::piece`].
+    fn piece_of_host(_: &HostSum, _index: usize, _pieces: usize) -> std::io::Result<Self> {
+        Err(std::io::ErrorKind::Unsupported.into())
+    }
 
     /// As a checkpoint of version 1 holds it.
     fn decode_version_1(bytes: &[u8]) -> Result<Self, String> {

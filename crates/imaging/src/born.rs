@@ -45,20 +45,22 @@ pub struct BornOperator {
 
 impl BornOperator {
     /// The operator for changes on `grid`; none if the shot's aperture misses it. Traces have the stations and
-    /// sampling of `gather`, and pass the band-pass `band_hz`.
+    /// sampling of `gather`, and pass the band-pass `band_hz`. It is for the team of `propagator`.
     pub fn new(
         grid: &Grid,
         acoustics: &Acoustics,
         gather: &Gather,
         band_hz: Option<[f64; 4]>,
+        propagator: &Propagator,
     ) -> Result<Option<Self>, Error> {
-        let plan = Plan::new(acoustics, &Spread::of(gather))?;
+        let plan = Plan::of_member(acoustics, &Spread::of(gather), propagator.team.as_ref())?;
         let window = plan.image_window(acoustics, grid);
         let Some(cells) = cells_under(&plan, grid, &window, false) else { return Ok(None) };
+        let window = plan.within_reach(grid, window);
         let to = (plan.size.grid.part(&cells), &plan.depth_map);
         let regrid = Regrid::onto_mapped(*grid, &window, to, Interpolation::AntiAliased);
         let ((shot, source), clipped) = (plan.build(acoustics, gather)?, Vec::new());
-        let time_map = TimeMap::new(plan.steps, gather);
+        let time_map = TimeMap::of_shot(plan.steps, gather, &shot);
         Ok(Some(Self { time_map, band_hz, plan, shot, source, window, cells, regrid, clipped }))
     }
 
@@ -69,11 +71,13 @@ impl BornOperator {
         acoustics: &Acoustics,
         gather: &Gather,
         band_hz: Option<[f64; 4]>,
+        propagator: &Propagator,
     ) -> Result<Option<Self>, Error> {
-        let plan = Plan::new(acoustics, &Spread::of(gather))?;
+        let plan = Plan::of_member(acoustics, &Spread::of(gather), propagator.team.as_ref())?;
         let (grid, window) = (plan.size.grid, plan.aperture.clone());
         let model = &acoustics.velocity.grid;
         let Some(cells) = cells_under(&plan, model, &window, true) else { return Ok(None) };
+        let window = plan.within_reach(model, window);
         let to = (grid.part(&cells), &plan.depth_map);
         let regrid = Regrid::onto_mapped(*model, &window, to, Interpolation::Material);
         let mut unchanged = plan.squared_slowness(acoustics);
@@ -92,6 +96,7 @@ impl BornOperator {
         for column in changed.chunks(grid.shape[2]) {
             least.iter_mut().zip(column).for_each(|(least, &value)| *least = least.min(value));
         }
+        plan.slab.iter().try_for_each(|slab| slab.combine(&mut least, f32::min))?;
         let step_s = plan.stable_step_s(least.into_iter().map(|it| f64::from(it).powf(-0.5)));
         // What `keep_stable` has clipped lies at the limit, give or take a rounding.
         let rungs = ((plan.step_s() / step_s).log(STEP_RUNG) - 1e-4).ceil().max(0.0);
@@ -101,7 +106,7 @@ impl BornOperator {
         medium.set_squared_slowness(&changed);
         drop(changed);
         let (shot, source) = plan.build_in(medium, acoustics, gather)?;
-        let time_map = TimeMap::new(plan.steps, gather);
+        let time_map = TimeMap::of_shot(plan.steps, gather, &shot);
         Ok(Some(Self { time_map, band_hz, plan, shot, source, window, cells, regrid, clipped }))
     }
 
@@ -119,7 +124,10 @@ impl BornOperator {
     pub fn jacobian(&self, propagator: &mut Propagator, change: &[f32]) -> Result<Traces, Error> {
         let mut in_cells = self.regrid.apply(change, |value| value).values;
         self.clipped.iter().for_each(|&index| in_cells[index] = 0.0);
-        let peak = peak_of(&in_cells);
+        // The waves of all slabs are one, and so have one unit.
+        let mut peak = [peak_of(&in_cells)];
+        self.plan.slab.iter().try_for_each(|slab| slab.combine(&mut peak, f32::max))?;
+        let [peak] = peak;
         let mut strength = vec![0.0; self.plan.size.imaged_grid().cells()];
         for ((first, stretch), column) in self.columns().zip(in_cells.chunks(self.cells[2].len())) {
             let cells = strength[first..].iter_mut().zip(column).zip(stretch);
@@ -189,8 +197,7 @@ impl BornOperator {
     }
 
     fn in_record_time(&self, stepped: &Traces, gain: impl Fn(f64) -> f64) -> Result<Traces, Error> {
-        let traces = self.time_map.to_record(stepped, |hz| self.passed(hz) * gain(hz));
-        ensure_finite(&traces.values).map(|()| traces)
+        self.time_map.to_gather(&self.shot, stepped, |hz| self.passed(hz) * gain(hz))
     }
 
     /// The volume and the steps that a cubic cell stands for at a snapshot.

@@ -1,8 +1,8 @@
 //! Where a shot's image is not to be trusted, and is faded out before it joins the stack.
 
 use crate::band::ramp;
-use crate::{Acoustics, Spread};
-use echolith_grid::{DepthMap, Grid, Interpolation, Point, Regrid, Volume};
+use crate::{Acoustics, Plan, Spread};
+use echolith_grid::{Grid, Interpolation, Point, Regrid, Volume};
 use rayon::prelude::*;
 
 /// Fades the outer third of the aperture, so that shots leave no edges in the stack.
@@ -36,20 +36,20 @@ const AROUND_SOURCE: [usize; 2] = [3, 10];
 /// the Laplacian turns that into a false reflector, far brighter than any true one.
 pub fn near_stations(
     image: &mut Volume,
-    map: &DepthMap,
+    Plan { size, slab, depth_map: map, .. }: &Plan,
     source_m: Point,
     receivers_m: &[Point],
     acoustics: &Acoustics,
 ) {
-    let grid = image.grid;
+    let (grid, whole) = (image.grid, slab.as_ref().map_or(size, |it| &it.whole).imaged_grid());
     let wavelength_m =
         acoustics.velocity.at(source_m) / acoustics.wavelet.dominant_hz(acoustics.band);
     let node_cells =
         ((wavelength_m / NODES_PER_WAVELENGTH / grid.spacing_m[0]).round() as usize).max(2);
     let mut nodes = Grid {
-        origin_m: grid.origin_m,
+        origin_m: whole.origin_m,
         spacing_m: grid.spacing_m.map(|cell_m| cell_m * node_cells as f64),
-        shape: grid.shape.map(|cells| (cells - 1).div_ceil(node_cells) + 1),
+        shape: whole.shape.map(|cells| (cells - 1).div_ceil(node_cells) + 1),
     };
     // Only the depths down to where the deepest station's fade ends are touched.
     let deepest_m = receivers_m.iter().map(|at| at[2]).fold(source_m[2], f64::max);

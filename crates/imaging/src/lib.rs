@@ -18,6 +18,7 @@ mod modelling;
 mod plan;
 mod rtm;
 mod shear;
+mod slabs;
 mod stack;
 mod subsurface_offsets;
 mod time_map;

@@ -1,6 +1,6 @@
 //! Forward modelling of one shot.
 
-use crate::error::{Error, ensure_finite};
+use crate::error::Error;
 use crate::time_map::TimeMap;
 use crate::{Acoustics, Plan, Spread};
 use echolith_grid::{Gather, Traces};
@@ -12,10 +12,8 @@ pub fn model_shot(
     acoustics: &Acoustics,
     gather: &Gather,
 ) -> Result<Traces, Error> {
-    let plan = Plan::new(acoustics, &Spread::of(gather))?;
+    let plan = Plan::of_member(acoustics, &Spread::of(gather), propagator.team.as_ref())?;
     let (shot, source) = plan.build(acoustics, gather)?;
     let stepped = propagator.forward(&shot, &source)?;
-    let traces = TimeMap::new(plan.steps, gather).to_record(&stepped, |_| 1.0);
-    ensure_finite(&traces.values)?;
-    Ok(traces)
+    TimeMap::of_shot(plan.steps, gather, &shot).to_gather(&shot, &stepped, |_| 1.0)
 }

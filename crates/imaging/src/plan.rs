@@ -2,11 +2,11 @@
 
 use crate::model::{self, Property};
 use crate::time_map::TimeAxis;
-use crate::{Acoustics, Error, depth_steps, shear};
+use crate::{Acoustics, Error, depth_steps, shear, slabs};
 use echolith_grid::{DepthMap, Gather, Grid, Interpolation, Point, Regrid, Traces, Volume, Window};
 use echolith_phases::{Phase, enter};
 use echolith_wave::{
-    ActiveRegion, ColumnPair, Layers, Medium, Shot, Size, Station, Thickness, scheme,
+    ActiveRegion, ColumnPair, Layers, Medium, Shot, Size, Slab, Station, Team, Thickness, scheme,
 };
 use rayon::prelude::*;
 use std::f64::consts::TAU;
@@ -81,7 +81,9 @@ impl Spread {
 /// How one shot is computed. Making it is quick, and allocates no volume.
 #[derive(Clone, Debug)]
 pub struct Plan {
+    /// Of the slab, if it has one.
     pub size: Size,
+    pub(crate) slab: Option<Slab>,
     pub(crate) steps: TimeAxis,
     /// The shot's aperture, in the velocity's cells.
     pub(crate) aperture: Window,
@@ -89,7 +91,7 @@ pub struct Plan {
     pub(crate) depth_map: DepthMap,
     /// The longest stable v Δt / h at each depth.
     courants: Vec<f64>,
-    duration_s: f64,
+    pub(crate) duration_s: f64,
 }
 
 /// The samples of `grid` from the last at or before `low_m` to the first at or after `high_m`.
@@ -212,8 +214,26 @@ impl Plan {
             column_pairs,
         };
         size.column_pairs = acoustics.subsurface_offsets.map_or(0, |it| it.lags(&size).count());
-        let plan = Self { size, steps, aperture, depth_map, courants, duration_s };
+        let plan = Self { size, slab: None, steps, aperture, depth_map, courants, duration_s };
         Ok(plan.with_step(step_s))
+    }
+
+    /// The plan of this member of a `team`, or else of the whole shot.
+    pub(crate) fn of_member(
+        acoustics: &Acoustics,
+        spread: &Spread,
+        team: Option<&Arc<dyn Team>>,
+    ) -> Result<Self, Error> {
+        let plan = Self::new(acoustics, spread)?;
+        let Some(team) = team else { return Ok(plan) };
+        let work = slabs::work_by_block(&plan, acoustics, spread);
+        let slab = Slab::of(&plan.size, team, &work)?;
+        Ok(Self { size: slab.as_ref().map_or(plan.size, Slab::size), slab, ..plan })
+    }
+
+    /// The same for the largest slab among so many `members`, as far as memory goes.
+    pub fn shared_among(self, members: usize, halo_steps: usize) -> Self {
+        Self { size: Slab::largest(&self.size, members, halo_steps), ..self }
     }
 
     /// The longest step that is stable, given the fastest velocity at each depth.
@@ -317,19 +337,28 @@ impl Plan {
         });
         let lit = acoustics.velocity.grid.part(&self.aperture);
         let under_aperture = |own: &Grid| covering(own, lit.origin_m, lit.end_m());
-        let to = (grid, &self.depth_map);
+        // Suppressing shear waves smooths the parameters, so a slab needs them beyond its planes.
+        let margin =
+            (equation.fields - 1) * (acoustics.wavelength_m() / grid.spacing_m[0] + 1.0) as usize;
+        let (wide, first) = self.slab.as_ref().map_or((grid, 0), |slab| slab.grid(margin));
         let regrid = |own: &Grid| {
+            let to = (wide, &self.depth_map);
             Regrid::onto_mapped(*own, &under_aperture(own), to, Interpolation::Material)
         };
         let depths_m = Vec::from_iter(
             (0..grid.shape[2]).map(|z| self.depth_map.true_m(grid.position_m(2, z))),
         );
-        let mut parameters = model::resampled(&acoustics.properties, regrid, grid, &depths_m);
+        let mut parameters = model::resampled(&acoustics.properties, regrid, wide, &depths_m);
         if let ([epsilon, delta, ..], 2) = (&mut parameters[..], equation.fields) {
-            shear::suppress([epsilon, delta], &depths_m, acoustics, gather);
+            shear::suppress([epsilon, delta], &depths_m, acoustics, gather, self.slab.as_ref())?;
         }
-        let (step_s, stretch) = (self.steps.step_s, self.depth_map.stretches());
-        Ok(Medium::new(equation, velocity, parameters, step_s, layers, stretch)?)
+        for parameter in parameters.iter_mut().filter(|_| wide != grid) {
+            parameter.values.drain(..first * grid.shape[1] * grid.shape[2]);
+            parameter.values.truncate(grid.cells());
+            parameter.grid = grid;
+        }
+        let steps = (self.steps.step_s, self.depth_map.stretches());
+        Ok(Medium::of_slab(equation, velocity, parameters, steps, layers, self.slab.clone())?)
     }
 
     /// As [`Self::build`], in a medium that is already made.
@@ -344,11 +373,13 @@ impl Plan {
         let intervals = (levels - 1) / snapshot_every;
         let shot =
             Shot::new(medium, &[gather.source_m], &gather.receivers_m, intervals, snapshot_every)?;
-        let source = self.steps.source(&acoustics.wavelet, acoustics.wavelet_extent_s[1]);
+        let mut source = self.steps.source(&acoustics.wavelet, acoustics.wavelet_extent_s[1]);
+        // A slab may have several parts of the source, or none.
+        source.values = source.values.repeat(shot.sources().len());
 
         let lags = acoustics.subsurface_offsets.iter().flat_map(|it| it.lags(&self.size));
         let lead = (PAIR_LEAD_PERIODS * acoustics.band.period_s() / self.step_s()) as usize;
-        let shot = shot.skipping(acoustics.band.max_hz);
+        let shot = shot.skipping(acoustics.band.max_hz)?;
         Ok((Arc::new(shot.with_column_pairs(lags.map(|it| it.pair).collect(), lead)?), source))
     }
 }

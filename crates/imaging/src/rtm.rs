@@ -72,18 +72,20 @@ pub fn migrate_to_gathers(
     gathers: &Gathers,
 ) -> Result<(Patch, Vec<ShotGather>), Error> {
     let spread = Spread::of(&gather);
-    let plan = Plan::new(acoustics, &spread)?;
+    let plan = Plan::of_member(acoustics, &spread, propagator.team.as_ref())?;
     let (shot, source) = plan.build(acoustics, &gather)?;
     let peak = peak_of(&gather.traces.values);
     let is_3d = plan.size.grid.is_3d();
     let sharpening = sharpening(acoustics);
     let shaping = |hz| zero_phase_response(hz / acoustics.band.max_hz, is_3d) * sharpening(hz);
     let response = |hz| if raw { Complex64::ONE } else { shaping(hz) };
-    let recorded = TimeMap::new(plan.steps, &gather).to_steps(&gather.traces, 1.0 / peak, response);
+    let recorded =
+        TimeMap::of_shot(plan.steps, &gather, &shot).to_steps(&gather.traces, 1.0 / peak, response);
     let stations = Gather { traces: Traces::zeros(0, 1), ..gather };
     drop(gather.traces);
 
-    let window = plan.image_window(acoustics, output);
+    let whole = plan.image_window(acoustics, output);
+    let window = plan.within_reach(output, whole.clone());
     let (part, snapshot_s) =
         (output.part(&window), (plan.size.snapshot_every as f64 * plan.step_s()) as f32);
     let interpolation = if raw { Interpolation::BandLimited } else { Interpolation::Image };
@@ -97,21 +99,26 @@ pub fn migrate_to_gathers(
         }
         image = without_backscatter(&image, &plan.depth_map);
         let Gather { source_m, receivers_m, .. } = &stations;
-        fade::near_stations(&mut image, &plan.depth_map, *source_m, receivers_m, acoustics);
+        fade::near_stations(&mut image, &plan, *source_m, receivers_m, acoustics);
         image = to_output(image, part, interpolation, peak);
         fade::at_aperture(&mut image, &spread, acoustics);
         image
     };
 
-    let is_reached =
-        |&index: &usize| (0..2).all(|a| window[a].contains(&gathers.columns[index][a]));
+    let is_in = |window: &Window, index: usize| {
+        (0..2).all(|a| window[a].contains(&gathers.columns[index][a]))
+    };
     let empty = |index| {
         let by_offset = vec![0.0; gathers.bins * output.shape[2]];
         ShotGather { index, by_offset, by_ring: Vec::new() }
     };
-    let mut reached: Vec<_> = (0..gathers.columns.len()).filter(is_reached).map(empty).collect();
-    let bin_of = |trace| gathers.bin_of(stations.offset_m(trace)).filter(|_| !reached.is_empty());
-    let bins: Vec<_> = (0..recorded.count()).map(bin_of).collect();
+    let indices = 0..gathers.columns.len();
+    let mut reached: Vec<_> = indices.clone().filter(|&it| is_in(&window, it)).map(empty).collect();
+    // Every slab takes the passes of the whole shot.
+    let has_bins = indices.clone().any(|index| is_in(&whole, index));
+    let bin_of = |trace| gathers.bin_of(stations.offset_m(trace)).filter(|_| has_bins);
+    let bins: BTreeSet<_> = (0..stations.receivers_m.len()).map(bin_of).collect();
+    let own_bins: Vec<_> = shot.receiver_traces().iter().map(|it| bin_of(it.0)).collect();
     let mut patch = Patch {
         window: window.clone(),
         image: Vec::new(),
@@ -119,7 +126,7 @@ pub fn migrate_to_gathers(
         storage: Storage::Memory,
     };
     let (mut forward, mut pairs) = (None::<ForwardState>, Vec::new());
-    for (bin, traces) in by_bin(recorded, &bins) {
+    for (bin, traces) in by_bin(recorded, &own_bins, &bins) {
         let mut state = match forward.take() {
             Some(state) => state,
             None => propagator.forward_store(&shot, &source, false)?.0,
@@ -127,7 +134,7 @@ pub fn migrate_to_gathers(
         patch.storage = state.storage();
         let is_first = patch.image.is_empty();
         let sums = state.correlate(traces, !raw && is_first)?;
-        forward = Some(state).filter(|it| it.is_reusable() && Some(&bin) < bins.iter().max());
+        forward = Some(state).filter(|it| it.is_reusable() && Some(&bin) < bins.last());
         if part.cells() == 0 {
             return Ok((patch, Vec::new()));
         }
@@ -164,14 +171,14 @@ pub fn migrate_to_gathers(
     Ok((patch, reached))
 }
 
-/// For each of the traces' `bins`, in order: the traces, with those of the other bins zero.
+/// For each of the `distinct` bins, in order: the traces, with those zero whose `bins` are others.
 fn by_bin(
     mut traces: Traces,
     bins: &[Option<usize>],
+    distinct: &BTreeSet<Option<usize>>,
 ) -> impl Iterator<Item = (Option<usize>, Traces)> {
-    let distinct = BTreeSet::from_iter(bins.iter().copied());
     let last = distinct.last().copied();
-    distinct.into_iter().map(move |bin| {
+    distinct.iter().copied().map(move |bin| {
         let is_last = Some(bin) == last;
         let values =
             if is_last { std::mem::take(&mut traces.values) } else { traces.values.clone() };

@@ -8,9 +8,11 @@
 
 use crate::Wavelet;
 use crate::band::{Band, ramp};
+use crate::error::{Error, ensure_finite};
 use crate::wavelet::synthesise;
 use echolith_grid::{Gather, Traces, kaiser};
 use echolith_phases::{Phase, enter};
+use echolith_wave::Shot;
 use rayon::prelude::*;
 use realfft::RealFftPlanner;
 use realfft::num_complex::{Complex32, Complex64};
@@ -70,6 +72,8 @@ pub struct TimeMap {
     steps: TimeAxis,
     /// The gather's sampling.
     starts_s: Vec<f64>,
+    /// See [`Shot::receiver_traces`].
+    rows: Vec<(usize, bool)>,
     pub interval_s: f64,
     samples: usize,
     step_fft: usize,
@@ -129,6 +133,7 @@ impl TimeMap {
         Self {
             steps,
             starts_s: gather.starts_s.clone(),
+            rows: (0..gather.starts_s.len()).map(|row| (row, true)).collect(),
             interval_s: gather.interval_s,
             samples: gather.traces.samples,
             step_fft,
@@ -136,6 +141,31 @@ impl TimeMap {
             window: window.collect(),
             frequencies: frequencies.collect(),
         }
+    }
+
+    /// For the receivers of a `shot`, which may be a slab.
+    pub fn of_shot(steps: TimeAxis, gather: &Gather, shot: &Shot) -> Self {
+        Self { rows: shot.receiver_traces().to_vec(), ..Self::new(steps, gather) }
+    }
+
+    /// As [`Self::to_record`], with the whole trace of every receiver of a `shot` that is shared.
+    pub fn to_gather(
+        &self,
+        shot: &Shot,
+        stepped: &Traces,
+        gain: impl Fn(f64) -> f64,
+    ) -> Result<Traces, Error> {
+        let mut traces = self.to_record(stepped, gain);
+        if let Some(slab) = shot.slab() {
+            let parts =
+                std::mem::replace(&mut traces, Traces::zeros(self.starts_s.len(), self.samples));
+            for (part, &(row, _)) in parts.iter().zip(&self.rows).filter(|it| it.1.1) {
+                let sums = traces.values[row * self.samples..].iter_mut();
+                sums.zip(part).for_each(|(sum, value)| *sum += value);
+            }
+            slab.combine(&mut traces.values, |a, b| a + b)?;
+        }
+        ensure_finite(&traces.values).map(|()| traces)
     }
 
     /// The factor of each frequency for a trace that starts at `start_s`.
@@ -154,7 +184,7 @@ impl TimeMap {
     }
 
     /// The traces that the propagator's `stepped` ones stand for, times `gain(hz)`.
-    pub fn to_record(&self, stepped: &Traces, gain: impl Fn(f64) -> f64) -> Traces {
+    fn to_record(&self, stepped: &Traces, gain: impl Fn(f64) -> f64) -> Traces {
         enter(Phase::Resampling);
         let gains: Vec<_> =
             self.frequencies.iter().map(|f| gain(f.hz) * self.steps.step_s).collect();
@@ -173,7 +203,8 @@ impl TimeMap {
             analysis.process(&mut padded, &mut bins).expect("the sizes are the plan's");
             let (mut spectrum, mut samples) =
                 (synthesis.make_input_vec(), synthesis.make_output_vec());
-            let factors = self.frequencies.iter().zip(self.factors(self.starts_s[index]));
+            let factors =
+                self.frequencies.iter().zip(self.factors(self.starts_s[self.rows[index].0]));
             for ((value, gain), (frequency, factor)) in spectrum.iter_mut().zip(&gains).zip(factors)
             {
                 let taps = (frequency.first_bin..).zip(frequency.weights);
@@ -206,18 +237,18 @@ impl TimeMap {
             self.frequencies.iter().map(|f| response(f.hz) * self.interval_s).collect();
         // Every frequency but zero also stands for its negative.
         responses[0] *= 0.5;
-        let mut stepped = Traces::zeros(record.count(), self.steps.levels);
+        let mut stepped = Traces::zeros(self.rows.len(), self.steps.levels);
         let traces = stepped.values.par_chunks_mut(stepped.samples).enumerate();
         traces.for_each(|(index, trace)| {
             let (mut samples, mut spectrum) =
                 (analysis.make_input_vec(), analysis.make_output_vec());
             samples
                 .iter_mut()
-                .zip(record.trace(index))
+                .zip(record.trace(self.rows[index].0))
                 .for_each(|(scaled, value)| *scaled = scale * value);
             analysis.process(&mut samples, &mut spectrum).expect("the sizes are the plan's");
             let (mut bins, mut padded) = (synthesis.make_input_vec(), synthesis.make_output_vec());
-            let factors = self.factors(self.starts_s[index]).zip(&responses);
+            let factors = self.factors(self.starts_s[self.rows[index].0]).zip(&responses);
             for ((value, frequency), (factor, response)) in
                 spectrum.iter().zip(&self.frequencies).zip(factors)
             {

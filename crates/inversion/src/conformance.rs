@@ -192,7 +192,7 @@ impl Case {
             self.physics.acoustics(&self.model(&self.velocity))?,
             self.physics.conditioning.band_hz,
         );
-        let born = BornOperator::new(&grid, &acoustics, &self.gather, band_hz)?
+        let born = BornOperator::new(&grid, &acoustics, &self.gather, band_hz, propagator)?
             .expect("it lights the grid");
         let traces = born.jacobian(propagator, &change)?;
         let in_traces = dot(&traces.values, &traces.values);

@@ -144,7 +144,7 @@ impl<'a> FwiObjective<'a> {
         mut gather: Gather,
         with_diagnostics: bool,
     ) -> Result<Option<(Score, Patch)>, Error> {
-        let Some((born, comparison)) = self.open(&mut gather)? else { return Ok(None) };
+        let Some((born, comparison)) = self.open(propagator, &mut gather)? else { return Ok(None) };
         let (modelled, state) = born.forward_store(propagator)?;
         let MisfitTerms { score, derivative, .. } = comparison.compare(modelled, with_diagnostics);
         Ok(Some((score, born.jacobian_adjoint(state, derivative, with_diagnostics)?)))
@@ -156,7 +156,7 @@ impl<'a> FwiObjective<'a> {
         propagator: &mut Propagator,
         mut gather: Gather,
     ) -> Result<Option<(Score, Gather, Traces)>, Error> {
-        let Some((born, comparison)) = self.open(&mut gather)? else { return Ok(None) };
+        let Some((born, comparison)) = self.open(propagator, &mut gather)? else { return Ok(None) };
         let compared = comparison.compare(born.forward(propagator)?, false);
         gather.traces.values = comparison.observed;
         let fitted = Traces { samples: gather.traces.samples, values: compared.fitted };
@@ -164,7 +164,11 @@ impl<'a> FwiObjective<'a> {
     }
 
     /// The shot's operator and its prepared records; None if it has nothing to compare.
-    fn open(&self, gather: &mut Gather) -> Result<Option<(BornOperator, Comparison)>, Error> {
+    fn open(
+        &self,
+        propagator: &Propagator,
+        gather: &mut Gather,
+    ) -> Result<Option<(BornOperator, Comparison)>, Error> {
         if gather.traces.values.iter().all(|&value| value == 0.0) {
             return Ok(None);
         }
@@ -186,6 +190,7 @@ impl<'a> FwiObjective<'a> {
             &self.acoustics,
             gather,
             physics.conditioning.band_hz,
+            propagator,
         )?;
         Ok(born.map(|born| {
             let settings = ComparisonSettings {

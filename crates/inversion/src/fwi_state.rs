@@ -35,6 +35,8 @@ pub struct FwiConfig {
     /// The number of shots in an iteration; None is all of them.
     pub batch_shots: Option<usize>,
     pub seed: u64,
+    /// Whether ranks descend by themselves. An iteration is then a pass over the shots.
+    pub gossips: bool,
 }
 
 /// All that an inversion has found. Its serialised form is a stored format.
@@ -138,8 +140,7 @@ impl FwiState {
         let Evaluation { score, mut gradient, illumination } = evaluation;
         let (grid, bounds, fit) =
             (self.stage_start.grid, config.bounds_m_s, config.stages[self.stage]);
-        let slowest_m_s = self.stage_start.values.iter().copied().fold(f32::MAX, f32::min);
-        let wavelength_m = f64::from(slowest_m_s) / fit.corner_hz;
+        let wavelength_m = self.wavelength_m(fit);
         if let Some(values) = illumination {
             self.illumination.resize(values.len(), 0.0);
             let added = smoothed(Volume { grid, values }, ILLUMINATION_SMOOTHING * wavelength_m);
@@ -162,10 +163,7 @@ impl FwiState {
             misfit += weight * own;
             add_scaled(&mut gradient, weight, &slopes);
         }
-        let mut values = weights(&self.illumination, &self.stage_start.values, VELOCITY_EXPONENT);
-        multiply(&mut values, &config.update_mask);
-        let smoothing = fit.transport_s.map_or(SMOOTHING, |_| TRANSPORT_SMOOTHING);
-        let radius_m = config.smooth_m.unwrap_or(smoothing * wavelength_m);
+        let (values, radius_m) = self.preconditioning(config);
         let preconditioner = Preconditioner::new(Volume { grid, values }, radius_m, [0.0, 1.0]);
         let space = SearchSpace { bounds, precondition: &|values| preconditioner.apply(values) };
 
@@ -183,6 +181,10 @@ impl FwiState {
         if is_batched {
             self.lbfgs.forget_value();
         }
+        self.end_iteration(config)
+    }
+
+    fn end_iteration(&mut self, config: &FwiConfig) -> StepOutcome {
         if self.iterations() < config.iterations {
             StepOutcome::Iterated
         } else if self.stage + 1 < config.stages.len() {
@@ -192,6 +194,33 @@ impl FwiState {
             self.stage += 1;
             StepOutcome::StageEnded
         }
+    }
+
+    /// The stage's shortest.
+    fn wavelength_m(&self, fit: Fit) -> f64 {
+        f64::from(self.stage_start.values.iter().copied().fold(f32::MAX, f32::min)) / fit.corner_hz
+    }
+
+    /// The preconditioner's weights, and the radius of its smoothing.
+    pub fn preconditioning(&self, config: &FwiConfig) -> (Vec<f32>, f64) {
+        let mut values = weights(&self.illumination, &self.stage_start.values, VELOCITY_EXPONENT);
+        multiply(&mut values, &config.update_mask);
+        let fit = config.stages[self.stage];
+        let smoothing = fit.transport_s.map_or(SMOOTHING, |_| TRANSPORT_SMOOTHING);
+        (values, config.smooth_m.unwrap_or(smoothing * self.wavelength_m(fit)))
+    }
+
+    /// Takes the `velocity` that gossip has reached, in passes of these `misfits`.
+    pub fn descend(
+        &mut self,
+        config: &FwiConfig,
+        velocity: Vec<f32>,
+        misfits: &[f64],
+    ) -> StepOutcome {
+        self.lbfgs = Lbfgs::from(velocity);
+        self.misfits[self.stage].extend(misfits);
+        self.evaluations += misfits.len();
+        self.end_iteration(config)
     }
 
     /// Takes up the last stage of a finished inversion, if the config now has more iterations than any

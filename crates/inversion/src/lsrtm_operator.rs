@@ -37,7 +37,7 @@ impl<'a> LsrtmOperator<'a> {
         mut gather: Gather,
         unit: f64,
     ) -> Result<Option<(f64, Patch)>, Error> {
-        let Some((born, weights, mut records)) = self.open(&mut gather, unit)? else {
+        let Some((born, weights, mut records)) = self.open(propagator, &mut gather, unit)? else {
             return Ok(None);
         };
         let (unscattered, state) = born.forward_store(propagator)?;
@@ -61,7 +61,9 @@ impl<'a> LsrtmOperator<'a> {
         change: &[f32],
     ) -> Result<Option<(f64, Patch)>, Error> {
         let unit = echolith_imaging::peak_of(&gather.traces.values).into();
-        let Some((born, weights, _)) = self.open(&mut gather, unit)? else { return Ok(None) };
+        let Some((born, weights, _)) = self.open(propagator, &mut gather, unit)? else {
+            return Ok(None);
+        };
         let mut traces = born.jacobian(propagator, change)?;
         multiply(&mut traces.values, &weights);
         let energy = dot(&traces.values, &traces.values);
@@ -72,6 +74,7 @@ impl<'a> LsrtmOperator<'a> {
     /// The shot, the weight of each sample, and the records times that; none if it adds nothing.
     fn open(
         &self,
+        propagator: &Propagator,
         gather: &mut Gather,
         unit: f64,
     ) -> Result<Option<(BornOperator, Vec<f32>, Traces)>, Error> {
@@ -82,7 +85,9 @@ impl<'a> LsrtmOperator<'a> {
         }
         let mute_ends_s = mute_ends_s(gather);
         physics.prepare(gather, unit, |_| 1.0, velocity);
-        let Some(born) = BornOperator::new(&self.grid, &self.acoustics, gather, band_hz)? else {
+        let Some(born) =
+            BornOperator::new(&self.grid, &self.acoustics, gather, band_hz, propagator)?
+        else {
             return Ok(None);
         };
 

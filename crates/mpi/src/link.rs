@@ -20,8 +20,8 @@ const FRAGMENT_BYTES: usize = 512 << 10;
 /// On one channel to one rank: enough to fill a link, and all that a stopped rank can pin.
 const FRAGMENTS_IN_FLIGHT: usize = 8;
 const MOST_RECEIVES_IN_A_POLL: usize = 256;
-const CARGO_TAG: c_int = 1;
-const LAST_TAG: c_int = 2;
+const CHANNELS: [Channel; 3] = [Channel::Control, Channel::Payload, Channel::Mail];
+const LAST_TAG: c_int = 4;
 
 pub struct MpiLink {
     mpi: Box<dyn Mpi>,
@@ -163,7 +163,7 @@ impl Outgoing {
                 && let Some(bytes) = self.waiting.front().cloned()
             {
                 let part = self.offset..bytes.len().min(self.offset + FRAGMENT_BYTES);
-                let mut tag = if channel == Channel::Payload { CARGO_TAG } else { 0 };
+                let mut tag = channel as c_int;
                 self.offset = part.end;
                 if part.end == bytes.len() {
                     (tag, self.offset) = (tag | LAST_TAG, 0);
@@ -225,7 +225,7 @@ impl Link for MpiLink {
         // A probe may look before it makes progress, so one miss proves nothing.
         let waiting = || self.mpi.receive_any().or_else(|| self.mpi.receive_any());
         for (from, tag, transfer) in std::iter::from_fn(waiting).take(MOST_RECEIVES_IN_A_POLL) {
-            let channel = if tag & CARGO_TAG != 0 { Channel::Payload } else { Channel::Control };
+            let channel = CHANNELS[(tag & !LAST_TAG) as usize % CHANNELS.len()];
             let incoming = self.incoming.entry((from, channel)).or_default();
             incoming.in_flight.push_back((transfer, tag & LAST_TAG != 0));
         }

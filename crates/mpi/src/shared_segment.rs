@@ -19,8 +19,8 @@ pub struct SharedFloats(Mmap);
 impl SharedFloats {
     /// The caller has written all of them.
     pub fn map(segment: &SharedSegment, floats: usize) -> io::Result<Self> {
-        // SAFETY: only the host's ranks have the file. None shortens it, and whatever one writes
-        // to this part is already there.
+        // SAFETY: only the host's ranks have the file. None cuts this part off, and whatever one writes
+        // to it is already there.
         unsafe { MmapOptions::new().len(floats * size_of::<f32>()).map(&**segment) }.map(Self)
     }
 }

@@ -2,9 +2,9 @@
 
 use crate::trees::FARM_POLL_S;
 use crate::work::Simulated;
-use crate::{Placement, Results, Routes, Site, Stage, Work};
+use crate::{Halos, Placement, Results, Routes, Sharing, Site, Stage, Work};
 use echolith_farm::simulator::{Host, Machine, Network, Overheads, Record, Scenario, simulate};
-use echolith_farm::{Collect, Input, ROOT, Round};
+use echolith_farm::{Collect, Input, ROOT, Round, TeamSize};
 
 /// A rank is in at most one collection for each task that it runs. So this many pieces, divided
 /// among the tasks, bound the simulation's own time.
@@ -14,6 +14,10 @@ const SIMULATED_PIECES: std::ops::RangeInclusive<usize> = 12..=64;
 /// The coordinator's true period, and how often it need look around in a long job.
 const TICK_S: f64 = 0.05;
 const TICKS: f64 = 1000.0;
+/// Of a round of many passes, about so many tasks are simulated. The other passes go as those did.
+const MOST_TASKS: usize = 200_000;
+/// In gossip a rank's shots are those of so many ranks' shares.
+const GOSSIP_SHARES: usize = 4;
 
 /// How one rank computes.
 #[derive(Clone, Copy, Debug, Default)]
@@ -79,14 +83,30 @@ pub fn forecast(placement: &Placement, work: &Work, slots: &[Slots]) -> Forecast
     let carriers = links.chain(uplinks).chain([Bottleneck::Unpacking, Bottleneck::Storage]);
     let mut carriers: Vec<_> = carriers.map(|carrier| (carrier, 0.0)).collect();
     let mut round_s = 0.0_f64;
-    for &Stage { rounds, effort } in &work.stages {
+    for &Stage { rounds, effort, passes } in &work.stages {
+        let (slowing, mut mail_bytes) = team_costs(placement, work, slots, effort);
+        let simulated = passes.min((MOST_TASKS / work.costs.len()).max(2));
+        if let (2.., Results::Stacked(image)) = (passes, &work.results) {
+            let tasks = work.costs.len();
+            let own = (GOSSIP_SHARES * tasks).div_ceil(slots.len()).min(tasks);
+            // Of the image's arrays only the model is sent, and in 32 bits.
+            mail_bytes = image.stack_bytes((tasks - own) / 2..(tasks + own) / 2, 1.0 / tasks as f64)
+                as usize
+                / 2;
+        }
+        let effort = effort * slowing;
         let paced = |it: &Slots| Slots { seconds_per_cost: effort * it.seconds_per_cost, ..*it };
         let slots: Vec<Slots> = slots.iter().map(paced).collect();
-        let (scenario, chunk_bytes) = scenario(placement, work, &slots, routes.as_ref());
-        let record = simulate(&scenario, &mut Simulated { work, chunk_bytes }, f64::INFINITY);
+        let (mut scenario, chunk_bytes) = scenario(placement, work, &slots, routes.as_ref());
+        if simulated > 1 {
+            let mean = work.costs.iter().sum::<f64>() / work.costs.len() as f64;
+            scenario.rounds[0].costs = vec![mean; simulated * work.costs.len()];
+        }
+        let workload = &mut Simulated { work, chunk_bytes, ranks: slots.len(), mail_bytes };
+        let record = simulate(&scenario, workload, f64::INFINITY);
         let Record { seconds, reports, traffic, root_unpacking_s, reading_s, .. } = &record;
         round_s = round_s.max(*seconds);
-        let rounds = rounds as f64;
+        let rounds = (rounds * passes) as f64 / simulated as f64;
         let is_saved = *seconds >= work.checkpoint_s.min(work.worth_saving_s);
         rounds_s += rounds * (seconds + if is_saved { work.saving_s } else { 0.0 });
         let slot_s: f64 = reports.iter().map(|rank| rank.computing_s * rank.slots as f64).sum();
@@ -134,6 +154,32 @@ pub fn forecast(placement: &Placement, work: &Work, slots: &[Slots]) -> Forecast
     }
 }
 
+/// What a team's task takes, as a share of one rank's time; and the bytes that it sends over a seam.
+fn team_costs(placement: &Placement, work: &Work, slots: &[Slots], effort: f64) -> (f64, usize) {
+    let Some(Sharing { team, planes, reach, plane_bytes, steps, halo_steps }) = work.sharing else {
+        return (1.0, 0);
+    };
+    let computing: Vec<_> = (0..slots.len()).filter(|&rank| slots[rank].count > 0).collect();
+    let members = team.divide(computing.len(), true).first().copied().unwrap_or(computing.len());
+    let mean_cost = work.costs.iter().sum::<f64>() / work.costs.len() as f64;
+    let step_s = effort * mean_cost * slots[computing[0]].seconds_per_cost / steps;
+    // A team is made of ranks that lie close together.
+    let mut ranks = computing;
+    ranks.sort_by_key(|&rank| (placement.site(rank).group, placement.ranks[rank]));
+    let (level, bytes_per_s) = placement.path(ranks[0], ranks[members - 1]);
+    let halos = Halos {
+        planes: planes / members as f64,
+        seams: (members - 1).min(2) as f64,
+        reach,
+        plane_s: step_s / planes,
+        plane_bytes,
+        latency_s: level.seconds(0.0) + FARM_POLL_S,
+        bytes_per_s,
+    };
+    let depth = halo_steps.unwrap_or_else(|| halos.best_steps());
+    (halos.step_s(depth) / step_s, (halos.message_bytes(depth) * steps / depth as f64) as usize)
+}
+
 /// The first, of equals.
 fn longest(times_s: impl IntoIterator<Item = (Bottleneck, f64)>) -> (Bottleneck, f64) {
     let longer = |most: (Bottleneck, f64), next: (Bottleneck, f64)| {
@@ -151,7 +197,8 @@ fn scenario(
 ) -> (Scenario, usize) {
     let mut round = Round::new(Input::default(), work.costs.clone());
     (round.collect, round.checkpoint_s) = (work.collect, work.checkpoint_s);
-    round.preview_s = work.first_preview_s;
+    (round.preview_s, round.shares_sums) = (work.first_preview_s, work.shares_stacks);
+    work.sharing.inspect(|it| round.team = TeamSize { fewest: 1, ..it.team });
     round.groups = placement.locations().iter().map(|place| place.group).collect();
     let (mut real_pieces, mut piece_bytes) = (1, f64::MAX);
     if let Results::Stacked(image) = &work.results {

@@ -7,6 +7,7 @@
 mod all_to_all;
 mod cluster;
 mod forecast;
+mod halos;
 mod placement;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ mod work;
 pub use all_to_all::Exchange;
 pub use cluster::{Cluster, Group, Host, Level, Network};
 pub use forecast::{Bottleneck, Forecast, Slots, forecast};
+pub use halos::Halos;
 pub use placement::{Placement, Site};
 pub use trees::{Algorithm, Estimate, Operation, Routes, SEGMENTS_IN_FLIGHT};
-pub use work::{Footprint, Image, Results, Stage, Work};
+pub use work::{Footprint, Image, Results, Sharing, Stage, Work};

@@ -1,7 +1,7 @@
 //! A job as numbers: what its tasks cost, and what they send.
 
 use echolith_farm::simulator::Workload;
-use echolith_farm::{Chunk, Collect, Rank, Sum, Task, Tiles};
+use echolith_farm::{Chunk, Collect, Rank, Sum, Task, TeamSize, Tiles};
 use std::ops::Range;
 
 /// The image's surface is followed on a map of this many cells.
@@ -36,6 +36,23 @@ pub struct Work {
     /// For each byte of a result on a link.
     pub pack_s_per_byte: f64,
     pub unpack_s_per_byte: f64,
+    /// Whether the ranks of a host add to one stack.
+    pub shares_stacks: bool,
+    pub sharing: Option<Sharing>,
+}
+
+/// How a team of ranks takes each task.
+#[derive(Clone, Copy, Debug)]
+pub struct Sharing {
+    pub team: TeamSize,
+    /// The planes of a whole shot, the planes that a step reaches, and the bytes of one plane.
+    pub planes: f64,
+    pub reach: f64,
+    pub plane_bytes: f64,
+    /// In all the passes of a task.
+    pub steps: f64,
+    /// Between exchanges, if the job says.
+    pub halo_steps: Option<usize>,
 }
 
 /// Rounds that are alike.
@@ -44,6 +61,9 @@ pub struct Stage {
     pub rounds: usize,
     /// How many times their costs its tasks take.
     pub effort: f64,
+    /// How often a round goes through the tasks. With more than one pass it is one of gossip, in which
+    /// each task sends what it has lit to its rank's neighbours.
+    pub passes: usize,
 }
 
 impl Work {
@@ -57,7 +77,7 @@ impl Work {
             input_bytes: 0,
             trace_bytes: 0,
             traces_are_sent: false,
-            stages: vec![Stage { rounds: 1, effort: 1.0 }],
+            stages: vec![Stage { rounds: 1, effort: 1.0, passes: 1 }],
             checkpoint_s: f64::INFINITY,
             first_preview_s: f64::INFINITY,
             worth_saving_s: f64::INFINITY,
@@ -67,6 +87,8 @@ impl Work {
             saving_s: 0.0,
             pack_s_per_byte: 0.0,
             unpack_s_per_byte: 0.0,
+            shares_stacks: true,
+            sharing: None,
         }
     }
 
@@ -75,8 +97,8 @@ impl Work {
     }
 
     /// The memory for results at rank 0, and at each other of the `computing` among `ranks`, if
-    /// a round takes `round_s`.
-    pub fn sum_bytes(&self, ranks: usize, computing: usize, round_s: f64) -> [u64; 2] {
+    /// a round takes `round_s`. A stack that a host's `neighbours` share counts in equal parts.
+    pub fn sum_bytes(&self, [ranks, computing, neighbours]: [usize; 3], round_s: f64) -> [u64; 2] {
         let tasks = self.costs.len();
         let image = match &self.results {
             Results::Apart(bytes) => {
@@ -98,6 +120,11 @@ impl Work {
         let share = (self.checkpoint_s / round_s).min(1.0) / computing as f64;
         let own = of_share(share).min(tasks.div_ceil(computing) as u64 * one_task);
         let is_repeated = round_s > self.checkpoint_s.min(self.first_preview_s);
+        if self.shares_stacks && neighbours > 1 {
+            let part = of_share(share * neighbours as f64) / neighbours as u64;
+            let staged = if neighbours < ranks { narrow } else { 0 };
+            return [of_share(1.0) + staged + part, part + one_task];
+        }
         [of_share(1.0 / computing as f64) + narrow, own + if is_repeated { one_task } else { 0 }]
     }
 }
@@ -205,13 +232,16 @@ impl Sum for Coverage {
 pub(crate) struct Simulated<'a> {
     pub work: &'a Work,
     pub chunk_bytes: usize,
+    pub ranks: usize,
+    /// What a task sends to each neighbour: in its team, and else in gossip.
+    pub mail_bytes: usize,
 }
 
 impl Workload for Simulated<'_> {
     type Sum = Coverage;
 
     fn run(&mut self, _: usize, _: Rank, task: Task) -> Result<Coverage, String> {
-        let mut lit = Coverage::default();
+        let (mut lit, task) = (Coverage::default(), task % self.work.costs.len());
         match &self.work.results {
             Results::Apart(bytes) => lit.apart_bytes = bytes[task],
             Results::Stacked(image) => {
@@ -227,6 +257,17 @@ impl Workload for Simulated<'_> {
         let cells: u32 = sum.cells.iter().map(|word| word.count_ones()).sum();
         let share = (1.0 - sum.padding) * f64::from(cells) / CELLS as f64;
         (share * image.packed_share * image.bytes as f64) as usize
+    }
+
+    fn mail(&self, _: usize, rank: Rank, team: &[Rank]) -> Vec<(Rank, usize)> {
+        let neighbours: Vec<_> = match team.iter().position(|&it| it == rank) {
+            _ if self.mail_bytes == 0 => Vec::new(),
+            Some(at) => team[at.saturating_sub(1)..team.len().min(at + 2)].to_vec(),
+            None => (rank.saturating_sub(2).min(self.ranks.saturating_sub(5))..self.ranks)
+                .take(5)
+                .collect(),
+        };
+        neighbours.into_iter().filter(|&it| it != rank).map(|it| (it, self.mail_bytes)).collect()
     }
 
     fn chunk_bytes(&self, _: &Chunk) -> usize {

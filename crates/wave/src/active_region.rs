@@ -5,7 +5,7 @@
 //! receiver wavefield, which is the same problem in reversed time.
 
 use crate::scheme::RADIUS;
-use crate::{Medium, Station, first_arrivals};
+use crate::{Error, Medium, Station, first_arrivals};
 use echolith_grid::{Grid, Window, cells_of};
 use rayon::prelude::*;
 
@@ -70,23 +70,27 @@ impl ActiveRegion {
     /// band, which time stepping makes a little faster than the rest.
     pub(crate) fn between(
         medium: &Medium,
-        sources: &[Station],
-        receivers: &[Station],
+        [sources, receivers]: &[Vec<[usize; 3]>; 2],
         levels: usize,
         max_hz: f64,
-    ) -> Self {
+    ) -> Result<Self, Error> {
         let (cells, blocks) = (medium.grid.shape, Blocks::of(medium));
         let earliness =
             (1.0 - (std::f64::consts::PI * max_hz * medium.step_s).powi(2)).max(0.0).sqrt();
         let scale = earliness / first_arrivals::detour(&blocks.grid);
-        let crossing_levels = blocks.crossing_levels(medium, scale as f32);
-        let earliest = |stations| blocks.earliest_levels(&crossing_levels, stations);
+        let mut crossing_levels = blocks.crossing_levels(medium, scale as f32);
+        // A wave may take any way through the whole shot, and blocks are few enough for every member.
+        medium.slab.iter().try_for_each(|slab| slab.combine(&mut crossing_levels, f32::min))?;
+        let earliest = |stations: &Vec<_>| blocks.earliest_levels(&crossing_levels, stations);
         let (from_sources, to_receivers) =
             rayon::join(|| earliest(sources), || earliest(receivers));
+        let plane = from_sources.len() / blocks.grid.shape[0];
+        let first = medium.slab.as_ref().map_or(0, |slab| slab.planes.start / Self::BLOCK);
         let ends = from_sources.into_iter().zip(to_receivers);
+        let ends = ends.skip(first * plane).take(cells[0].div_ceil(Self::BLOCK) * plane);
         let levels =
             ends.map(|(first, lag)| [first, (levels as u32).saturating_sub(lag)]).collect();
-        Self { cells, levels }
+        Ok(Self { cells, levels })
     }
 
     pub(crate) fn bring_forward(&mut self, levels: usize) {
@@ -165,7 +169,7 @@ impl Blocks {
             first..(top / side).ceil() as usize
         };
         let at_depth: Vec<_> = medium.depth_map.stretches().iter().map(overlapped).collect();
-        let mut shape = medium.grid.shape.map(|cells| cells.div_ceil(ActiveRegion::BLOCK));
+        let mut shape = medium.whole_grid().shape.map(|cells| cells.div_ceil(ActiveRegion::BLOCK));
         shape[2] = at_depth[at_depth.len() - 1].end;
         Self { grid: Grid { shape, ..medium.grid }, at_depth }
     }
@@ -181,7 +185,11 @@ impl Blocks {
         let ([planes, rows, depths], [_, blocks_in_y, blocks_in_z]) =
             (medium.grid.shape, self.grid.shape);
         let mut levels = vec![f32::MAX; self.grid.cells()];
-        let columns = levels.par_chunks_mut(blocks_in_z).enumerate();
+        let (first, own) =
+            medium.slab.as_ref().map_or((0, 0..planes), |it| (it.planes.start, it.own.clone()));
+        let columns =
+            levels[first / BLOCK * blocks_in_y * blocks_in_z..].par_chunks_mut(blocks_in_z);
+        let columns = columns.enumerate().filter(|it| own.contains(&(it.0 / blocks_in_y * BLOCK)));
         columns.for_each_with(vec![0.0_f32; depths], |fastest, (index, levels)| {
             let (x, y) = (index / blocks_in_y * BLOCK, index % blocks_in_y * BLOCK);
             fastest.fill(0.0);
@@ -205,10 +213,11 @@ impl Blocks {
         levels
     }
 
-    /// The first level at which a wave from `stations` can be in each of the region's blocks.
-    fn earliest_levels(&self, crossing_levels: &[f32], stations: &[Station]) -> Vec<u32> {
+    /// The first level at which a wave from `stations`, given by their first cells, can be in each
+    /// of the region's blocks.
+    fn earliest_levels(&self, crossing_levels: &[f32], stations: &[[usize; 3]]) -> Vec<u32> {
         let mut earliest = vec![f32::MAX; self.grid.cells()];
-        for &Station { first_cell: [x, y, z], .. } in stations {
+        for &[x, y, z] in stations {
             let across = |first: usize, axis: usize| {
                 let end = (first + Station::WIDTH).div_ceil(ActiveRegion::BLOCK);
                 first / ActiveRegion::BLOCK..end.min(self.grid.shape[axis])

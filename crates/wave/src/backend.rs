@@ -6,6 +6,7 @@
 pub use crate::saved_boundary::Wall;
 use crate::{ActiveLevels, Error, Needs, Shot, Size, Station};
 use echolith_grid::{Traces, Window};
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -111,6 +112,11 @@ pub trait Workspace: Send {
     /// Puts a snapshot back in the codec: `bytes` that it returned, or the latest that it kept.
     fn reload_compressed(&mut self, bytes: Option<Vec<u8>>) -> Result<(), Error>;
 
+    /// Some planes of a wavefield, in a form that only the same kind of back end reads.
+    fn export(&mut self, _wavefield: usize, _planes: &HaloPlanes) -> Result<Vec<u8>, Error> {
+        Err(Error::InvalidShot("this back end takes no slabs"))
+    }
+
     /// Waits for the runs that are queued.
     fn finish(&mut self) -> Result<(), Error> {
         Ok(())
@@ -158,6 +164,44 @@ pub struct Run<'a> {
     pub legs: Vec<Leg>,
     /// A back end whose runs are long may watch this, and return [`Error::Cancelled`].
     pub cancel: &'a AtomicBool,
+    pub seams: Option<Seams<'a>>,
+}
+
+/// Where a slab's run meets its neighbours.
+pub struct Seams<'a> {
+    /// The slab's own planes, and how many more at each end are right as the run begins. Each step
+    /// spoils its reach of those, and spoilt planes need not be computed.
+    pub own: Range<usize>,
+    pub halos: [usize; 2],
+    /// If those are still on their way: waits for what the neighbours have exported. A back end may
+    /// first take the steps that do not depend on it.
+    pub receive: Option<&'a (dyn Fn() -> Result<Halos, Error> + Sync)>,
+}
+
+pub type Halos = Vec<(HaloPlanes, Vec<u8>)>;
+
+/// The planes of a halo: those of the newest level, and those of all else that a step updates.
+#[derive(Clone)]
+pub struct HaloPlanes {
+    pub newest: Range<usize>,
+    pub rest: Range<usize>,
+}
+
+impl HaloPlanes {
+    /// Back ends lay their planes out differently, and each ends them with a `mark` of its own.
+    pub fn check(bytes: &[u8], floats: usize, mark: u8) -> Result<(), Error> {
+        match bytes.len() == floats * size_of::<f32>() + 1 && bytes.last() == Some(&mark) {
+            true => Ok(()),
+            false => Err(Error::Team("the ranks of a shot must all use CPUs, or all GPUs".into())),
+        }
+    }
+}
+
+/// Joins some parts, with room for what a link appends, so that it need not copy them again.
+pub fn message(parts: Vec<&[u8]>) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(parts.iter().map(|it| it.len()).sum::<usize>() + 64);
+    parts.into_iter().for_each(|part| bytes.extend_from_slice(part));
+    bytes
 }
 
 /// Steps on one set of cells, and what is done to the level that they reach.

@@ -126,7 +126,7 @@ impl Setup {
         let shot = self.medium().and_then(shot).expect("the setup is valid");
         // The pulses have no period of under ten steps.
         let max_hz = 0.1 / shot.medium().step_s;
-        if self.skips_cells { shot.skipping(max_hz) } else { shot }
+        if self.skips_cells { shot.skipping(max_hz).expect("the setup is valid") } else { shot }
     }
 
     pub fn case(self) -> Case {

@@ -69,6 +69,12 @@ impl Layers {
         Self { has_margins, ..self }
     }
 
+    /// The same with no layer at the ends of x that are `seams` between slabs.
+    pub fn without_x(mut self, seams: [bool; 2]) -> Self {
+        (0..2).filter(|&end| seams[end]).for_each(|end| self.absorbing[0][end] = 0);
+        self
+    }
+
     /// Those that model a shot at the surface, far from the model's sides.
     pub fn usual(free_surface: bool) -> Self {
         Self::new(free_surface, |axis, end| match (axis, end) {

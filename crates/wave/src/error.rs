@@ -4,6 +4,11 @@
 pub enum Error {
     #[error("cancelled")]
     Cancelled,
+    #[error("the shot is too narrow for this member of its team")]
+    NoPart,
+    /// Another member has failed, or cannot be reached.
+    #[error("{0}")]
+    Team(String),
     #[error("the shot is not valid: {0}")]
     InvalidShot(&'static str),
     #[error("this back end has no kernel for the {0} equation")]

@@ -1,5 +1,6 @@
 //! The earth as the scheme sees it.
 
+use crate::Slab;
 use crate::cpml::{Cpml, FEWEST_BETWEEN, Layers, THICK, UNDAMPED};
 use crate::equation::{Coefficients, Equation};
 use crate::error::{Error, require};
@@ -21,6 +22,7 @@ pub struct Medium {
     pub(crate) stretch: Stretch,
     pub(crate) layers: Layers,
     pub(crate) cpml: [Cpml; 3],
+    pub(crate) slab: Option<Slab>,
 }
 
 impl Medium {
@@ -36,6 +38,18 @@ impl Medium {
         step_s: f64,
         layers: Layers,
         stretch: &[f64],
+    ) -> Result<Self, Error> {
+        Self::of_slab(equation, velocity, parameters, (step_s, stretch), layers, None)
+    }
+
+    /// The same on the grid of a `slab`, if there is one. Its layers are then those of the whole.
+    pub fn of_slab(
+        equation: &'static Equation,
+        velocity: Volume,
+        parameters: Vec<Volume>,
+        (step_s, stretch): (f64, &[f64]),
+        layers: Layers,
+        slab: Option<Slab>,
     ) -> Result<Self, Error> {
         let (grid, layers) = (velocity.grid, layers.with_margins(equation.has_margins));
         let cells = grid.shape.into_iter().try_fold(1, usize::checked_mul);
@@ -54,13 +68,29 @@ impl Medium {
         if let Some(inertia) = coefficients.inertia.take() {
             values.par_iter_mut().zip(inertia).for_each(|(value, by)| *value /= by);
         }
-        let slowest = values.par_iter().copied().reduce(|| f32::MAX, f32::min).sqrt();
+        let mut own = grid.whole();
+        own[0] = slab.as_ref().map_or(0..grid.shape[0], |slab| slab.own.clone());
+        let plane = grid.shape[1] * grid.shape[2];
+        let own_values = &values[own[0].start * plane..own[0].end * plane];
+        // The fastest on each face, and the negative of the slowest anywhere.
+        let mut extremes = [-own_values.par_iter().copied().reduce(|| f32::MAX, f32::min); 7];
+        for (face, fastest) in extremes[..6].iter_mut().enumerate() {
+            let (axis, mut cells) = (face / 2, own.clone());
+            let index = face % 2 * (grid.shape[axis] - 1);
+            cells[axis] = index..index + usize::from(own[axis].contains(&index));
+            *fastest = cells_of(&cells).map(|cell| values[grid.index(cell)]).fold(0.0, f32::max);
+        }
+        if let Some(slab) = &slab {
+            // Each end of x belongs to one member, which alone has its layer.
+            slab.combine(&mut extremes[2..], f32::max)?;
+        }
         let cpml = [0, 1, 2].map(|axis| {
-            let fastest = |i: usize| {
-                fastest_on_face(&grid, &values, axis, i) / if axis == 2 { stretch[i] } else { 1.0 }
+            let fastest = |end: usize| {
+                let step = if axis == 2 { stretch[end * (grid.shape[2] - 1)] } else { 1.0 };
+                f64::from(extremes[2 * axis + end].sqrt()) / step
             };
-            let ends = [0, grid.shape[axis] - 1].map(fastest);
-            Cpml::new(grid.shape[axis], layers.absorbing(axis), ends, slowest.into())
+            let slowest = (-extremes[6]).sqrt().into();
+            Cpml::new(grid.shape[axis], layers.absorbing(axis), [0, 1].map(fastest), slowest)
         });
 
         let depth_map = DepthMap::new(grid.origin_m[2], grid.spacing_m[2], stretch.to_vec());
@@ -78,6 +108,7 @@ impl Medium {
             stretch,
             layers,
             cpml,
+            slab,
         })
     }
 
@@ -93,6 +124,11 @@ impl Medium {
                     .for_each(|z| column[z] = per_velocity_squared / (values[z] * weights[z]));
             }
         });
+    }
+
+    /// The grid of the whole shot.
+    pub(crate) fn whole_grid(&self) -> Grid {
+        self.slab.as_ref().map_or(self.grid, |slab| slab.whole.grid)
     }
 
     /// The arrays that a step reads: (v Δt / Δz)², and then the equation's own.
@@ -125,11 +161,4 @@ impl Medium {
     pub fn source_scale(&self) -> f64 {
         if self.grid.is_3d() { 1.0 / self.grid.spacing_m[0] } else { 1.0 }
     }
-}
-
-fn fastest_on_face(grid: &Grid, courant_squared: &[f32], axis: usize, index: usize) -> f64 {
-    let mut face = grid.shape.map(|cells| 0..cells);
-    face[axis] = index..index + 1;
-    let fastest = cells_of(&face).map(|cell| courant_squared[grid.index(cell)]);
-    fastest.fold(0.0, f32::max).sqrt().into()
 }

@@ -1,7 +1,7 @@
 //! One discrete problem: a medium, stations and a number of steps.
 
 use crate::error::{Error, require};
-use crate::{ActiveRegion, Equation, Layers, Medium, Station};
+use crate::{ActiveRegion, Equation, Layers, Medium, Slab, Station};
 use echolith_grid::{Grid, Point, Window};
 use rayon::prelude::*;
 
@@ -62,6 +62,9 @@ pub struct Shot {
     medium: Medium,
     sources: Vec<Station>,
     receivers: Vec<Station>,
+    /// The first cell of every source and every receiver, on the whole shot's grid.
+    first_cells: [Vec<[usize; 3]>; 2],
+    receiver_traces: Vec<(usize, bool)>,
     active_region: ActiveRegion,
     column_pairs: Vec<ColumnPair>,
 }
@@ -79,18 +82,34 @@ impl Shot {
         require((1..1 << 30).contains(&steps), "it has no steps, or too many")?;
         // With these gains the traces are pressures, whatever the wavefield stands for.
         let wavefield_per_pressure = medium.coefficients.wavefield_per_pressure.take();
-        let stations = |points_m: &[Point], power: i32| -> Result<Vec<_>, Error> {
-            let mapped = |[x, y, z]: Point| [x, y, medium.depth_map.mapped_m(z)];
-            let station = |&at_m: &Point| {
-                let gain = wavefield_per_pressure.as_ref().map_or(1.0, |values| {
-                    let at = |at_m| Station::interpolate(&medium.grid, values, mapped(at_m));
-                    (at(at_m) / sources_m.first().copied().map_or(1.0, at)).powi(power)
-                });
-                Station::new(&medium, mapped(at_m), gain)
+        let mapped = |[x, y, z]: Point| [x, y, medium.depth_map.mapped_m(z)];
+        let mut ratios = vec![1.0; sources_m.len() + receivers_m.len()];
+        if let Some(values) = &wavefield_per_pressure {
+            let ratio = |at_m: &Point| match medium.slab.as_ref().is_none_or(|it| it.owns(at_m[0]))
+            {
+                true => Station::interpolate(&medium.grid, values, mapped(*at_m)),
+                false => 0.0,
             };
-            points_m.par_iter().map(station).collect()
+            ratios = sources_m.par_iter().chain(receivers_m).map(ratio).collect();
+            medium.slab.iter().try_for_each(|slab| slab.combine(&mut ratios, f32::max))?;
+        }
+        let at_source = if sources_m.is_empty() { 1.0 } else { ratios[0] };
+        let stations = |points_m: &[Point], ratios: &[f32], power| -> Result<Vec<_>, Error> {
+            let station = |(&at_m, ratio): (&Point, &f32)| {
+                Station::new(&medium, mapped(at_m), (ratio / at_source).powi(power))
+            };
+            points_m.par_iter().zip(ratios).map(station).collect()
         };
-        let (sources, receivers) = (stations(sources_m, 1)?, stations(receivers_m, -1)?);
+        let mut sources = stations(sources_m, &ratios, 1)?;
+        let mut receivers = stations(receivers_m, &ratios[sources_m.len()..], -1)?;
+        let first_cells =
+            [&sources, &receivers].map(|all| all.iter().map(|it| it.first_cell).collect());
+        let mut receiver_traces = (0..receivers.len()).map(|index| (index, true)).collect();
+        if let Some(slab) = &medium.slab {
+            require(sources.len() == 1, "a slab needs a single source")?;
+            sources = slab.parts(&sources).into_iter().map(|it| it.0).collect();
+            (receivers, receiver_traces) = slab.parts(&receivers).into_iter().unzip();
+        }
         let size = Size {
             equation: medium.equation,
             grid: medium.grid,
@@ -102,19 +121,40 @@ impl Shot {
             column_pairs: 0,
         };
         let active_region = ActiveRegion::everywhere(&size.grid);
-        Ok(Self { size, medium, sources, receivers, active_region, column_pairs: Vec::new() })
+        let column_pairs = Vec::new();
+        Ok(Self {
+            size,
+            medium,
+            sources,
+            receivers,
+            first_cells,
+            receiver_traces,
+            active_region,
+            column_pairs,
+        })
     }
 
     /// Skips the cells from which no wave of up to `max_hz` can reach a receiver in time.
-    pub fn skipping(self, max_hz: f64) -> Self {
-        let Self { medium, sources, receivers, size, .. } = &self;
-        let active_region = ActiveRegion::between(medium, sources, receivers, size.levels, max_hz);
-        Self { active_region, ..self }
+    pub fn skipping(self, max_hz: f64) -> Result<Self, Error> {
+        let Self { medium, first_cells, size, .. } = &self;
+        let active_region = ActiveRegion::between(medium, first_cells, size.levels, max_hz)?;
+        Ok(Self { active_region, ..self })
+    }
+
+    pub fn slab(&self) -> Option<&Slab> {
+        self.medium.slab.as_ref()
+    }
+
+    /// For each of [`Self::receivers`]: which receiver it is or, in a slab, is a part of; and whether
+    /// what it records counts. The parts that count in all slabs add up to each receiver's trace.
+    pub fn receiver_traces(&self) -> &[(usize, bool)] {
+        &self.receiver_traces
     }
 
     /// Has its image also correlate these imaged columns, for subsurface offsets. A column may be
     /// further from the source than its partner, so cells become active `lead` levels sooner.
     pub fn with_column_pairs(mut self, pairs: Vec<ColumnPair>, lead: usize) -> Result<Self, Error> {
+        require(pairs.is_empty() || self.slab().is_none(), "a slab has no column pairs")?;
         let [xs, ys, _] = self.size.imaged();
         let is_imaged = |[x, y]: &[usize; 2]| xs.contains(x) && ys.contains(y);
         require(pairs.as_flattened().iter().all(is_imaged), "a paired column is not imaged")?;

@@ -19,9 +19,10 @@ impl Station {
     /// Cells that a station needs between itself and an absorbing layer.
     pub const CLEARANCE: usize = 2;
 
-    /// A station of strength `gain`, at a mapped depth. It should lie clear of the absorbing layers.
+    /// A station of strength `gain`, at a mapped depth, on the whole shot's grid. It should lie clear of
+    /// the absorbing layers.
     pub(crate) fn new(medium: &Medium, station_m: Point, gain: f32) -> Result<Self, Error> {
-        let grid = &medium.grid;
+        let grid = &medium.whole_grid();
         let mut station = Self { first_cell: [0; 3], weights: [[0.0; Self::WIDTH]; 3] };
         if !grid.is_3d() {
             station.weights[1][0] = 1.0;

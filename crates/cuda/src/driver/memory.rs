@@ -155,6 +155,32 @@ impl<T> Buffer<T> {
     }
 }
 
+/// Some values of a buffer.
+pub struct Part<'a> {
+    extent: (Address, usize),
+    buffer: std::marker::PhantomData<&'a ()>,
+}
+
+impl<T> Buffer<T> {
+    pub fn part(&self, values: std::ops::Range<usize>) -> Part<'_> {
+        assert!(values.end <= self.count());
+        let extent = (self.at(values.start), values.len() * size_of::<T>());
+        Part { extent, buffer: std::marker::PhantomData }
+    }
+}
+
+impl Part<'_> {
+    pub fn bytes(&self) -> usize {
+        self.extent.1
+    }
+}
+
+impl DeviceMemory for Part<'_> {
+    fn extent(&self) -> (Address, usize) {
+        self.extent
+    }
+}
+
 impl<T> DeviceMemory for Buffer<T> {
     fn extent(&self) -> (Address, usize) {
         (self.at(0), self.bytes())

@@ -12,6 +12,7 @@ mod stream;
 pub use context::{gpu_count, gpu_uuids};
 pub use kernel::{Kernel, Launch};
 pub use libraries::look_for_nvrtc_in;
+pub use memory::Part;
 pub use memory::{Buffer, Pool};
 pub use program::{Compiled, Program, THREADS};
 pub use stream::{Address, Event, Graph, Stream};

@@ -2,9 +2,10 @@
 
 use super::layout::{LINE, Layout, QUAD};
 use crate::Error;
-use crate::driver::{Address, Buffer, Gpu};
+use crate::driver::{Address, Buffer, Gpu, Part};
 use echolith_wave::cpml::THICK;
 use echolith_wave::{Layers, Shot};
+use std::ops::Range;
 
 const _: () = assert!(THICK.is_multiple_of(QUAD));
 
@@ -29,6 +30,7 @@ pub struct DeviceCpml {
     /// ψ at even and at odd steps, and ζ.
     memory: [Buffer<f32>; 3],
     padding: usize,
+    plane: usize,
     table: Buffer<f32>,
     low: usize,
     high: usize,
@@ -64,7 +66,14 @@ impl DeviceCpml {
         let [low, high, slots, floats, padding] = extents(layout, shot.size().layers, axis);
         let memory = || gpu.memory.take(floats);
         let (psi, zeta) = (&cpml.between_cells, &cpml.at_cells);
-        let seams = [0, low.saturating_sub(2), low.saturating_sub(1), high, cells - 2, cells - 1];
+        let seams = [
+            0,
+            low.saturating_sub(2),
+            low.saturating_sub(1),
+            high.min(cells - 1),
+            cells - 2,
+            cells - 1,
+        ];
         assert!(seams.iter().all(|&i| psi.decay[i] == 0.0 && psi.gain[i] == 0.0));
         let mut table = [[0.0; TABLE_WIDTH]; 4];
         for (row, all) in table.iter_mut().zip([&psi.decay, &psi.gain, &zeta.decay, &zeta.gain]) {
@@ -72,11 +81,26 @@ impl DeviceCpml {
             row[QUAD..][..in_layers.len()].copy_from_slice(&in_layers);
         }
         let table = gpu.copy_of(table.as_flattened())?;
-        Ok(Self { memory: [memory()?, memory()?, memory()?], padding, table, low, high, slots })
+        let plane = (floats - 2 * padding) / layout.shape()[0];
+        Ok(Self {
+            memory: [memory()?, memory()?, memory()?],
+            padding,
+            plane,
+            table,
+            low,
+            high,
+            slots,
+        })
     }
 
     pub fn reset(&self, gpu: &Gpu) -> Result<(), Error> {
         self.memory.iter().try_for_each(|memory| gpu.stream.clear(memory))
+    }
+
+    /// Of the layers across y or z, after so many `steps`: some planes of ψ and of ζ.
+    pub fn planes(&self, steps: usize, xs: &Range<usize>) -> [Part<'_>; 2] {
+        let floats = self.padding + xs.start * self.plane..self.padding + xs.end * self.plane;
+        [steps % 2, 2].map(|which| self.memory[which].part(floats.clone()))
     }
 
     /// The arguments of the step after `steps` others.

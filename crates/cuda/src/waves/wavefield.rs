@@ -6,8 +6,8 @@ use super::layout::{Layout, QUAD};
 use super::stations::{DeviceStations, InjectionArguments};
 use super::tuning::Tuning;
 use crate::Error;
-use crate::driver::{Address, Buffer, Gpu, Graph, Kernel, Launch, THREADS};
-use echolith_wave::backend::{Leg, Stepping};
+use crate::driver::{Address, Buffer, Gpu, Graph, Kernel, Launch, Part, THREADS};
+use echolith_wave::backend::{HaloPlanes, Leg, Stepping};
 use echolith_wave::equation::SHEAR_SHARE;
 use echolith_wave::stretch::Stretch;
 use echolith_wave::{Shot, Station};
@@ -224,6 +224,20 @@ impl Wavefield {
     /// The level of a field that is `age` steps older than the newest.
     pub fn level(&self, field: usize, age: usize) -> &Buffer<f32> {
         &self.fields[field].levels[(self.parity + age) % 2]
+    }
+
+    /// All that it holds of a halo, which lies in no layer across x.
+    pub fn halo(&self, layout: Layout, HaloPlanes { newest, rest }: &HaloPlanes) -> Vec<Part<'_>> {
+        let mut parts = Vec::new();
+        for (field, Field { cpml, .. }) in self.fields.iter().enumerate() {
+            for (age, xs) in [newest, rest].into_iter().enumerate() {
+                parts.push(
+                    self.level(field, age).part(xs.start * layout.plane()..xs.end * layout.plane()),
+                );
+            }
+            parts.extend(cpml[1..].iter().flatten().flat_map(|it| it.planes(self.parity, rest)));
+        }
+        parts
     }
 
     /// Queues the steps of a leg from the level `start`, as one graph.

@@ -8,10 +8,13 @@ use super::wavefield::{DeviceMedium, Wavefield};
 use crate::driver::{Buffer, Gpu};
 use echolith_grid::Traces;
 use echolith_wave::backend::{
-    Action, Array, Location, Request, Run, Snapshot, Stations, Unloaded, Wall, Workspace, shape_of,
+    Action, Array, HaloPlanes, Location, Request, Run, Snapshot, Stations, Unloaded, Wall,
+    Workspace, shape_of,
 };
 use echolith_wave::{Error, Size};
 use std::sync::Arc;
+
+const HALO_MARK: u8 = b'G';
 
 pub struct CudaShot {
     gpu: Arc<Gpu>,
@@ -150,6 +153,17 @@ impl Workspace for CudaShot {
 
     fn advance(&mut self, run: &Run) -> Result<(), Error> {
         let (stepping, mut level) = (run.stepping, run.first_level);
+        let receive = run.seams.as_ref().and_then(|seams| seams.receive);
+        for (planes, bytes) in receive.map_or(Ok(Vec::new()), |receive| receive())? {
+            let parts = self.wavefields[stepping.wavefield].halo(self.medium.layout, &planes);
+            let floats = parts.iter().map(|it| it.bytes()).sum::<usize>() / size_of::<f32>();
+            HaloPlanes::check(&bytes, floats, HALO_MARK)?;
+            let mut rest = &bytes[..];
+            for part in parts {
+                let own = rest.split_off(..part.bytes()).expect("the length is checked");
+                self.gpu.stream.upload(own, &part)?;
+            }
+        }
         for leg in &run.legs {
             let last_recorded = if stepping.record { leg.end_level } else { 0 };
             let last_injected = if stepping.backwards { level } else { leg.end_level - 1 };
@@ -203,6 +217,17 @@ impl Workspace for CudaShot {
 
     fn reload_compressed(&mut self, bytes: Option<Vec<u8>>) -> Result<(), Error> {
         Ok(self.compressed().reload(bytes)?)
+    }
+
+    fn export(&mut self, wavefield: usize, planes: &HaloPlanes) -> Result<Vec<u8>, Error> {
+        let mut bytes = Vec::new();
+        for part in self.wavefields[wavefield].halo(self.medium.layout, planes) {
+            let start = bytes.len();
+            bytes.resize(start + part.bytes(), 0);
+            self.gpu.stream.download(&part, &mut bytes[start..])?;
+        }
+        bytes.push(HALO_MARK);
+        Ok(bytes)
     }
 
     fn finish(&mut self) -> Result<(), Error> {

@@ -80,7 +80,7 @@ fn a_shot_that_is_active_nowhere_gives_zeros() {
     let mut case = Setup::new(&ACOUSTIC, [400, 1, 47], false, 3).case();
     let (sources_m, receivers_m) = ([[200.0, 0.0, 230.0]; 2], [[3700.0, 0.0, 230.0]; 5]);
     let shot = Shot::new(case.setup.medium().unwrap(), &sources_m, &receivers_m, 3, 5).unwrap();
-    case.shot = shot.skipping(10.0).into();
+    case.shot = shot.skipping(10.0).unwrap().into();
     for mut gpu in Storage::ALL.map(Some).map(storing) {
         assert!(case.run(&mut gpu).unwrap().0.concat().iter().all(|&value| value == 0.0));
     }

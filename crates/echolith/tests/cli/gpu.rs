@@ -114,6 +114,10 @@ fn each_rank_takes_its_own_gpu_and_the_rest_their_cpus() {
     assert_says(&said, &["rank 0, GPU 0", "rank 1, GPU 1", "rank 2, GPU 0"]);
     assert!(relative_error(&image, &expected) < 1e-4);
 
+    let teams = "--ranks 2 --device cuda --set cluster.ranks_per_shot=2 --set cluster.halo_steps=2";
+    let (image, _) = site.migrate("STAND_IN_GPUS=2", &format!("{teams} {flags}"));
+    assert!(relative_error(&image, &expected) < 1e-4);
+
     // Enough shots that the CPU's rank is still at work when the stand-ins are ready.
     let sources = "survey.sources={first=[200,10],step=1,count=800}";
     site.expect(0, &format!("model model.toml --device cpu --restart --set {sources}"));

@@ -248,6 +248,28 @@ fn in_second_stage(run: Running) -> Running {
 }
 
 #[test]
+fn gossip_finds_the_lens_although_a_rank_dies_and_the_job_is_stopped() {
+    let rig = site(&SHOTS);
+    let gossip = "--ranks 4 --threads 1 --set invert.optimizer=gossip --set invert.iterations=12";
+    let line = format!("{INVERT} {gossip} --set cluster.timeout_s=2");
+    let run = in_second_stage(rig.start(&line));
+    signal(run.pid(), Signal::INT);
+    run.finish().exits(1).says("the same command resumes");
+    fs::remove_file(rig.path("out/velocity-stage-1.sgy")).unwrap();
+    rig.run(&line).succeeds();
+    let resumed = read_samples(&rig.path("out/velocity.sgy"));
+
+    fs::remove_dir_all(rig.path("out")).unwrap();
+    let run = in_second_stage(rig.start(&line));
+    run.signal_rank(2, Signal::KILL);
+    run.finish().succeeds().says("without rank(s) 2");
+    for found in [resumed, read_samples(&rig.path("out/velocity.sgy"))] {
+        let left = share_left(&found, &earth(250.0));
+        assert!(left < 0.6 && found[..4] == earth(0.0)[..4], "{left}");
+    }
+}
+
+#[test]
 fn a_killed_inversion_resumes_and_takes_no_sum_of_an_older_model() {
     let rig = site(&SHOTS);
     let line = format!("{INVERT} --threads 1 --set cluster.checkpoint_s=0.01");

@@ -143,7 +143,7 @@ impl Linearisation {
             let shots_each = if hold { self.shots.len().div_ceil(devices.count()) } else { 1 };
             let shots: Vec<_> = self.shots.iter().map(|_| Mutex::default()).collect();
             let traces = self.traces(&mut devices, &*observer, |propagator, place| {
-                let born = self.born(acoustics, place)?;
+                let born = self.born(propagator, acoustics, place)?;
                 propagator.hold_at_once(shots_each);
                 if !hold {
                     return Ok(born.forward(propagator)?);
@@ -172,7 +172,7 @@ impl Linearisation {
             self.to_squared_slowness(&mut change);
             self.traces(&mut self.devices(true, &observer)?, &*observer, |propagator, place| {
                 propagator.hold_at_once(1);
-                Ok(self.born(acoustics, place)?.jacobian(propagator, &change)?)
+                Ok(self.born(propagator, acoustics, place)?.jacobian(propagator, &change)?)
             })
         })
     }
@@ -193,7 +193,7 @@ impl Linearisation {
                     Some(held) => held,
                     None => {
                         propagator.hold_at_once(1);
-                        let born = self.born(acoustics, place)?;
+                        let born = self.born(propagator, acoustics, place)?;
                         born.store(propagator).map(|state| (born, state))?
                     }
                 };
@@ -261,12 +261,18 @@ impl Linearisation {
         self.shots.iter().scan(0, next).collect()
     }
 
-    fn born(&self, acoustics: &Acoustics, place: usize) -> Result<BornOperator> {
+    fn born(
+        &self,
+        propagator: &Propagator,
+        acoustics: &Acoustics,
+        place: usize,
+    ) -> Result<BornOperator> {
         // A bound that clipped any cell would move with the velocity, and put a kink in the traces.
         let fastest_m_s =
             2.0 * f64::from(peak_of(&self.velocity.values).max(peak_of(&self.anchor.values)));
         let change = SlownessChange { values: &self.change, fastest_m_s };
-        let born = BornOperator::after_change(change, acoustics, &self.stations(place), None);
+        let born =
+            BornOperator::after_change(change, acoustics, &self.stations(place), None, propagator);
         born.map_err(bad_input)?.context("a shot misses the model")
     }
 

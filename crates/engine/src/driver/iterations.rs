@@ -42,6 +42,10 @@ impl<T: DeserializeOwned> IterationState<T> {
     }
 }
 
+fn digest<T>(saved: &IterationState<T>, request: &[u8]) -> u64 {
+    u64::from(saved.rounds) << 32 | u64::from(crc32fast::hash(request))
+}
+
 impl Driver<'_> {
     /// What an unfinished run saved; or a finished one's state, if `go_on` finds more to do with it;
     /// or else the `first` state with every shot.
@@ -125,6 +129,29 @@ impl Driver<'_> {
         Ok(stack)
     }
 
+    /// Has the ranks take so many `steps`, for which they choose their own shots. Returns how many
+    /// are in the sum: fewer if an earlier run began them, since they cannot be taken up as they were.
+    pub fn sum_steps<T>(
+        &mut self,
+        saved: &mut IterationState<T>,
+        steps: usize,
+        request: impl Serialize,
+        arrays: &[Array],
+    ) -> Result<(Stack, usize)> {
+        let bytes = postcard::to_stdvec(&(request, None::<Vec<usize>>))?;
+        self.checkpoint.fingerprint.insert(ROUND.into(), digest(saved, &bytes));
+        let begun = if self.has_run { None } else { self.checkpoint.load(arrays).ok().flatten() };
+        self.checkpoint.fingerprint.remove(ROUND);
+        if let Some((done, stack)) = begun {
+            saved.rounds += 1;
+            return Ok((stack, done.len()));
+        }
+        // These only stand for the steps, where progress is shown.
+        let shots = saved.usable.iter().copied().cycle().take(steps);
+        self.batches = Cow::Owned(Batches::of_shots(shots.collect()));
+        Ok((self.sum_tasks(saved, bytes, vec![1.0; steps], arrays)?, steps))
+    }
+
     fn sum_tasks<T>(
         &mut self,
         saved: &mut IterationState<T>,
@@ -132,7 +159,7 @@ impl Driver<'_> {
         costs: Vec<f64>,
         arrays: &[Array],
     ) -> Result<Stack> {
-        let digest = u64::from(saved.rounds) << 32 | u64::from(crc32fast::hash(&bytes));
+        let digest = digest(saved, &bytes);
         self.done = TaskSet::default();
         let (stack, pieces) = (Stack::default(), Stack::pieces(arrays));
         let mut total = StackTotal { stack, pieces, preview: None };

@@ -216,6 +216,8 @@ impl<'a> Driver<'a> {
             checkpoint_s: cluster.checkpoint_s,
             preview_s: if iterates { f64::INFINITY } else { FIRST_PREVIEW_S },
             skip_failed: cluster.skip_failed_shots,
+            shares_sums: cluster.share_stacks,
+            team: setup.inputs.team,
             ..Round::new(self.start.input.with_request(&request), costs).of_arrays(arrays)
         };
         drop(request);
@@ -313,6 +315,7 @@ impl<'a> Driver<'a> {
         self.findings.extend(counts.map(|(key, value)| (key.into(), value)));
         self.live.finish();
         self.findings.insert("profile".into(), self.profile.to_json());
+        self.findings.extend(self.profile.of_teams());
         let like = inputs.like.as_ref().filter(|_| results.command == Command::Migrate);
         Ok(Finished {
             frame: like.map_or(&inputs.model, |it| &it.geometry).frame,

@@ -144,6 +144,7 @@ impl Files {
             mask_file: None,
             samples: None,
             run_id: String::new(),
+            team: echolith_farm::TeamSize::ALONE,
             stacked_before: Vec::new(),
             processing: None,
             early_mute: None,

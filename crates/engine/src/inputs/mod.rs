@@ -28,6 +28,7 @@ use crate::error::bad_input;
 use crate::replacing::file_identity;
 use crate::units::float_bytes;
 use anyhow::{Result, anyhow, ensure};
+use echolith_farm::TeamSize;
 use echolith_grid::Grid;
 use echolith_imaging::{Acoustics, Band, Conditioning, Mute, Wavelet};
 use echolith_inversion::Physics;
@@ -70,6 +71,8 @@ pub struct Inputs {
     pub is_synthetic: bool,
     /// The same for all results of the same inputs and settings.
     pub run_id: String,
+    /// How many ranks share each shot.
+    pub team: TeamSize,
     /// The rest is for rank 0 alone.
     #[serde(skip)]
     pub identity: identity::Identity,

@@ -19,6 +19,9 @@ pub struct ClusterSection {
     /// `None` is lossless.
     pub snr_db: Option<f64>,
     pub shot_image_every: Option<usize>,
+    pub share_stacks: bool,
+    pub ranks_per_shot: Option<usize>,
+    pub halo_steps: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -50,6 +53,9 @@ impl Default for ClusterSection {
             skip_failed_shots: false,
             snr_db: None,
             shot_image_every: None,
+            share_stacks: true,
+            ranks_per_shot: None,
+            halo_steps: None,
         }
     }
 }
@@ -59,6 +65,8 @@ impl ClusterSection {
         check_range("cluster.checkpoint_s", self.checkpoint_s, 0.0..=1e9)?;
         check_range("cluster.timeout_s", self.timeout_s, 1.0..=1e6)?;
         check_range("cluster.snr_db", self.snr_db, 10.0..=140.0)?;
+        check_range("cluster.ranks_per_shot", self.ranks_per_shot.map(|it| it as f64), 1.0..=1e5)?;
+        check_range("cluster.halo_steps", self.halo_steps.map(|it| it as f64), 1.0..=1000.0)?;
         ensure!(self.shot_image_every != Some(0), "cluster.shot_image_every must be 1 or more");
         Ok(())
     }

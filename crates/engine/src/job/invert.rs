@@ -27,6 +27,14 @@ pub struct InvertSection {
     pub times_s: Option<Windows>,
     pub batch_shots: Option<usize>,
     pub seed: u64,
+    pub optimizer: Optimizer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Optimizer {
+    Lbfgs,
+    Gossip,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -79,6 +87,7 @@ impl Default for InvertSection {
             times_s: None,
             batch_shots: None,
             seed: 0,
+            optimizer: Optimizer::Lbfgs,
         }
     }
 }
@@ -105,6 +114,10 @@ impl InvertSection {
         check_range("invert.smooth_m", self.smooth_m, 0.0..=1e6)?;
         check_range("invert.direct_wave_weight", self.direct_wave_weight, 0.0..=1.0)?;
         check_range("invert.total_variation", self.total_variation, 0.0..=100.0)?;
+        ensure!(
+            self.optimizer == Optimizer::Lbfgs || self.total_variation == 0.0,
+            "invert.total_variation needs invert.optimizer = \"lbfgs\""
+        );
         ensure!(self.batch_shots != Some(0), "invert.batch_shots must be 1 or more");
         Ok(())
     }

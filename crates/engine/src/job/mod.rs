@@ -17,7 +17,7 @@ mod upgrade;
 pub use cluster::{ClusterSection, Collect, TraceSource};
 pub use command::Command;
 pub use in_memory::Arrays;
-pub use invert::Windows;
+pub use invert::{Optimizer, Windows};
 pub use kirchhoff::Along;
 pub use medium::NumberOrFile;
 pub use sections::check_range;

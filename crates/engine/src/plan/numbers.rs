@@ -100,7 +100,7 @@ pub fn load(
         input_bytes: numbers.model_bytes.unwrap_or(0.0) as usize,
         trace_bytes: (numbers.data_bytes.unwrap_or(0.0) / shots as f64) as usize,
         unpack_s_per_byte: numbers.summing_bytes_per_s.map_or(0.0, f64::recip),
-        stages: vec![Stage { rounds: numbers.rounds.unwrap_or(1), effort: 1.0 }],
+        stages: vec![Stage { rounds: numbers.rounds.unwrap_or(1), effort: 1.0, passes: 1 }],
         ..Work::new(vec![1.0; shots], Results::Stacked(image))
     };
     let memory = Memory {

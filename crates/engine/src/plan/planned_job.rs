@@ -51,7 +51,7 @@ impl PlannedJob {
         };
         work.picks_routes = section.collect == Collect::Auto && machines.cluster.has_rates();
         work.traces_are_sent = section.traces == TraceSource::Sent;
-        work.checkpoint_s = section.checkpoint_s;
+        (work.checkpoint_s, work.shares_stacks) = (section.checkpoint_s, section.share_stacks);
         Self {
             title: String::new(),
             folder: PathBuf::new(),
@@ -100,6 +100,7 @@ impl PlannedJob {
         let role = Role {
             resources,
             ranks,
+            ranks_on_host: site.ranks,
             ranks_on_computer: placement.ranks_by_computer()[site.computer],
         };
         let Sampled { work, memory, slots, threads_here, uses_gpu, how, sample, run_id } =
@@ -168,19 +169,22 @@ impl PlannedJob {
         slots.collect()
     }
 
-    /// None if no rank computes.
+    /// None if too few ranks compute.
     pub fn forecast(&self, placement: &Placement) -> Option<Forecast> {
         let slots = self.slots_of(placement);
         let start_s = if slots.len() > 1 { self.mpi_start_s } else { 0.0 };
         let work = Work { before_s: self.work.before_s + start_s, ..self.work.clone() };
-        slots.iter().any(|slots| slots.count > 0).then(|| forecast(placement, &work, &slots))
+        let computing = slots.iter().filter(|slots| slots.count > 0).count();
+        (computing >= work.sharing.map_or(1, |it| it.team.fewest))
+            .then(|| forecast(placement, &work, &slots))
     }
 
     /// The most that rank 0 holds, and that any other does.
     pub fn peak_bytes(&self, placement: &Placement, forecast: &Forecast) -> [u64; 2] {
         let (Self { work, memory, .. }, ranks) = (self, placement.ranks.len());
         let computing = (0..ranks).filter(|rank| !self.relays.contains(rank)).count();
-        let [root_sums, other_sums] = work.sum_bytes(ranks, computing, forecast.round_s);
+        let [root_sums, other_sums] =
+            work.sum_bytes([ranks, computing, placement.site(ranks - 1).ranks], forecast.round_s);
         let common = if ranks > 1 { self.mpi_bytes + memory.input_bytes } else { 0 };
         let root_slots = if self.relays.contains(&ROOT) { 0 } else { memory.slots_bytes };
         let root = memory.idle_bytes + memory.directing_bytes + root_slots + root_sums;

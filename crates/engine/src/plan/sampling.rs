@@ -14,6 +14,7 @@ use crate::resources::{
 use crate::run::pack;
 use crate::solver::{Slot, Solver, Timing, TimingTrial, timed};
 use anyhow::{Context, Result};
+use echolith_farm::TeamSize;
 use echolith_planner::{Slots, Stage, Work};
 use std::sync::Arc;
 
@@ -27,6 +28,7 @@ pub struct Role {
     /// Its own threads and memory, as if it were alone.
     pub resources: Resources,
     pub ranks: usize,
+    pub ranks_on_host: usize,
     /// How many like it share a computer, and so its caches and memory bandwidth.
     pub ranks_on_computer: usize,
 }
@@ -63,20 +65,23 @@ pub struct Memory {
 pub type Sampler = fn(&Job, &Role, &Arc<dyn Observer>) -> Result<Sampled>;
 
 pub fn sample<M: Method>(job: &Job, role: &Role, observer: &Arc<dyn Observer>) -> Result<Sampled> {
-    let share = Share { ranks: role.ranks, ..Share::alone(role.resources, observer.clone()) };
+    let host = HostShare { sharing_memory: role.ranks_on_host, ..HostShare::ALONE };
+    let share = Share { ranks: role.ranks, host, ..Share::alone(role.resources, observer.clone()) };
     let (loading_s, mut loaded) = load::<M>(job, &share)?;
     // A trial leaves no image behind, and has no relay and nothing to say of single shots.
     loaded.setup.job.cluster.shot_image_every = None;
     loaded.setup.job.cluster.relays.clear();
     loaded.setup.observer = Arc::new(());
-    let (planning_s, allotted) = timed(|| loaded.allot(&share));
+    let (planning_s, allotted) =
+        timed(|| loaded.choose_team(&share).and_then(|()| loaded.allot(&share)));
     let (workload, solver, plan) = allotted?;
+    let sharing = solver.sharing(std::mem::replace(&mut loaded.setup.inputs.team, TeamSize::ALONE));
     let (packing_s, setup_bytes) = timed(|| match role.ranks {
         1 => Ok(0),
         _ => pack(&loaded.setup, &loaded.method, None).map(|input| input.bytes()),
     });
     let idle_bytes = forget_peak();
-    let Schedule { rounds, tasks, volumes_written, update_s } =
+    let Schedule { rounds, tasks, volumes_written, update_s, gossip_passes } =
         loaded.method.schedule(&loaded.setup)?;
     let mut work = overheads::work(&loaded.setup, &workload, tasks);
     let (needs, iterates, run_id) =
@@ -84,9 +89,14 @@ pub fn sample<M: Method>(job: &Job, role: &Role, observer: &Arc<dyn Observer>) -
 
     let room_bytes = Resources::default().limit_bytes(HostShare::ALONE)?;
     let shrunk = solver.shrink(&mut loaded.setup.inputs, room_bytes);
-    let (workload, solver, _) = match shrunk {
-        Some(_) => loaded.allot(&share)?,
-        None => (workload, solver, ResourcePlan::default()),
+    if sharing.is_some() {
+        // One process tries what a team would share.
+        loaded.budget.limit_bytes = u64::MAX / 2;
+    }
+    work.sharing = sharing;
+    let (workload, solver, _) = match shrunk.is_some() || sharing.is_some() {
+        true => loaded.allot(&share)?,
+        false => (workload, solver, ResourcePlan::default()),
     };
     let Loaded { setup, method, .. } = &loaded;
     // The slots here fill as many cores as the computer's ranks would.
@@ -114,10 +124,16 @@ pub fn sample<M: Method>(job: &Job, role: &Role, observer: &Arc<dyn Observer>) -
         }
         timings.push(timing.context("the method has no tasks")??);
         let pace = |timing: &Timing| timing.seconds_per_cost;
-        work.stages
-            .push(Stage { rounds, effort: pace(&timings[timings.len() - 1]) / pace(&timings[0]) });
+        let effort = pace(&timings[timings.len() - 1]) / pace(&timings[0]);
+        work.stages.push(Stage { rounds, effort, passes: 1 });
+        work.stages.extend((gossip_passes > 0).then_some(Stage {
+            rounds,
+            effort,
+            passes: gossip_passes,
+        }));
     }
-    let how = plan.describe(&slots[0].description);
+    let team = sharing.map(|it| format!("; in a team of {}", it.team.wanted)).unwrap_or_default();
+    let how = plan.describe(&slots[0].description) + &team;
     drop((slots, solver));
 
     let Timing {
@@ -132,7 +148,7 @@ pub fn sample<M: Method>(job: &Job, role: &Role, observer: &Arc<dyn Observer>) -
     } = timings.swap_remove(0);
     // What the slots held beyond their devices' arrays.
     let own_bytes = grown_bytes.saturating_sub(stack.held_bytes() as u64 + held_bytes);
-    let slots_bytes = match shrunk.is_some() || plan.uses_gpu {
+    let slots_bytes = match shrunk.is_some() || plan.uses_gpu || sharing.is_some() {
         true => plan.slots_bytes,
         false => own_bytes * plan.slots as u64 / count as u64 + full_bytes,
     };

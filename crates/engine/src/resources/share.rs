@@ -29,6 +29,8 @@ pub struct Resources {
 #[derive(Clone, Copy, Debug)]
 pub struct HostShare {
     pub processes: usize,
+    /// How many of them add to the same stack as this one.
+    pub sharing_memory: usize,
     /// How many of them are bound to the same cores as this one.
     pub sharing_cores: usize,
     /// How many of those that compute see the same GPUs as this one, and its place among them.
@@ -37,7 +39,8 @@ pub struct HostShare {
 }
 
 impl HostShare {
-    pub const ALONE: Self = Self { processes: 1, sharing_cores: 1, sharing_gpus: 1, gpu_turn: 0 };
+    pub const ALONE: Self =
+        Self { processes: 1, sharing_memory: 1, sharing_cores: 1, sharing_gpus: 1, gpu_turn: 0 };
 }
 
 pub fn host_name() -> String {

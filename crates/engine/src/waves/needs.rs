@@ -9,6 +9,7 @@ use echolith_cuda::Cuda;
 use echolith_farm::Array;
 use echolith_imaging::{Plan, Spread};
 use echolith_inversion::{Physics, Stage};
+use echolith_planner::Halos;
 use echolith_survey::ShotSummary;
 use echolith_wave::cpu::Cpu;
 use echolith_wave::{Needs, Storage};
@@ -51,6 +52,7 @@ impl ShotNeeds {
         physics: &Physics,
         passes: Passes,
         arrays: Vec<Array>,
+        halo_steps: Option<usize>,
     ) -> Result<(Workload, Self)> {
         let (survey, output) = (&inputs.survey, &inputs.output_grid);
         let acoustics = physics.acoustics(&inputs.medium())?;
@@ -82,7 +84,10 @@ impl ShotNeeds {
                 |acoustics| Plan::new(acoustics, &spread).with_context(|| survey.label(shot));
             let largest = plan_in(&acoustics)?;
             let bound = cubic.as_ref().map(plan_in).transpose()?;
-            let plan = bound.as_ref().unwrap_or(&largest);
+            let (plan, members) = (bound.unwrap_or_else(|| largest.clone()), inputs.team.fewest);
+            let [planes, reach] = [plan.size.grid.shape[0] / members, plan.size.equation.reach];
+            let halo_steps = halo_steps.unwrap_or(Halos::most_steps(planes as f64, reach as f64));
+            let plan = &plan.shared_among(members, halo_steps);
             let window = plan.image_window(&acoustics, output);
             let of_patches = |window| float_bytes(arrays.len() * output.part(window).cells());
             let gather_bytes = Batches::trace_bytes(summary);

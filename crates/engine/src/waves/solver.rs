@@ -1,20 +1,21 @@
 //! Divides a rank's cores, memory and GPU among the shots that it propagates at once.
 
 use super::needs::{Passes, ShotNeeds};
+use super::team::Sharing;
 use super::timing;
 use crate::details::{Details, Sampling, range};
-use crate::error::bad_input;
+use crate::error::{Error, bad_input};
 use crate::inputs::Inputs;
 use crate::resources::{
     Budget, GPU_LIBRARY_BYTES, GpuClaim, ResourcePlan, Share, Sockets, tuning_folder,
 };
 use crate::setup::Setup;
 use crate::solver::{Solver, Timing, TimingTrial};
-use crate::units::bytes;
+use crate::units::{bytes, float_bytes};
 use crate::workload::Workload;
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use echolith_cuda::{Cuda, Tuning};
-use echolith_farm::Array;
+use echolith_farm::{Array, Rank, Stack, TaskTeam, TeamSize};
 use echolith_imaging::Wavelet;
 use echolith_inversion::Physics;
 use echolith_wave::cpu::Cpu;
@@ -42,6 +43,9 @@ pub struct WaveSolver {
     options: Options,
     gpu: Option<(GpuClaim, echolith_cuda::Options)>,
     tuning: OnceLock<Tuning>,
+    /// How many ranks share a shot.
+    members: usize,
+    sharing: Sharing,
 }
 
 /// So many slots, the storage that their most demanding shot can count on, and what their devices
@@ -60,12 +64,22 @@ impl WaveSolver {
         passes: Passes,
         arrays: Vec<Array>,
     ) -> Result<(Workload, Self)> {
-        let (workload, needs) = ShotNeeds::of(inputs, physics, passes, arrays)?;
+        let (workload, needs) =
+            ShotNeeds::of(inputs, physics, passes, arrays, job.cluster.halo_steps)?;
+        let sharing = Sharing { halo_steps: job.cluster.halo_steps, ..Sharing::default() };
         let (storage, scratch) = (job.migrate.storage.forced(), job.migrate.scratch());
         let options = Options { storage, scratch, ..Options::default() };
         Ok((
             workload,
-            Self { needs, max_hz: physics.max_hz, options, gpu: None, tuning: OnceLock::new() },
+            Self {
+                needs,
+                max_hz: physics.max_hz,
+                options,
+                gpu: None,
+                tuning: OnceLock::new(),
+                members: inputs.team.wanted,
+                sharing,
+            },
         ))
     }
 
@@ -94,7 +108,8 @@ impl WaveSolver {
         let room_bytes = budget.left_bytes(slots) / slots as u64;
         let Some((storage, bytes)) = fit(room_bytes).ok().filter(|_| budget.fits(slots, 0)) else {
             let advice = "a lower propagation.max_hz or propagation.aperture_m, or a coarser \
-                          output.spacing (for an inversion, a coarser velocity), needs less";
+                          output.spacing (for an inversion, a coarser velocity), needs less; or more \
+                          --ranks can share each shot";
             return Err(budget.refusal(
                 WHAT,
                 budget.peak_bytes(1, fit(0).err().unwrap_or(0)),
@@ -138,9 +153,13 @@ impl WaveSolver {
             }
             Err(needed_bytes) => {
                 let [needed, room] = [needed_bytes, gpu_bytes(slots)].map(|it| bytes(it as f64));
-                return Err(bad_input(anyhow!(
-                    "{WHAT} needs {needed} of GPU memory, and there is {room}; {advice}, or see --device cpu"
-                )));
+                let message = format!(
+                    "{WHAT} needs {needed} of GPU memory, and there is {room}; {advice}, more --ranks can \
+                     share each shot, or see --device cpu"
+                );
+                return Err(
+                    Error::Memory { needed_bytes, limit_bytes: gpu_bytes(slots), message }.into()
+                );
             }
         };
         // Snapshots that compress badly may take all that they are allowed.
@@ -153,9 +172,38 @@ impl WaveSolver {
 }
 
 impl Solver for WaveSolver {
+    const SHARES_TASKS: bool = true;
     type Device = Propagator;
 
+    fn run_in_team(
+        &self,
+        team: (TaskTeam, Rank),
+        propagator: &mut Propagator,
+        work: impl FnOnce(&mut Propagator) -> Result<Stack>,
+    ) -> Result<Stack> {
+        self.sharing.run(team, propagator, work)
+    }
+
+    fn sharing(&self, team: TeamSize) -> Option<echolith_planner::Sharing> {
+        let Size { grid, equation, levels, .. } = self.size();
+        let passes = match self.needs.passes {
+            Passes::Forward => 1,
+            Passes::Fitting { with_born: true, .. } => 4,
+            _ => 2,
+        };
+        (team.wanted > 1).then_some(echolith_planner::Sharing {
+            team,
+            planes: grid.shape[0] as f64,
+            reach: equation.reach as f64,
+            plane_bytes: float_bytes(equation.fields * grid.shape[1] * grid.shape[2]) as f64,
+            steps: (passes * levels) as f64,
+            halo_steps: self.sharing.halo_steps,
+        })
+    }
+
     fn allot(&mut self, share: &Share, mut budget: Budget, shots: usize) -> Result<ResourcePlan> {
+        // A team takes one shot at a time.
+        let shots = if self.members > 1 { 1 } else { shots };
         budget.take_for_each_slot(self.needs.host_bytes);
         let mut on_gpu = None;
         if let Some(claim) = GpuClaim::new(share)? {
@@ -167,6 +215,7 @@ impl Solver for WaveSolver {
         }
         let Division { slots, storage, device_bytes } =
             on_gpu.map_or_else(|| self.divide_cpu(share.threads(), &budget, shots), Ok)?;
+        self.sharing.uses_gpu = self.gpu.is_some();
         // Compressed snapshots may overflow to the scratch folder at any shot, so it is tried first.
         if matches!(storage, Some(Storage::Compressed | Storage::Disk)) {
             let folder = &self.options.scratch;

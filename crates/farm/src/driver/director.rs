@@ -3,7 +3,7 @@
 use super::channels::{Inbound, Read, Request};
 use super::slots::guarded;
 use crate::scheduler::Event;
-use crate::sum::{Overlap, Partial};
+use crate::sum::Overlap;
 use crate::{Ending, Notice, Outcome, Progress, ProgressSnapshot, Round, Sum, Task, TaskSet};
 use std::sync::mpsc::{self, Receiver, Sender};
 
@@ -65,10 +65,12 @@ impl<S: Sum> Farm<S> {
         let mut health = Ok(());
         for request in &self.requests {
             match request {
-                Request::Store(Partial { tasks, sum }) => {
+                Request::Store(tasks, mut parts) => {
                     health = health.and_then(|()| match done.overlaps(&tasks) {
                         true => Err(Overlap.to_string()),
-                        false => accumulator.store(sum).map(|()| done.include(&tasks)),
+                        false => parts
+                            .try_for_each(|part| accumulator.store(part?))
+                            .map(|()| done.include(&tasks)),
                     });
                     let _ = self.inbox.send(Inbound::Event(Event::Stored(health.clone())));
                 }

@@ -1,13 +1,15 @@
 //! The loop around the scheduler.
 
 use super::channels::{Assignment, Inbound, Read, Request, SlotHandle};
+use super::mail::{Mail, Mailbox, TaskTeam};
 use super::slots::{self, WorkerFactory, guarded};
 use super::wire;
 use super::{Arrival, Link, Settings};
-use crate::message::{Control, Message, Payload, Report};
+use crate::message::{Control, Message, Payload, Report, Ticket};
 use crate::scheduler::{Action, Event, Exit, Node};
-use crate::{Channel, Portable, Rank, Usage};
+use crate::{Channel, HostSum, Portable, Rank, Usage};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -33,6 +35,8 @@ pub(super) struct Dispatcher<'a, S> {
     reads: Option<Sender<Read>>,
     packer: Sender<(Rank, Payload<S>)>,
     unpacker: Sender<(Rank, Vec<u8>)>,
+    adder: Sender<(Ticket, HostSum, S)>,
+    mailbox: Arc<Mailbox>,
     factory: WorkerFactory<S>,
     preparer: Option<JoinHandle<()>>,
     round: u64,
@@ -71,15 +75,23 @@ impl<'a, S: Portable> Dispatcher<'a, S> {
         let hosts = link.hosts().iter().enumerate();
         let hosts: Vec<usize> =
             hosts.map(|(rank, h)| *first_rank.entry(h).or_insert(rank)).collect();
-        let segment = settings.segment.clone();
+        let ([segment, to_pack], outbox) =
+            ([(); 2].map(|()| settings.segment.clone()), inbox.clone());
+        let has_neighbour = hosts.iter().filter(|&&host| host == hosts[link.rank()]).count() > 1;
+        let shares_memory = has_neighbour && segment.as_ref().is_some_and(HostSum::fits);
         Self {
-            node: Node::new(link.rank(), &hosts, settings.silence_s),
+            node: Node::new(link.rank(), &hosts, settings.silence_s, shares_memory),
+            mailbox: Mailbox::new(Box::new(move |mail| drop(outbox.send(Inbound::Mail(mail))))),
+            adder: helper(&inbox, |(ticket, host_sum, sum): (_, _, S)| {
+                sum.add_to_host(&host_sum).map_err(wire::shared_failure)?;
+                Ok(Inbound::Event(Event::Added(ticket)))
+            }),
             factory,
             link,
             settings,
             clock: (Instant::now(), Duration::ZERO),
-            packer: helper(&inbox, |(to, payload)| {
-                Ok(Inbound::Packed(to, wire::encode_payload(payload)?))
+            packer: helper(&inbox, move |(to, payload)| {
+                Ok(Inbound::Packed(to, wire::encode_payload(payload, to_pack.as_ref())?))
             }),
             unpacker: helper(&inbox, move |(from, bytes): (Rank, Vec<u8>)| {
                 let payload = wire::decode_payload(&bytes, segment.as_ref())
@@ -110,6 +122,7 @@ impl<'a, S: Portable> Dispatcher<'a, S> {
                     self.handle(Event::Interrupt)?;
                 }
                 self.handle(Event::Tick)?;
+                self.mailbox.set_silence(self.node.silence_s());
                 if Instant::now() >= next_snapshot
                     && let Some(mut snapshot) = self.node.snapshot(self.clock.1.as_secs_f64())
                 {
@@ -122,6 +135,7 @@ impl<'a, S: Portable> Dispatcher<'a, S> {
             }
             let wait = match self.link.hosts().len() {
                 1 => TICK,
+                _ if self.mailbox.is_awaited() => SHORTEST_POLL,
                 _ => (last_traffic.elapsed() / 2).clamp(SHORTEST_POLL, LONGEST_POLL),
             };
             inbound.recv_timeout(wait).map_or(Ok(()), |item| {
@@ -154,7 +168,14 @@ impl<'a, S: Portable> Dispatcher<'a, S> {
         let mut arrivals = Vec::new();
         let moved = self.link.poll(&mut arrivals);
         for arrival in arrivals {
+            let (Arrival::Part(from) | Arrival::Whole(from, ..)) = arrival;
+            self.mailbox.hear(from);
             let event = match arrival {
+                Arrival::Whole(from, Channel::Mail, bytes) => {
+                    self.usage.bytes_received += bytes.len() as u64;
+                    self.mailbox.deliver(from, bytes);
+                    continue;
+                }
                 Arrival::Part(from) => Event::Heard(from),
                 Arrival::Whole(from, Channel::Control, bytes) => {
                     self.usage.bytes_received += bytes.len() as u64;
@@ -192,6 +213,11 @@ impl<'a, S: Portable> Dispatcher<'a, S> {
                 self.send(to, Channel::Payload, bytes);
                 Ok(())
             }
+            Inbound::Mail(mail) => {
+                let others = mail.filter(|(to, _)| *to != self.link.rank());
+                others.into_iter().for_each(|(to, bytes)| self.send(to, Channel::Mail, bytes));
+                Ok(())
+            }
             Inbound::Broken(reason) => Err(Exit::Failed(reason)),
         }
     }
@@ -217,17 +243,38 @@ impl<'a, S: Portable> Dispatcher<'a, S> {
                 self.round = round;
                 self.slots.clear();
                 let (previous, inbox) = (self.preparer.take(), self.inbox.clone());
+                let mail = Mail { mailbox: self.mailbox.clone(), round };
                 self.preparer =
-                    Some(slots::prepare(self.factory.clone(), (round, input), previous, inbox));
+                    Some(slots::prepare(self.factory.clone(), (mail, input), previous, inbox));
             }
-            Action::Run { slot, ticket, task, input } => {
-                self.slots[slot].run(Assignment { ticket, task, input });
+            Action::Run { slot, ticket, task, input, team: ranks } => {
+                let (mailbox, cancelled) =
+                    (self.mailbox.clone(), self.slots[slot].cancelled.clone());
+                let team =
+                    (ranks.len() > 1).then_some(TaskTeam { ranks, mailbox, ticket, cancelled });
+                self.slots[slot].run((ticket, Assignment { task, input, team }));
+            }
+            Action::Add { ticket, host_sum, sum } => {
+                drop(self.adder.send((ticket, self.host_sum(host_sum), sum)))
+            }
+            // Memory that stays taken does no harm to the sums.
+            Action::Free(host_sum) => drop(self.host_sum(host_sum).free()),
+            Action::StoreHostSum { host_sum, tasks, pieces } => {
+                let host_sum = self.host_sum(host_sum);
+                let read = move |index| {
+                    let piece = S::piece_of_host(&host_sum, index, pieces);
+                    let _ = (index + 1 == pieces).then(|| host_sum.free());
+                    piece.map_err(wire::shared_failure)
+                };
+                self.ask(Request::Store(tasks, Box::new((0..pieces).map(read))));
             }
             Action::Cancel { slot } => self.slots[slot].cancel(),
             Action::Read { rank, ticket, task } => {
                 let _ = self.reads.as_ref().map(|reads| reads.send((rank, ticket, task)));
             }
-            Action::Store(partial) => self.ask(Request::Store(partial)),
+            Action::Store(partial) => {
+                self.ask(Request::Store(partial.tasks, Box::new(std::iter::once(Ok(partial.sum)))))
+            }
             Action::Checkpoint => self.ask(Request::Checkpoint),
             Action::Progress(progress) => self.ask(Request::Progress(progress)),
             Action::Notice(notice) => self.ask(Request::Notice(notice)),
@@ -246,6 +293,13 @@ impl<'a, S: Portable> Dispatcher<'a, S> {
             }
         }
         Ok(())
+    }
+
+    fn host_sum(&self, number: u64) -> HostSum {
+        HostSum::new(
+            self.settings.segment.as_ref().expect("this rank said that it shares memory"),
+            number,
+        )
     }
 
     fn ask(&self, request: Request<S>) {

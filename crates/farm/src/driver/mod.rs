@@ -5,6 +5,7 @@
 //! | The caller's | Polls the link and runs the scheduler; never waits for a task, a disk or a codec |
 //! | One for each slot | Runs tasks |
 //! | Packer, unpacker | Turn payloads into bytes and back |
+//! | Adder | Adds results to the host's sum |
 //! | At the root, the director | The application's own logic; during a round, keeps the total |
 //! | At the root, the reader | Fetches each task's input |
 
@@ -12,11 +13,14 @@ mod channels;
 mod director;
 mod dispatcher;
 mod link;
+mod mail;
 mod slots;
 mod wire;
 
+pub use channels::Assignment;
 pub use director::{Accumulator, Farm};
 pub use link::{Arrival, Link, ThreadLink};
+pub use mail::{Mail, TaskTeam};
 pub use slots::{RoundHandle, Slot, WorkerFactory};
 
 use crate::scheduler::Exit;
@@ -30,7 +34,7 @@ pub struct Settings {
     /// Is asked often. If so, the job ends early with all finished work in the total.
     pub is_interrupted: Box<dyn Fn() -> bool>,
     pub peak_memory_bytes: fn() -> u64,
-    /// Takes the job's set-up.
+    /// Takes the job's set-up, and the sums that the host's ranks share.
     pub segment: Option<SharedSegment>,
 }
 

@@ -1,8 +1,9 @@
 //! The threads that run tasks.
 
 use super::channels::{Assignment, Inbound, SlotHandle};
+use super::mail::Mail;
 use crate::scheduler::Event;
-use crate::{Input, Sum, Task};
+use crate::{Input, Sum};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -12,8 +13,7 @@ use std::time::Instant;
 
 /// Runs one task at a time.
 pub struct Slot<'a, S> {
-    /// Is given a task and its input.
-    pub run: Box<dyn FnMut(Task, Vec<u8>) -> Result<S, String> + Send + 'a>,
+    pub run: Box<dyn FnMut(Assignment) -> Result<S, String> + Send + 'a>,
     /// Is set once the running task's result is no longer wanted. `run` may then return anything.
     pub cancelled: Arc<AtomicBool>,
 }
@@ -23,7 +23,7 @@ pub type WorkerFactory<S> = Arc<dyn Fn(Input, RoundHandle<S>) -> Result<(), Stri
 
 /// Lets a rank take tasks in one round.
 pub struct RoundHandle<S> {
-    round: u64,
+    pub mail: Mail,
     inbox: Sender<Inbound<S>>,
 }
 
@@ -31,15 +31,18 @@ impl<S: Sum> RoundHandle<S> {
     /// Gives each slot a thread, and returns when the round is over. With no slots, the rank is a
     /// pure relay.
     pub fn serve(self, slots: Vec<Slot<'_, S>>) {
-        let Self { round, inbox } = &self;
+        let Self { mail: Mail { round, .. }, inbox } = &self;
         thread::scope(|scope| {
             let mut handles = Vec::new();
             for Slot { mut run, cancelled } in slots {
-                let (jobs, queue) = mpsc::channel();
+                let (jobs, queue) = mpsc::channel::<(_, Assignment)>();
                 scope.spawn(move || {
-                    for Assignment { ticket, task, input } in queue {
-                        let started = Instant::now();
-                        let result = guarded(|| run(task, input));
+                    for (ticket, assignment) in queue {
+                        let (started, team) = (Instant::now(), assignment.team.clone());
+                        let result = guarded(|| run(assignment));
+                        if let (Some(team), Err(reason)) = (team, &result) {
+                            team.fail(reason);
+                        }
                         let seconds = started.elapsed().as_secs_f64();
                         let _ = inbox.send(Inbound::Event(Event::Ran { ticket, seconds, result }));
                     }
@@ -54,13 +57,14 @@ impl<S: Sum> RoundHandle<S> {
 /// Calls the factory once the `previous` round's has returned and freed its memory.
 pub(super) fn prepare<S: Sum>(
     factory: WorkerFactory<S>,
-    (round, input): (u64, Input),
+    (mail, input): (Mail, Input),
     previous: Option<JoinHandle<()>>,
     inbox: Sender<Inbound<S>>,
 ) -> JoinHandle<()> {
     thread::spawn(move || {
         let _ = previous.map(JoinHandle::join);
-        if let Err(reason) = guarded(|| factory(input, RoundHandle { round, inbox: inbox.clone() }))
+        let round = mail.round;
+        if let Err(reason) = guarded(|| factory(input, RoundHandle { mail, inbox: inbox.clone() }))
         {
             let _ = inbox.send(Inbound::Slots { round, slots: Err(reason) });
         }

@@ -1,17 +1,21 @@
 //! Messages as bytes. All ranks run one build, so this is no stored format.
 
-use crate::message::{Control, Payload, Ticket};
+use crate::message::{Control, HostPiece, Payload, Ticket};
 use crate::sum::Partial;
-use crate::{Chunk, Portable, SharedSegment, Task, TaskSet};
+use crate::{Chunk, HostSum, Portable, Rank, SharedSegment, Task, TaskSet};
 use serde::{Deserialize, Serialize};
 
 /// What precedes the body of a payload.
 #[derive(Serialize, Deserialize)]
 enum Label {
     Chunk { round: u64, index: usize, setup_offset: Option<u64> },
-    Assign { round: u64, ticket: Ticket, task: Task },
+    Assign { round: u64, ticket: Ticket, task: Task, team: Vec<Rank> },
     Result { ticket: Ticket },
     Piece { collection: u64, tasks: TaskSet },
+}
+
+pub(super) fn shared_failure(error: std::io::Error) -> String {
+    format!("cannot use the host's shared stack: {error}")
 }
 
 pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
@@ -22,19 +26,28 @@ pub(super) fn decode_control(bytes: &[u8]) -> Result<Control, String> {
     postcard::from_bytes(bytes).map_err(|error| error.to_string())
 }
 
-pub(super) fn encode_payload<S: Portable>(payload: Payload<S>) -> Result<Vec<u8>, String> {
+pub(super) fn encode_payload<S: Portable>(
+    payload: Payload<S>,
+    segment: Option<&SharedSegment>,
+) -> Result<Vec<u8>, String> {
     let (mut bytes, sum, snr_db) = match payload {
         Payload::Chunk { round, index, chunk } => {
             let label = Label::Chunk { round, index, setup_offset: chunk.setup_offset };
             let body = chunk.read().map_err(|error| format!("cannot read the input: {error}"))?;
             return Ok([&encode(&label), &*body].concat());
         }
-        Payload::Assign { round, ticket, task, mut input } => {
-            input.splice(..0, encode(&Label::Assign { round, ticket, task }));
+        Payload::Assign { round, ticket, task, mut input, team } => {
+            input.splice(..0, encode(&Label::Assign { round, ticket, task, team }));
             return Ok(input);
         }
         Payload::Result { ticket, snr_db, sum } => (encode(&Label::Result { ticket }), sum, snr_db),
-        Payload::Piece { collection, snr_db, partial: Partial { tasks, sum } } => {
+        Payload::Piece { collection, snr_db, partial: Partial { tasks, mut sum }, of_host } => {
+            if let Some((HostPiece { sums, index, pieces }, segment)) = of_host.zip(segment) {
+                for number in sums {
+                    let piece = S::piece_of_host(&HostSum::new(segment, number), index, pieces);
+                    sum.add(piece.map_err(shared_failure)?);
+                }
+            }
             (encode(&Label::Piece { collection, tasks }), sum, snr_db)
         }
     };
@@ -51,13 +64,13 @@ pub(super) fn decode_payload<S: Portable>(
         Label::Chunk { round, index, setup_offset } => {
             Payload::Chunk { round, index, chunk: Chunk::new(body, setup_offset, segment) }
         }
-        Label::Assign { round, ticket, task } => {
-            Payload::Assign { round, ticket, task, input: body.to_vec() }
+        Label::Assign { round, ticket, task, team } => {
+            Payload::Assign { round, ticket, task, input: body.to_vec(), team }
         }
         Label::Result { ticket } => Payload::Result { ticket, snr_db: None, sum: S::decode(body)? },
         Label::Piece { collection, tasks } => {
             let partial = Partial { tasks, sum: S::decode(body)? };
-            Payload::Piece { collection, snr_db: None, partial }
+            Payload::Piece { collection, snr_db: None, partial, of_host: None }
         }
     })
 }

@@ -6,6 +6,7 @@ use crate::message::{Order, Route};
 use crate::sum::Partial;
 use crate::tree::Tree;
 use crate::{ROOT, Rank, Round, Sum, TaskSet};
+use std::collections::BTreeMap;
 
 pub(super) struct Collection<S> {
     pub members: Vec<Rank>,
@@ -22,6 +23,7 @@ impl<S: Sum> Collection<S> {
         collection: u64,
         tree: &Tree,
         expected: TaskSet,
+        mut host_sums: BTreeMap<Rank, (Vec<u64>, TaskSet)>,
         round: &Round,
         step: &mut Step<S>,
     ) -> Self {
@@ -32,7 +34,11 @@ impl<S: Sum> Collection<S> {
         let mut children = tree.children();
         for (rank, parent) in tree.edges() {
             let children = children.remove(&rank).unwrap_or_default();
-            step.send(rank, Order::Collect(Route { collection, parent, children, pieces, snr_db }));
+            let host_sums = host_sums.remove(&rank).unwrap_or_default();
+            step.send(
+                rank,
+                Order::Collect(Route { collection, parent, children, pieces, snr_db, host_sums }),
+            );
         }
         Self {
             members: tree.edges().map(|(rank, _)| rank).collect(),

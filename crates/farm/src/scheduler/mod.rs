@@ -8,24 +8,28 @@
 //!    the tree is lost, the collection is thrown away whole and repeated among the others.
 //! 3. A rank that was given up is never heard or spoken to again, and all that it held is handed
 //!    out anew. Giving up a live rank therefore costs time, but counts nothing twice.
+//! 4. The ranks of a host add to their shared sum one at a time, each at the coordinator's word. If one
+//!    is lost before it says that it is done, that sum is thrown away, and its tasks are handed out anew.
 //!
 //! Each partial sum also lists its tasks, and every merge checks the lists.
 
 mod broadcast;
 mod collection;
 mod coordinator;
+mod host_sums;
 mod merge;
 mod peer;
 mod queue;
 mod rounds;
 mod stragglers;
+mod teams;
 mod worker;
 
 pub use rounds::ProgressSnapshot;
 
 use crate::message::{Control, Message, Payload, Ticket};
 use crate::sum::Partial;
-use crate::{Ending, Input, Notice, Progress, ROOT, Rank, RankReport, Round, Sum, Task};
+use crate::{Ending, Input, Notice, Progress, ROOT, Rank, RankReport, Round, Sum, Task, TaskSet};
 use coordinator::Coordinator;
 use std::collections::VecDeque;
 use worker::Worker;
@@ -52,6 +56,8 @@ pub(crate) enum Event<S> {
         seconds: f64,
         result: Result<S, String>,
     },
+    /// Answers [`Action::Add`].
+    Added(Ticket),
     /// The rest happen at the root only.
     Begin(Box<Round>),
     /// Answers [`Action::Read`].
@@ -82,6 +88,20 @@ pub(crate) enum Action<S> {
         ticket: Ticket,
         task: Task,
         input: Vec<u8>,
+        team: Vec<Rank>,
+    },
+    /// Add to one of the host's sums.
+    Add {
+        ticket: Ticket,
+        host_sum: u64,
+        sum: S,
+    },
+    Free(u64),
+    /// Add one of the root's own host's sums to the total, and free it. It is answered as a store.
+    StoreHostSum {
+        host_sum: u64,
+        tasks: TaskSet,
+        pieces: usize,
     },
     /// The slot's result is no longer wanted.
     Cancel {
@@ -139,9 +159,9 @@ pub(crate) struct Node<S> {
 
 impl<S: Sum> Node<S> {
     /// `hosts` numbers each rank's host. Workers learn `silence_s` from the root.
-    pub fn new(rank: Rank, hosts: &[usize], silence_s: f64) -> Self {
+    pub fn new(rank: Rank, hosts: &[usize], silence_s: f64, shares_memory: bool) -> Self {
         let coordinator = (rank == ROOT).then(|| Coordinator::new(hosts.to_vec(), silence_s));
-        Self { rank, worker: Worker::new(rank, silence_s), coordinator }
+        Self { rank, worker: Worker::new(rank, silence_s, shares_memory), coordinator }
     }
 
     pub fn handle(&mut self, now_s: f64, event: Event<S>) -> Vec<Action<S>> {
@@ -159,6 +179,10 @@ impl<S: Sum> Node<S> {
             }
         }
         actions
+    }
+
+    pub fn silence_s(&self) -> f64 {
+        self.worker.silence_s
     }
 
     /// At the root, during a round.

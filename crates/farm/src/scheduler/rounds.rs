@@ -1,12 +1,15 @@
 //! The coordinator's side of one round: where each result is, and how it reaches the total.
 
+mod collecting;
 mod snapshot;
 
 pub use snapshot::ProgressSnapshot;
 
 use super::collection::Collection;
+use super::host_sums::HostSums;
 use super::peer::Peer;
 use super::queue::{Failure, TaskQueue};
+use super::teams::Teams;
 use super::{Action, Event, Step, stragglers};
 use crate::message::{Control, Message, Order, Payload, Report, Ticket};
 use crate::sum::Partial;
@@ -21,6 +24,7 @@ pub(super) struct Counters {
     round: u64,
     ticket: Ticket,
     collection: u64,
+    host_sum: u64,
 }
 
 pub(super) struct RoundState<S> {
@@ -35,6 +39,8 @@ pub(super) struct RoundState<S> {
     queue: TaskQueue,
     /// What each rank's own sum covers. Ranks that hold nothing are left out.
     held: BTreeMap<Rank, Held>,
+    host_sums: HostSums,
+    teams: Teams,
     collection: Option<Collection<S>>,
     tree_stalled: bool,
     /// Tasks whose input waits its turn to be read, and those whose input is on its way.
@@ -106,6 +112,8 @@ impl<S: Sum> RoundState<S> {
             busy_s: vec![0.0; peers.len()],
             queue,
             held: BTreeMap::new(),
+            host_sums: HostSums::after(counters.host_sum),
+            teams: Teams::default(),
             collection: None,
             tree_stalled: false,
             awaiting_read: VecDeque::new(),
@@ -141,8 +149,16 @@ impl<S: Sum> RoundState<S> {
                     (None, _) => {}
                     (Some(task), Ok(input)) => {
                         self.sending.extend((!input.is_empty()).then_some((ticket, rank)));
-                        let round = self.counters.round;
-                        step.send(rank, Payload::Assign { round, ticket, task, input });
+                        let (round, team) = (self.counters.round, self.teams.led_by(rank));
+                        let assign = |input| Payload::Assign {
+                            round,
+                            ticket,
+                            task,
+                            input,
+                            team: team.to_vec(),
+                        };
+                        team.iter().skip(1).for_each(|&it| step.send(it, assign(input.clone())));
+                        step.send(rank, assign(input));
                     }
                     (Some(_), Err(reason)) => {
                         self.fail(rank, ticket, reason, step);
@@ -170,16 +186,25 @@ impl<S: Sum> RoundState<S> {
         | Report::Dropped { ticket, seconds } = report
             && self.queue.task_of(rank, ticket).is_some()
         {
-            self.busy_s[rank] += f64::from(seconds);
+            self.teams.with(rank).into_iter().for_each(|it| self.busy_s[it] += f64::from(seconds));
         }
         match report {
-            Report::Ready { round, slots } if round == self.counters.round => match slots {
-                Ok(slots) => {
-                    self.slots[rank] = Some(slots);
-                    self.queue.ranks[rank].slots = if peer.leaving { 0 } else { slots };
+            Report::Ready { round, slots, shares_memory } if round == self.counters.round => {
+                match slots {
+                    Ok(slots) => {
+                        self.slots[rank] = Some(slots);
+                        if self.round.team.wanted == 1 {
+                            self.queue.ranks[rank].slots = if peer.leaving { 0 } else { slots };
+                        } else if slots > 0 && !peer.leaving {
+                            self.teams.free.insert(rank);
+                        }
+                        if shares_memory && self.round.shares_sums {
+                            self.host_sums.join(self.locations[rank].host, rank);
+                        }
+                    }
+                    Err(reason) => self.halt(Ending::Unfit { rank, reason }, step),
                 }
-                Err(reason) => self.halt(Ending::Unfit { rank, reason }, step),
-            },
+            }
             Report::Done { ticket, seconds } => {
                 match self.queue.succeed(rank, ticket, seconds.into(), step.now_s) {
                     Some(task) => {
@@ -189,8 +214,19 @@ impl<S: Sum> RoundState<S> {
                     None => step.send(rank, Order::Discard(ticket)),
                 }
             }
+            Report::Added(ticket) if self.host_sums.added(self.locations[rank].host, ticket) => {
+                self.queue.ranks[rank].undelivered -= 1;
+            }
             Report::Received(ticket) => drop(self.sending.remove(&ticket)),
-            Report::Failed { ticket, reason, .. } => self.fail(rank, ticket, reason, step),
+            Report::Failed { ticket, reason, .. } => {
+                // The rest of its team may be waiting for it.
+                self.teams
+                    .led_by(rank)
+                    .iter()
+                    .skip(1)
+                    .for_each(|&it| step.send(it, Order::Cancel(ticket)));
+                self.fail(rank, ticket, reason, step);
+            }
             Report::Dropped { ticket, .. } => self.queue.withdraw(rank, ticket, step.now_s),
             _ => {}
         }
@@ -198,13 +234,17 @@ impl<S: Sum> RoundState<S> {
 
     fn accept(&mut self, rank: Rank, ticket: Ticket, task: Task, step: &mut Step<S>) {
         for (other, ticket) in self.queue.copies.remove(&task).unwrap_or_default() {
-            step.send(other, Order::Cancel(ticket));
+            self.cancel(other, ticket, step);
         }
         for rank in self.queue.blame(task) {
             self.queue.ranks[rank].slots = 0;
             step.act(Action::Notice(Notice::Excluded { rank }));
         }
         if rank != ROOT && self.round.collect == Collect::Tree {
+            if self.host_sums.accept(self.locations[rank].host, (rank, ticket, task)) {
+                self.queue.ranks[rank].undelivered += 1;
+                return;
+            }
             self.held.entry(rank).or_default().open.insert(task);
             return step.send(rank, Order::Keep(ticket));
         }
@@ -263,13 +303,30 @@ impl<S: Sum> RoundState<S> {
         self.queue.ranks[rank].slots = 0;
         while let Some(ticket) = self.queue.ranks[rank].jobs.last().map(|job| job.ticket) {
             self.queue.withdraw(rank, ticket, step.now_s);
-            step.send(rank, Order::Cancel(ticket));
+            self.cancel(rank, ticket, step);
+        }
+    }
+
+    fn cancel(&self, rank: Rank, ticket: Ticket, step: &mut Step<S>) {
+        self.teams.with(rank).into_iter().for_each(|it| step.send(it, Order::Cancel(ticket)));
+    }
+
+    /// Teams wait until every rank has answered, so that they are made of neighbours.
+    fn form_teams(&mut self, peers: &[Peer], step: &mut Step<S>) {
+        let has_answered = |rank: usize| peers[rank].lost || self.slots[rank].is_some();
+        if !self.teams.free.is_empty() && self.halt.is_none() && (0..peers.len()).all(has_answered)
+        {
+            for leader in self.teams.form(self.round.team, &self.locations) {
+                self.queue.ranks[leader].slots = 1;
+                self.feed(leader, step);
+            }
         }
     }
 
     /// Makes a rank safe to kill: it is about to be.
     pub fn release(&mut self, rank: Rank, step: &mut Step<S>) {
-        self.recall(rank, step);
+        self.recall(self.teams.leader_of(rank).unwrap_or(rank), step);
+        self.teams.remove(rank);
         self.saved_s = f64::NEG_INFINITY;
     }
 
@@ -281,7 +338,7 @@ impl<S: Sum> RoundState<S> {
         self.halt = Some(ending);
         (0..self.slots.len()).for_each(|rank| self.recall(rank, step));
         // A launcher may kill the job before the ranks' sums are in, so save what is here now.
-        if !self.held.is_empty() && take(&mut self.unsaved) {
+        if self.holds_sums() && take(&mut self.unsaved) {
             step.act(Action::Checkpoint);
         }
     }
@@ -292,23 +349,27 @@ impl<S: Sum> RoundState<S> {
         let mut gone: Vec<Task> = held.open.iter().chain(held.sealed.iter()).collect();
         gone.extend(self.awaiting_turn.iter().filter(|w| w.0 == rank).map(|waiting| waiting.2));
         gone.extend(self.delivering.values().filter(|d| d.0 == rank).map(|delivery| delivery.1));
+        gone.extend(self.host_sums.lose(self.locations[rank].host, rank, step));
         self.awaiting_turn.retain(|waiting| waiting.0 != rank);
         self.sending.retain(|_, to| *to != rank);
         self.delivering.retain(|_, delivery| delivery.0 != rank);
         gone.iter().for_each(|&task| self.queue.unsettle(task));
 
-        let own = &mut self.queue.ranks[rank];
+        let runner = self.teams.leader_of(rank).unwrap_or(rank);
+        let own = &mut self.queue.ranks[runner];
         let running = take(&mut own.slots);
         let tickets: Vec<Ticket> = own.jobs.iter().map(|job| job.ticket).collect();
         let mut fatal = Vec::new();
         for (position, &ticket) in tickets.iter().enumerate() {
+            self.cancel(runner, ticket, step);
             // A task that kills its rank must not work its way through the whole cluster.
             if position >= running {
-                self.queue.withdraw(rank, ticket, step.now_s);
-            } else if let Failure::Final(task) = self.queue.fail(rank, ticket, step.now_s) {
+                self.queue.withdraw(runner, ticket, step.now_s);
+            } else if let Failure::Final(task) = self.queue.fail(runner, ticket, step.now_s) {
                 fatal.push(task);
             }
         }
+        self.teams.remove(rank);
         for (child, source) in self.input_tree.remove(rank) {
             if self.slots[child].is_none() {
                 step.send(child, Order::Source(source));
@@ -323,61 +384,6 @@ impl<S: Sum> RoundState<S> {
         gone.len() + tickets.len()
     }
 
-    fn abort_collection(&mut self, step: &mut Step<S>) {
-        let members = self.collection.take().into_iter().flat_map(|collection| collection.members);
-        members.for_each(|rank| step.send(rank, Order::Abort));
-    }
-
-    fn start_collection(&mut self, peers: &[Peer], step: &mut Step<S>) {
-        let mut expected = TaskSet::default();
-        for held in self.held.values_mut() {
-            held.sealed.include(&take(&mut held.open));
-            expected.include(&held.sealed);
-        }
-        let mut members: Vec<Rank> = self.held.keys().copied().collect();
-        let tree = if self.tree_stalled {
-            Tree::star(&members)
-        } else {
-            let is_relay = |rank: Rank| self.slots[rank] == Some(0);
-            let present = |rank: Rank| !peers[rank].lost && !peers[rank].leaving;
-            members.extend((1..peers.len()).filter(|&rank| is_relay(rank) && present(rank)));
-            Tree::new(self.round.sum_shape, &self.locations, &members, is_relay)
-        };
-        self.counters.collection += 1;
-        let number = self.counters.collection;
-        self.collection = Some(Collection::start(number, &tree, expected, &self.round, step));
-    }
-
-    fn receive_piece(&mut self, from: Rank, number: u64, piece: Partial<S>, step: &mut Step<S>) {
-        let Some(collection) = &mut self.collection else { return };
-        match collection.receive(from, number, piece, step) {
-            Ok(None) => {}
-            Ok(Some(whole)) => {
-                collection.members.iter().for_each(|&rank| step.send(rank, Order::Release));
-                self.collection = None;
-                self.held.values_mut().for_each(|held| held.sealed = TaskSet::default());
-                self.held.retain(|_, held| !held.open.is_empty());
-                self.store(None, whole, step);
-                if self.saving == Saving::Collecting {
-                    self.write_checkpoint(step);
-                }
-            }
-            Err(reason) => {
-                self.collection = None;
-                self.held.clear();
-                self.halt(Ending::Broken(reason), step);
-            }
-        }
-    }
-
-    fn write_checkpoint(&mut self, step: &mut Step<S>) {
-        self.saving = Saving::Idle;
-        if take(&mut self.unsaved) {
-            self.saving = Saving::Writing;
-            step.act(Action::Checkpoint);
-        }
-    }
-
     pub fn tick(&mut self, patience_s: f64, peers: &[Peer], step: &mut Step<S>) {
         let stalled = |collection: &Collection<S>| step.now_s - collection.moved_s > patience_s;
         if !self.tree_stalled && self.collection.as_ref().is_some_and(stalled) {
@@ -385,6 +391,7 @@ impl<S: Sum> RoundState<S> {
             self.abort_collection(step);
             step.act(Action::Notice(Notice::TreeStalled));
         }
+        self.form_teams(peers, step);
         (0..peers.len()).for_each(|rank| self.feed(rank, step));
         if self.halt.is_none() {
             for (rank, task) in stragglers::copies_to_start(&self.queue, step.now_s) {
@@ -404,6 +411,7 @@ impl<S: Sum> RoundState<S> {
 
     /// Starts whatever transfer or checkpoint is due. Returns the ending once there is one.
     pub fn advance(&mut self, peers: &[Peer], step: &mut Step<S>) -> Option<Ending> {
+        self.form_teams(peers, step);
         while self.sending.len() < self.round.most_inputs_in_transit
             && let Some((rank, ticket)) = self.awaiting_read.pop_front()
         {
@@ -421,16 +429,21 @@ impl<S: Sum> RoundState<S> {
             (self.saving, self.saved_s) = (Saving::Collecting, step.now_s);
         }
         let closing = self.halt.is_some() || self.queue.is_settled();
-        if self.collection.is_some() {
+        let ([is_adding, is_waiting, _], age_s) =
+            (self.host_sums.state(), step.now_s - self.began_s);
+        let is_due = self.saving == Saving::Collecting || age_s >= self.round.preview_s;
+        let collects =
+            self.collection.is_none() && self.holds_sums() && (is_due || (closing && !is_waiting));
+        if collects && is_adding {
+            // A sum cannot be sealed while a rank adds to it, so no other begins to.
             return None;
+        } else if collects {
+            let is_early = self.round.preview_s.max(3.0 * age_s) < self.round.checkpoint_s;
+            self.round.preview_s = if is_early { 3.0 * age_s } else { f64::INFINITY };
+            self.start_collection(peers, step);
         }
-        if !self.held.is_empty() {
-            let age_s = step.now_s - self.began_s;
-            if closing || self.saving == Saving::Collecting || age_s >= self.round.preview_s {
-                let is_early = self.round.preview_s.max(3.0 * age_s) < self.round.checkpoint_s;
-                self.round.preview_s = if is_early { 3.0 * age_s } else { f64::INFINITY };
-                self.start_collection(peers, step);
-            }
+        self.host_sums.start_additions(step);
+        if self.collection.is_some() || self.holds_sums() || is_waiting {
             return None;
         }
         if closing && self.delivering.len() + self.awaiting_turn.len() + self.storing.len() == 0 {
@@ -452,6 +465,10 @@ impl<S: Sum> RoundState<S> {
             peer.report.waiting_s += (step.now_s - self.began_s - computing_s).max(0.0);
         }
         step.act(Action::Progress(self.queue.progress));
-        Counters { ticket: self.queue.last_ticket, ..self.counters }
+        Counters {
+            ticket: self.queue.last_ticket,
+            host_sum: self.host_sums.last_number,
+            ..self.counters
+        }
     }
 }

@@ -3,15 +3,16 @@
 use super::broadcast::Broadcast;
 use super::merge::Merge;
 use super::{Action, BEATS, Event, Exit, Step};
-use crate::message::{Control, Message, Order, Payload, Report, Route, Ticket};
+use crate::message::{Control, HostPiece, Message, Order, Payload, Report, Route, Ticket};
 use crate::sum::{Overlap, Partial};
 use crate::{Input, ROOT, Rank, Sum, Task, Usage};
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem::take;
 
 pub(super) struct Worker<S> {
     rank: Rank,
-    silence_s: f64,
+    pub silence_s: f64,
+    shares_memory: bool,
     heard_s: f64,
     beat_s: f64,
     /// Between rounds.
@@ -27,7 +28,9 @@ pub(super) struct Worker<S> {
 #[derive(Default)]
 struct Work<S> {
     slots: Vec<Option<Running>>,
-    queued: VecDeque<(Ticket, Task, Vec<u8>)>,
+    queued: VecDeque<(Ticket, Task, Vec<u8>, Vec<Rank>)>,
+    /// A task that ran after its cancellation had overtaken it would wait for its team for ever.
+    cancelled: BTreeSet<Ticket>,
     /// Results that await the coordinator's word.
     finished: BTreeMap<Ticket, Partial<S>>,
     open: Partial<S>,
@@ -42,10 +45,11 @@ struct Running {
 }
 
 impl<S: Sum> Worker<S> {
-    pub fn new(rank: Rank, silence_s: f64) -> Self {
+    pub fn new(rank: Rank, silence_s: f64, shares_memory: bool) -> Self {
         Self {
             rank,
             silence_s,
+            shares_memory,
             heard_s: 0.0,
             beat_s: f64::NEG_INFINITY,
             resting: true,
@@ -77,8 +81,9 @@ impl<S: Sum> Worker<S> {
             Event::Interrupt if !self.said_bye => step.send(ROOT, Report::Leaving),
             Event::Prepared { round, slots } if round == self.broadcast.round && !self.resting => {
                 self.work.slots.resize_with(*slots.as_ref().unwrap_or(&0), || None);
-                step.send(ROOT, Report::Ready { round, slots });
+                step.send(ROOT, Report::Ready { round, slots, shares_memory: self.shares_memory });
             }
+            Event::Added(ticket) => step.send(ROOT, Report::Added(ticket)),
             Event::Ran { ticket, seconds, result } => {
                 self.work.finish(ticket, seconds as f32, result, step);
             }
@@ -134,6 +139,11 @@ impl<S: Sum> Worker<S> {
             Order::Keep(ticket) => {
                 work.open.merge(work.finished.remove(&ticket).unwrap_or_default())?;
             }
+            Order::Add { ticket, host_sum } => {
+                let Partial { sum, .. } = work.finished.remove(&ticket).unwrap_or_default();
+                step.act(Action::Add { ticket, host_sum, sum });
+            }
+            Order::Free(host_sum) => step.act(Action::Free(host_sum)),
             Order::Deliver { ticket, snr_db } => {
                 if let Some(Partial { sum, .. }) = work.finished.remove(&ticket) {
                     step.send(ROOT, Payload::Result { ticket, snr_db, sum });
@@ -171,11 +181,16 @@ impl<S: Sum> Worker<S> {
                     self.prepare(step);
                 }
             }
-            Payload::Assign { round, ticket, task, input } if round == self.broadcast.round => {
+            Payload::Assign { round, ticket, task, input, team }
+                if round == self.broadcast.round =>
+            {
                 if !input.is_empty() {
                     step.send(ROOT, Report::Received(ticket));
                 }
-                self.work.queued.push_back((ticket, task, input));
+                self.work.queued.push_back((ticket, task, input, team));
+                if self.work.cancelled.contains(&ticket) {
+                    self.work.cancel(ticket, step);
+                }
             }
             Payload::Piece { collection, partial, .. } => {
                 if let Some((_, merge)) = &mut self.work.relay {
@@ -197,8 +212,14 @@ impl<S: Sum> Worker<S> {
         let Route { collection, snr_db, .. } = *route;
         while self.credit.0 == collection && merge.merged < self.credit.1 && merge.is_ready() {
             let mut partial = self.work.sealed.piece(merge.merged, route.pieces);
+            let ((sums, tasks), index, pieces) = (&route.host_sums, merge.merged, route.pieces);
+            if index == 0 {
+                partial.merge(Partial { tasks: tasks.clone(), sum: S::default() })?;
+            }
+            let of_host =
+                (!sums.is_empty()).then(|| HostPiece { sums: sums.clone(), index, pieces });
             merge.take(&mut partial, step)?;
-            step.send(route.parent, Payload::Piece { collection, snr_db, partial });
+            step.send(route.parent, Payload::Piece { collection, snr_db, partial, of_host });
         }
         Ok(())
     }
@@ -208,9 +229,9 @@ impl<S: Sum> Work<S> {
     fn start_tasks(&mut self, step: &mut Step<S>) {
         for (slot, state) in self.slots.iter_mut().enumerate().filter(|(_, state)| state.is_none())
         {
-            let Some((ticket, task, input)) = self.queued.pop_front() else { return };
+            let Some((ticket, task, input, team)) = self.queued.pop_front() else { return };
             *state = Some(Running { ticket, task, cancelled: false });
-            step.act(Action::Run { slot, ticket, task, input });
+            step.act(Action::Run { slot, ticket, task, input, team });
         }
     }
 
@@ -238,6 +259,7 @@ impl<S: Sum> Work<S> {
     }
 
     fn cancel(&mut self, ticket: Ticket, step: &mut Step<S>) {
+        self.cancelled.insert(ticket);
         if let Some(position) = self.queued.iter().position(|queued| queued.0 == ticket) {
             self.queued.remove(position);
             step.send(ROOT, Report::Dropped { ticket, seconds: 0.0 });

@@ -5,10 +5,10 @@ mod network;
 
 pub use network::{Host, Network, Traffic};
 
-use crate::message::{Control, Message, Order, Payload, Report};
+use crate::message::{Control, HostPiece, Message, Order, Payload, Report};
 use crate::scheduler::{Action, BEATS, Event, Exit, Node};
 use crate::sum::Partial;
-use crate::{Chunk, Ending, Notice, ROOT, Rank, RankReport, Round, Sum, Task, TaskSet};
+use crate::{Channel, Chunk, Ending, Notice, ROOT, Rank, RankReport, Round, Sum, Task, TaskSet};
 use cores::Cores;
 use network::{Load, Queue, Wires};
 use std::collections::BTreeMap;
@@ -96,6 +96,11 @@ pub trait Workload {
     fn input_bytes(&self, _task: Task) -> usize {
         0
     }
+
+    /// What a rank sends to others in the course of a task, which it runs with this `team`.
+    fn mail(&self, _round: usize, _rank: Rank, _team: &[Rank]) -> Vec<(Rank, usize)> {
+        Vec::new()
+    }
 }
 
 /// A round's total, as it stood at some time.
@@ -129,10 +134,14 @@ pub fn simulate<W: Workload>(
     limit_s: f64,
 ) -> Record<W::Sum> {
     let hosts: Vec<usize> = scenario.ranks.iter().map(|machine| machine.host).collect();
+    let mut ranks_on = BTreeMap::<usize, usize>::new();
+    hosts.iter().for_each(|&host| *ranks_on.entry(host).or_default() += 1);
+    let node = |rank| Some(Node::new(rank, &hosts, scenario.silence_s, ranks_on[&hosts[rank]] > 1));
     let mut world = World {
         scenario,
         workload,
-        nodes: (0..hosts.len()).map(|r| Some(Node::new(r, &hosts, scenario.silence_s))).collect(),
+        nodes: (0..hosts.len()).map(node).collect(),
+        host_sums: BTreeMap::new(),
         paused_until_s: vec![0.0; hosts.len()],
         rounds: vec![0; hosts.len()],
         cores: scenario.overheads.cores.iter().map(|&count| Cores::new(count)).collect(),
@@ -185,6 +194,8 @@ struct World<'a, W: Workload> {
     scenario: &'a Scenario,
     workload: &'a mut W,
     nodes: Vec<Option<Node<W::Sum>>>,
+    /// By host and number.
+    host_sums: BTreeMap<(usize, u64), W::Sum>,
     paused_until_s: Vec<f64>,
     /// The round for which each rank last built its slots.
     rounds: Vec<usize>,
@@ -326,8 +337,23 @@ impl<W: Workload> World<'_, W> {
                     prepared,
                 );
             }
-            Action::Run { ticket, task, .. } => {
+            // The sum has the result before the rank can say so, and a fault may strike in between.
+            Action::Add { ticket, host_sum, sum } => {
+                self.host_sums.entry((machine.host, host_sum)).or_default().add(sum);
+                self.answer(rank, Event::Added(ticket));
+            }
+            Action::Free(host_sum) => drop(self.host_sums.remove(&(machine.host, host_sum))),
+            Action::StoreHostSum { host_sum, tasks, .. } => {
+                let sum = self.host_sums.remove(&(machine.host, host_sum)).unwrap_or_default();
+                self.perform(rank, Action::Store(Partial { tasks, sum }));
+            }
+            Action::Run { ticket, task, team, .. } => {
                 let round = self.rounds[rank];
+                for (to, bytes) in self.workload.mail(round, rank, &team) {
+                    let load = Load { channel: Channel::Mail, bytes, trailing_share: 0.0 };
+                    self.wires.carry(self.now_s, rank, to, load);
+                    self.record.root_bytes_received += if to == ROOT { bytes } else { 0 };
+                }
                 let result = self.workload.run(round, rank, task);
                 let work_s = self.scenario.rounds[round].costs[task] * machine.seconds_per_cost;
                 let seconds = if result.is_ok() { work_s } else { 0.0 };
@@ -365,7 +391,14 @@ impl<W: Workload> World<'_, W> {
         }
     }
 
-    fn send(&mut self, from: Rank, to: Rank, message: Message<W::Sum>) {
+    fn send(&mut self, from: Rank, to: Rank, mut message: Message<W::Sum>) {
+        if let Message::Payload(Payload::Piece { partial, of_host, .. }) = &mut message
+            && let Some(HostPiece { sums, index, pieces }) = of_host.take()
+        {
+            let host = self.scenario.ranks[from].host;
+            let held = sums.into_iter().filter_map(|number| self.host_sums.get(&(host, number)));
+            held.for_each(|sum| partial.sum.add(sum.piece(index, pieces)));
+        }
         let Overheads { pack_s_per_byte, unpack_s_per_byte, trailing_share, .. } =
             self.scenario.overheads;
         let workload = &*self.workload;

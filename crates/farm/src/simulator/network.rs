@@ -94,7 +94,7 @@ impl<'a> Wires<'a> {
         }
     }
 
-    /// When a message sent at `sent_s` arrives, if it does. Only payloads queue for links.
+    /// When a message sent at `sent_s` arrives, if it does. Control messages do not queue for links.
     pub fn carry(&mut self, sent_s: f64, from: Rank, to: Rank, load: Load) -> Option<f64> {
         if self.cuts.contains(&(from, to)) {
             return None;
@@ -105,7 +105,7 @@ impl<'a> Wires<'a> {
         if source == target {
             let memory_s = bytes as f64 / network.hosts[source].memory_bytes_per_s;
             arrival_s += (1.0 - trailing_share) * memory_s;
-        } else if channel == Channel::Payload {
+        } else if channel != Channel::Control {
             self.bytes_between_hosts += bytes;
             // It flows through all the links at once, from when the first is free.
             let start_s = sent_s.max(self.links[source][0].free_s);

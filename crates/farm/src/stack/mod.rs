@@ -1,6 +1,7 @@
 //! What tasks return: named arrays and named scalars, which are summed, and gathers, which are not.
 
 mod packing;
+mod shared;
 mod tiles;
 
 pub use tiles::Tiles;

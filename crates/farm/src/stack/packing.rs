@@ -2,7 +2,7 @@
 //! in postcard's encoding.
 
 use super::{Stack, Tiles};
-use crate::Portable;
+use crate::{HostSum, Portable};
 use echolith_codec::{Compression, ErrorBound, Stream};
 use serde::{Deserialize, Serialize};
 use std::error::Error;
@@ -36,6 +36,14 @@ impl Serialize for Bytes {
 }
 
 impl Portable for Stack {
+    fn add_to_host(self, sum: &HostSum) -> std::io::Result<()> {
+        self.add_into(sum)
+    }
+
+    fn piece_of_host(sum: &HostSum, index: usize, pieces: usize) -> std::io::Result<Self> {
+        Self::piece_from(sum, index, pieces)
+    }
+
     fn encode(&self, snr_db: Option<f64>, bytes: &mut Vec<u8>) -> Result<(), String> {
         let pack_array = |(name, array): (&String, &Tiles)| {
             let Tiles { shape, is_weight, .. } = *array;

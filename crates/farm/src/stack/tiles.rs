@@ -19,7 +19,7 @@ pub struct Tiles {
 }
 
 #[derive(Clone)]
-enum Tile {
+pub(super) enum Tile {
     Narrow { terms: u32, values: Vec<f32> },
     Wide(Vec<f64>),
 }
@@ -78,7 +78,23 @@ impl Tiles {
     }
 
     pub(super) fn insert(&mut self, tile: usize, values: Vec<f32>) {
-        self.tiles.insert(tile, Arc::new(Tile::Narrow { terms: 1, values }));
+        self.put(tile, Tile::Narrow { terms: 1, values });
+    }
+
+    pub(super) fn put(&mut self, index: usize, tile: Tile) {
+        self.tiles.insert(index, Arc::new(tile));
+    }
+
+    /// Each with its index and its number of cells.
+    pub(super) fn into_tiles(mut self) -> impl Iterator<Item = (usize, usize, Tile)> {
+        let tiles = std::mem::take(&mut self.tiles).into_iter();
+        tiles.map(move |(index, tile)| {
+            (index, cells(&self.window(index)), Arc::unwrap_or_clone(tile))
+        })
+    }
+
+    pub(super) fn of_piece(&self, index: usize, pieces: usize) -> std::ops::Range<usize> {
+        Self::count(self.shape) * index / pieces..Self::count(self.shape) * (index + 1) / pieces
     }
 
     pub(super) fn from_patch(
@@ -166,14 +182,33 @@ impl Tiles {
     }
 
     pub(super) fn piece(&self, index: usize, pieces: usize) -> Self {
-        let bound = |index: usize| Self::count(self.shape) * index / pieces;
-        let tiles = self.tiles.range(bound(index)..bound(index + 1));
+        let tiles = self.tiles.range(self.of_piece(index, pieces));
         Self { tiles: tiles.map(|(&at, tile)| (at, tile.clone())).collect(), ..*self }
     }
 }
 
 impl Tile {
-    fn add(&mut self, other: &Tile) {
+    /// Of the width that so many `terms` have; None if there are none.
+    pub(super) fn zeros(terms: u32, cells: usize) -> Option<Self> {
+        match terms {
+            0 => None,
+            1..=MOST_NARROW_TERMS => Some(Self::Narrow { terms, values: vec![0.0; cells] }),
+            _ => Some(Self::Wide(vec![0.0; cells])),
+        }
+    }
+
+    pub(super) fn terms(&self) -> u32 {
+        if let Self::Narrow { terms, .. } = self { *terms } else { u32::MAX }
+    }
+
+    pub(super) fn bytes(&mut self) -> &mut [u8] {
+        match self {
+            Self::Narrow { values, .. } => bytemuck::cast_slice_mut(values),
+            Self::Wide(values) => bytemuck::cast_slice_mut(values),
+        }
+    }
+
+    pub(super) fn add(&mut self, other: &Tile) {
         match (&mut *self, other) {
             (Tile::Narrow { terms, values }, Tile::Narrow { terms: more, values: others })
                 if *terms + more <= MOST_NARROW_TERMS =>

@@ -2,7 +2,7 @@
 
 use crate::counting::{Counting, cluster, is_exactly_once, is_sound, run};
 use echolith_farm::simulator::{Fault, Scenario, simulate};
-use echolith_farm::{Collect, Ending, Input, Notice, Round, Shape, Sum};
+use echolith_farm::{Collect, Ending, Input, Notice, Round, Shape, Sum, TeamSize};
 use fastrand::Rng;
 
 /// Five ranks on three hosts, one a pure relay, with a checkpoint midway.
@@ -31,6 +31,22 @@ fn each_rank_may_die_or_be_falsely_suspected_at_every_step() {
             }
         }
         assert!(steps > 100 && lost > 10 * steps, "{lost} losses in {steps} steps");
+    }
+}
+
+#[test]
+fn a_rank_may_die_at_every_step_of_a_teams_task_or_of_a_hosts_sum() {
+    for (wanted, shares_sums) in [(2, false), (1, true), (2, true)] {
+        let mut scenario = small(Collect::Tree);
+        scenario.rounds[0].team = TeamSize { wanted, fewest: wanted, takes_more: false };
+        scenario.rounds[0].shares_sums = shares_sums;
+        for (step, rank) in (0..run(&scenario).steps).flat_map(|it| (1..5).map(move |r| (it, r))) {
+            for fault in [Fault::Kill(rank), Fault::Pause { rank, seconds: 5.0 }] {
+                scenario.faults = vec![(step, fault)];
+                let what = (wanted, shares_sums, fault, step);
+                assert!(is_exactly_once(&scenario, &run(&scenario)), "{what:?}");
+            }
+        }
     }
 }
 
@@ -117,6 +133,8 @@ fn random_scenario(seed: u64, ranks: usize, rounds: usize) -> Scenario {
             groups: scenario.ranks.iter().map(|machine| machine.host % groups).collect(),
             checkpoint_s: [0.3, 2.0, 1e9][random.usize(..3)],
             attempts: 100,
+            shares_sums: random.bool(),
+            team: TeamSize { wanted: random.usize(..6).max(3) - 2, fewest: 1, takes_more: random.bool() },
             ..Round::new(
                 Input {
                     chunks: vec![

@@ -38,7 +38,7 @@ fn factory(slots: usize) -> WorkerFactory<Stack> {
         let mut setup = vec![0; input.setup_bytes()];
         input.copy_setup(0, &mut setup).unwrap();
         assert!(setup.iter().enumerate().all(|(at, &byte)| byte == (at % 251) as u8));
-        let run = move |_, input: Vec<u8>| {
+        let run = move |echolith_farm::Assignment { input, .. }| {
             let seed = first_seed + input[0];
             assert!(seed != 255, "this panic is part of the test");
             std::thread::sleep(std::time::Duration::from_millis(3));

@@ -5,6 +5,7 @@ mod actions;
 mod buffer;
 mod column_pairs;
 mod cpml;
+mod halos;
 mod kernels;
 mod layout;
 mod schedule;

@@ -3,6 +3,7 @@
 use super::actions::{Operands, View};
 use super::buffer::{Buffer, IdleMemory, Shared, fill_with_zeros};
 use super::column_pairs::PairIndex;
+use super::halos::{self, Trapezoid};
 use super::kernels::{Kernels, kernels_for};
 use super::layout::{LINE, Layout};
 use super::schedule::{Tiling, sweep};
@@ -10,8 +11,8 @@ use super::stations::{Cells, Injector, Recorder};
 use super::step::{Step, Tile};
 use crate::active_region::{ActiveLevels, Spans, overlap};
 use crate::backend::{
-    Action, Array, Leg, Location, Overheads, Request, Run, Snapshot, Stations, Stepping, Unloaded,
-    Workspace, count_of, shape_of,
+    Action, Array, HaloPlanes, Leg, Location, Overheads, Request, Run, Snapshot, Stations,
+    Stepping, Unloaded, Workspace, count_of, shape_of,
 };
 use crate::cpml::Cpml;
 use crate::host_codec::HostCodec;
@@ -130,7 +131,31 @@ impl CpuShot {
     }
 
     /// Takes a run's steps, whose forces are loaded.
-    fn sweep(&mut self, run: &Run, steps: &[StepPlan]) -> Result<(), Error> {
+    fn step(&mut self, run: &Run, steps: &[StepPlan]) -> Result<(), Error> {
+        let (wavefield, reach) =
+            (run.stepping.wavefield, steps.len() * self.shot.size().equation.reach);
+        let (early, late) = match &run.seams {
+            Some(seams) => Trapezoid::around(seams, reach),
+            None => (None, vec![Trapezoid::whole(&self.layout)]),
+        };
+        early.iter().try_for_each(|planes| self.sweep(run, steps, planes))?;
+        let receive = run.seams.as_ref().and_then(|seams| seams.receive);
+        for (planes, bytes) in receive.map_or(Ok(Vec::new()), |receive| receive())? {
+            let extents = halos::extents(&self.layout, wavefield, self.newest[wavefield], &planes);
+            HaloPlanes::check(&bytes, extents.iter().map(|it| it.len()).sum(), halos::MARK)?;
+            let mut rest = &bytes[..];
+            for extent in extents {
+                let to: &mut [u8] = bytemuck::cast_slice_mut(&mut self.buffer.floats()[extent]);
+                to.copy_from_slice(rest.split_off(..to.len()).expect("the length is checked"));
+            }
+        }
+        late.iter().try_for_each(|planes| self.sweep(run, steps, planes))?;
+        self.newest[wavefield] = (self.newest[wavefield] + steps.len()) % 2;
+        Ok(())
+    }
+
+    /// The same on some of the planes.
+    fn sweep(&mut self, run: &Run, steps: &[StepPlan], planes: &Trapezoid) -> Result<(), Error> {
         let Stepping { wavefield, backwards, inject, record } = run.stepping;
         let (layout, size, count) = (&self.layout, self.shot.size(), steps.len());
         let (memory, imaged) = (Shared::new(self.buffer.floats()), size.imaged());
@@ -174,10 +199,7 @@ impl CpuShot {
             .cloned()
             .reduce(|a, b| [0, 1, 2].map(|i| a[i].start.min(b[i].start)..a[i].end.max(b[i].end)));
 
-        let Some(mut bounds) = bounds else {
-            self.newest[wavefield] = (self.newest[wavefield] + count) % 2;
-            return Ok(());
-        };
+        let Some(mut bounds) = bounds else { return Ok(()) };
         for axis in (0..2).filter(|_| record) {
             // A receiver that begins among the active cells is recorded where it ends.
             bounds[axis].end = layout.shape[axis].min(bounds[axis].end + Station::WIDTH);
@@ -186,7 +208,10 @@ impl CpuShot {
         let Kernels { fields: updates, fluxes } = self.kernels;
         // Fluxes are found in a step of the schedule's own, before each step in time.
         let halves = usize::from(fluxes.is_some());
-        sweep(&bounds, count << halves, Tiling::for_layout(layout), |half, whole_tile| {
+        let [first, last] = [0, (count << halves) - 1].map(|half| planes.at(half));
+        bounds[0] = overlap(&bounds[0], &(first.start.min(last.start)..first.end.max(last.end)));
+        sweep(&bounds, count << halves, Tiling::for_layout(layout), |half, Tile { xs, ys }| {
+            let whole_tile = &Tile { xs: overlap(xs, &planes.at(half)), ys: ys.clone() };
             let (step, finds_fluxes) = (half >> halves, half & halves < halves);
             let of_fields = &step_arrays[step * fields..];
             let StepPlan { spans, actions, active } = &steps[step];
@@ -244,7 +269,6 @@ impl CpuShot {
                 }
             }
         });
-        self.newest[wavefield] = (self.newest[wavefield] + count) % 2;
         if is_cancelled.into_inner() { Err(Error::Cancelled) } else { Ok(()) }
     }
 
@@ -345,7 +369,7 @@ impl Workspace for CpuShot {
                 codec.decompress(values)?;
             }
         }
-        self.sweep(run, &steps)?;
+        self.step(run, &steps)?;
         for action in actions {
             if let Action::Store(snapshot @ Snapshot { location: Location::Codec, .. }) = action {
                 let (codec, values) = self.codec_for(snapshot);
@@ -385,6 +409,13 @@ impl Workspace for CpuShot {
     fn reload_compressed(&mut self, bytes: Option<Vec<u8>>) -> Result<(), Error> {
         self.codec.reload(bytes);
         Ok(())
+    }
+
+    fn export(&mut self, wavefield: usize, planes: &HaloPlanes) -> Result<Vec<u8>, Error> {
+        let extents = halos::extents(&self.layout, wavefield, self.newest[wavefield], planes);
+        let floats = &*self.buffer.floats();
+        let parts = extents.into_iter().map(|extent| bytemuck::cast_slice(&floats[extent]));
+        Ok(crate::backend::message(parts.chain([&[halos::MARK][..]]).collect()))
     }
 
     fn overheads(&self) -> Overheads {

@@ -65,8 +65,20 @@ impl Propagator {
         let choose = |budget_bytes| needs.choose(self.options.storage, budget_bytes, spill_bytes);
         let budget_bytes = capabilities.memory_bytes;
         let refusal = |needed_bytes| Error::Memory { needed_bytes, budget_bytes, memory };
-        let chosen = choose(budget_bytes).map_err(refusal)?;
-        let smallest = choose(0).or_else(choose).unwrap_or(chosen);
+        let mut chosen = choose(budget_bytes).map_err(refusal)?;
+        let mut smallest = choose(0).or_else(choose).unwrap_or(chosen);
+        if let Some(slab) = shot.slab() {
+            // Storages differ in their passes, so a team takes the fastest that fits every member.
+            let fits = |it| {
+                self.options.storage.is_none_or(|forced| forced == it)
+                    && needs.choose(Some(it), budget_bytes, spill_bytes).is_ok()
+            };
+            let mut fit = Storage::ALL.map(|it| f32::from(fits(it)));
+            slab.combine(&mut fit, f32::min)?;
+            let shared = Storage::ALL.into_iter().zip(fit).find(|it| it.1 > 0.0);
+            chosen = shared.ok_or(refusal(needs.imaging_bytes(Storage::Compressed)))?.0;
+            smallest = chosen;
+        }
         let mut open = |storage| {
             self.open_for_imaging(shot, &snapshots, capabilities, storage).map(|it| (storage, it))
         };

@@ -1,6 +1,7 @@
 //! The algorithms, written once for every equation and back end.
 
 mod born;
+mod halos;
 mod imaging;
 mod modelling;
 mod propagator;

@@ -1,10 +1,11 @@
 //! A worker's back end, with its limits on memory and on stepping.
 
+use super::halos::HaloSchedule;
 use super::sampling::{Profile, SteppingLimit, even_sample};
 use super::time_loop::{Accounts, TimeLoop, lock};
 use crate::backend::{Backend, Capabilities, Request};
 use crate::memory::FLOAT;
-use crate::{Error, Shot, Storage};
+use crate::{Error, Shot, Storage, Team};
 use echolith_phases::{Phase, enter};
 use std::ops::Range;
 use std::path::PathBuf;
@@ -36,6 +37,8 @@ pub struct Propagator {
     pub(super) options: Options,
     pub(super) limit: Option<SteppingLimit>,
     shots_at_once: u64,
+    /// With whom the next shots are shared.
+    pub team: Option<Arc<dyn Team>>,
     pub(super) accounts: Arc<Mutex<Accounts>>,
 }
 
@@ -53,7 +56,14 @@ pub(super) struct RunPlan<'a> {
 
 impl Propagator {
     pub fn new(backend: Box<dyn Backend>, options: Options) -> Self {
-        Self { backend, options, limit: None, shots_at_once: 1, accounts: Arc::default() }
+        Self {
+            backend,
+            options,
+            limit: None,
+            shots_at_once: 1,
+            team: None,
+            accounts: Arc::default(),
+        }
     }
 
     /// What computes the waves, for the user.
@@ -109,6 +119,9 @@ impl Propagator {
         accounts.profile.is_sampled |= count < all;
         drop(accounts);
 
+        // A wall that is restored spoils the halos, so a deep one would be sent for every step.
+        let most_steps = if request.zeroes_store { 1 } else { usize::MAX };
+        let halos = shot.slab().map(|slab| HaloSchedule::new(slab, request.wavefields, most_steps));
         let is_timed = self.limit.is_some();
         // Compressed snapshots have a use for all the memory that is left.
         let spare_bytes = if request.compresses { 0 } else { spare_bytes };
@@ -129,6 +142,7 @@ impl Propagator {
             cancel: self.options.cancel.clone(),
             accounts: self.accounts.clone(),
             held_bytes: 0,
+            halos,
         };
         time_loop.hold(bytes_for(count) + overheads.surplus_bytes);
         Ok(time_loop)

@@ -18,7 +18,8 @@ pub struct SnapshotCells {
 
 impl SnapshotCells {
     pub fn new(shot: &Shot, depth_multiple: usize) -> Self {
-        let (size, imaged) = (shot.size(), shot.size().imaged());
+        let (size, mut imaged) = (shot.size(), shot.size().imaged());
+        shot.slab().inspect(|slab| imaged[0] = overlap(&slab.own, &imaged[0]));
         let box_at = |level| {
             let bounds = shot.active_region().spans(ActiveLevels::at(level)).bounds;
             let [xs, ys, zs] = [0, 1, 2].map(|axis| overlap(&bounds[axis], &imaged[axis]));

@@ -196,7 +196,7 @@ impl SourceStore for Reconstruction {
             // Going back needs one level past the end of the traces.
             time_loop.advance(pass(false), levels - 1..levels, save)?;
         }
-        time_loop.workspace.reverse_time(SOURCE);
+        time_loop.reverse_time(SOURCE);
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! The loop over a shot's runs of steps, which every algorithm shares.
 
+use super::halos::HaloSchedule;
 use super::sampling::{Profile, stand_in_wave};
 use crate::backend::{Action, Leg, Run, Stations, Stepping, Workspace};
 use crate::error::{Error, require};
@@ -61,6 +62,8 @@ pub struct TimeLoop {
     pub cancel: Arc<AtomicBool>,
     pub accounts: Arc<Mutex<Accounts>>,
     pub held_bytes: u64,
+    /// Of a slab.
+    pub halos: Option<HaloSchedule>,
 }
 
 impl TimeLoop {
@@ -82,8 +85,14 @@ impl TimeLoop {
     /// Puts a wavefield at rest. No wave would cross a sampled shot, so that is given one.
     pub fn reset(&mut self, wavefield: usize) -> Result<(), Error> {
         enter(Phase::Opening);
+        self.halos.iter_mut().for_each(|halos| halos.spoil(wavefield));
         let cells = self.shot.size().grid.shape.iter().sum();
         self.workspace.reset(wavefield, self.is_sampled.then(|| stand_in_wave(cells)).as_deref())
+    }
+
+    pub fn reverse_time(&mut self, wavefield: usize) {
+        self.halos.iter_mut().for_each(|halos| halos.spoil(wavefield));
+        self.workspace.reverse_time(wavefield);
     }
 
     pub fn take_recorded(&mut self) -> Result<Traces, Error> {
@@ -158,8 +167,12 @@ impl TimeLoop {
                 legs.push(Leg { steps: std::mem::take(&mut steps), active, end_level, actions });
             }
         }
-        let run = Run { stepping, first_level, legs, cancel: &self.cancel };
-        if levels.is_empty() { Ok(()) } else { self.workspace.advance(&run) }
+        let run = Run { stepping, first_level, legs, cancel: &self.cancel, seams: None };
+        match &mut self.halos {
+            _ if levels.is_empty() => Ok(()),
+            Some(halos) => halos.advance(&mut *self.workspace, run),
+            None => self.workspace.advance(&run),
+        }
     }
 }
 

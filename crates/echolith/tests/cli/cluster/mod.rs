@@ -10,3 +10,4 @@ mod resuming;
 pub mod rig;
 mod slurm;
 mod stopping;
+mod teams;

@@ -1,7 +1,7 @@
 //! What the job file's `[invert]` section comes to, given the inputs.
 
 use crate::inputs::Inputs;
-use crate::job::{Job, Windows};
+use crate::job::{Job, Optimizer, TraceSource, Windows};
 use anyhow::{Result, bail, ensure};
 use echolith_inversion::{Fit, FwiConfig, Misfit, MisfitConfig, Stage};
 use echolith_survey::{Notes, Span};
@@ -91,7 +91,13 @@ pub fn config(
         fixed_top: update_mask.chunks(velocity.grid.shape[2]).map(fixed_top).collect(),
         direct_wave_weight: section.direct_wave_weight,
     };
+    let gossips = section.optimizer == Optimizer::Gossip;
+    ensure!(
+        !gossips || job.cluster.traces == TraceSource::Shared,
+        "with invert.optimizer = \"gossip\" each rank reads the shots that it chooses; remove cluster.traces"
+    );
     Ok(FwiConfig {
+        gossips,
         stages: fits(job, &bands_hz)?,
         misfit_config,
         total_variation: section.total_variation,
@@ -99,7 +105,9 @@ pub fn config(
         bounds_m_s: bounds,
         update_mask,
         smooth_m: section.smooth_m,
-        batch_shots: section.batch_shots.filter(|&count| count < inputs.survey.shot_count()),
+        batch_shots: section
+            .batch_shots
+            .filter(|&count| !gossips && count < inputs.survey.shot_count()),
         seed: section.seed,
     })
 }

@@ -1,7 +1,7 @@
 //! An inversion's loop at rank 0: asks for each gradient, takes each step, and reports on it.
 
 use super::request::{self, Request, Wanted};
-use super::{divergence, outputs, verdict};
+use super::{divergence, gossip, outputs, verdict};
 use crate::driver::{Driver, IterationState};
 use crate::error::bad_input;
 use crate::inputs::AsRead;
@@ -35,7 +35,11 @@ pub fn invert(
     }
     let mut inversion = Inversion { driver, config, as_read, works, seconds: Vec::new() };
     while !saved.state.is_over(config) {
-        inversion.evaluate(&mut saved)?;
+        // Gossip begins each stage with one gradient of all shots, for its preconditioner.
+        match config.gossips && saved.state.misfits.len() > saved.state.stage {
+            true => inversion.descend(&mut saved)?,
+            false => inversion.evaluate(&mut saved)?,
+        }
         inversion.driver.save_rounds(&saved);
     }
 
@@ -135,6 +139,18 @@ impl Inversion<'_, '_> {
         self.report(state, stage, outcome, score)
     }
 
+    fn descend(&mut self, saved: &mut IterationState<FwiState>) -> Result<()> {
+        let (stage, fit) = (saved.state.stage, self.config.stages[saved.state.stage]);
+        self.show(&saved.state);
+        let request = |state: &FwiState, round| {
+            let (stage_start, velocity) =
+                (state.stage_start.values.clone(), state.velocity().values);
+            Request { stage_start, velocity, fit, wanted: Wanted::Gossip(round) }
+        };
+        let outcome = gossip::descend(self.driver, saved, self.config, request)?;
+        self.report(&saved.state, stage, outcome, Score::default())
+    }
+
     fn curves<'c>(&self, state: &'c FwiState) -> Vec<(String, &'c [f64])> {
         let stages = self.config.stages.iter().zip(&state.misfits);
         stages.map(|(fit, misfits)| (fit.name(), &misfits[..])).collect()
@@ -150,7 +166,12 @@ impl Inversion<'_, '_> {
         let each = self.works[state.stage] / iterations as f64;
         let share = |done: usize| (before + each * done as f64) / whole;
         let text = format!("{name}, iteration {} of {iterations}", done + 1);
-        self.driver.announce_round(&text, [done, done + 1].map(share));
+        match self.config.gossips && state.misfits.len() > state.stage {
+            true => self
+                .driver
+                .announce_round(&format!("{name}, by gossip"), [done, iterations].map(share)),
+            false => self.driver.announce_round(&text, [done, done + 1].map(share)),
+        }
         self.driver.live.show_model(&state.velocity());
         self.driver.live.show_misfits(self.curves(state));
     }

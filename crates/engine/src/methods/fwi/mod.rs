@@ -2,6 +2,7 @@
 
 mod config;
 mod divergence;
+mod gossip;
 mod iterations;
 mod loading;
 mod outputs;
@@ -13,11 +14,11 @@ use crate::details::{Details, Sampling, range};
 use crate::driver::{Driver, Product};
 use crate::inputs::{AsRead, Inputs};
 use crate::job::Job;
-use crate::method::{Method, Schedule};
+use crate::method::{Method, Peers, Schedule};
 use crate::resources::{Budget, ResourcePlan};
 use crate::results::{OutputFiles, files_in};
 use crate::setup::Setup;
-use crate::solver::{Compute, affordable, layers, timed};
+use crate::solver::{Compute, Run, affordable, layers, timed};
 use crate::units::{bytes, float_bytes};
 use crate::waves::{Passes, WaveSolver, add_patch, each_shot, image_arrays};
 use crate::workload::Workload;
@@ -34,6 +35,7 @@ use serde_json::json;
 
 /// Of a thinned gather while it is compared: without an estimate of its source, and with one.
 const GATHER_COPIES: [usize; 2] = [12, 36];
+const GOSSIP_VOLUMES: u64 = 24;
 /// An iteration now and then tries a second step; this is how seldom a plan takes it to.
 const ITERATIONS_PER_RETRY: usize = 8;
 
@@ -41,6 +43,7 @@ const ITERATIONS_PER_RETRY: usize = 8;
 pub struct Fwi {
     stages: Vec<Fit>,
     misfit_config: MisfitConfig,
+    gossips: bool,
     /// At rank 0 only.
     #[serde(skip)]
     root: Option<(FwiConfig, AsRead)>,
@@ -74,7 +77,10 @@ impl Method for Fwi {
         let (inputs, update_mask, as_read) = loading::load(job, budget, notes)?;
         let config = config::config(job, &inputs, update_mask, notes)?;
         let (stages, misfit_config) = (config.stages.clone(), config.misfit_config.clone());
-        Ok((inputs, Self { stages, misfit_config, root: Some((config, as_read)) }))
+        Ok((
+            inputs,
+            Self { stages, misfit_config, gossips: config.gossips, root: Some((config, as_read)) },
+        ))
     }
 
     fn outputs(&self, Setup { job, .. }: &Setup) -> OutputFiles {
@@ -100,6 +106,8 @@ impl Method for Fwi {
             (&mut workload.needs, float_bytes(setup.inputs.output_grid.cells()));
         // Two velocities, and a third that each rank makes of them.
         needs.request = 2 * volume_bytes + volume_bytes / 3;
+        // The preconditioner, and what a rank holds to descend and hears from its neighbours.
+        needs.request += u64::from(self.gossips) * GOSSIP_VOLUMES * volume_bytes / 3;
         // With the update mask, and the velocity as it was read.
         needs.optimiser =
             (FwiState::volumes(setup.job.invert.iterations) as u64 + 2) * volume_bytes;
@@ -146,11 +154,38 @@ impl Method for Fwi {
         Ok(())
     }
 
+    fn serve(
+        &self,
+        setup: &Setup,
+        request: Request,
+        peers: &Peers,
+        serve: &mut dyn FnMut(&Run<WaveSolver>),
+    ) -> Result<()> {
+        let Request { stage_start, velocity, fit, wanted: Wanted::Gossip(round) } = request else {
+            return self.compute(setup, request, &mut |compute| {
+                serve(&|device, _, shots| compute(device, shots()?))
+            });
+        };
+        let (stage, grid) =
+            (Stage::new(&setup.inputs.physics(), fit), setup.inputs.model.velocity.grid);
+        let [stage_start, start] = [stage_start, velocity].map(|values| Volume { grid, values });
+        let medium = Model { velocity: &stage_start, ..setup.inputs.medium() };
+        let objective =
+            |at: &[f32]| Ok(FwiObjective::new(&stage, &medium, at, &self.misfit_config)?);
+        gossip::serve(setup, (start, round), objective, peers, serve);
+        Ok(())
+    }
+
+    fn needs_whole_shots(&self) -> Option<&'static str> {
+        self.gossips.then_some("invert.optimizer = \"gossip\"")
+    }
+
     fn schedule(&self, Setup { inputs, .. }: &Setup) -> Result<Schedule<Request>> {
         let config @ &FwiConfig { iterations, batch_shots, .. } = &self.root().0;
         // Each new batch is measured before a step is tried on it.
         let count = if batch_shots.is_some() { 2 * iterations } else { iterations + 1 };
-        let count = count + iterations.div_ceil(ITERATIONS_PER_RETRY);
+        let count =
+            if self.gossips { 1 } else { count + iterations.div_ceil(ITERATIONS_PER_RETRY) };
         let mut stages = self.stages.clone();
         stages.sort_by(|a, b| b.corner_hz.total_cmp(&a.corner_hz));
         let round = |fit| {
@@ -183,6 +218,7 @@ impl Method for Fwi {
             volumes_written: 2 * stages.len() + 2,
             rounds: stages.into_iter().map(round).collect(),
             tasks: batch_shots,
+            gossip_passes: usize::from(self.gossips) * iterations,
             update_s: seconds * inputs.output_grid.cells() as f64 / grid.cells() as f64,
         })
     }

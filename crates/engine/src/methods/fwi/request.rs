@@ -14,7 +14,7 @@ pub struct Request {
     pub wanted: Wanted,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub enum Wanted {
     Gradient {
         with_illumination: bool,
@@ -22,6 +22,7 @@ pub enum Wanted {
     },
     /// One shot's recorded and modelled traces.
     Traces,
+    Gossip(super::gossip::Round),
 }
 
 const SCALARS: [&str; 4] = ["misfit", "unfitted", "traces", "cycle_skipped"];

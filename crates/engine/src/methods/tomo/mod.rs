@@ -158,6 +158,7 @@ impl Method for Tomo {
             tasks: None,
             volumes_written: 3 * rounds,
             update_s,
+            gossip_passes: 0,
         })
     }
 
