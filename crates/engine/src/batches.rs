@@ -1,10 +1,11 @@
 //! Which shots make up each of the farm's tasks, and how they reach the rank that computes it.
 
 use crate::inputs::Inputs;
+use crate::setup::Setup;
 use crate::units::float_bytes;
 use anyhow::Result;
 use echolith_farm::{Task, TaskSet};
-use echolith_grid::Gather;
+use echolith_grid::{Gather, Traces};
 use echolith_survey::{ShotSummary, Survey};
 
 /// Enough for a thousand ranks to finish together.
@@ -31,6 +32,12 @@ impl Batches {
     /// A task for each of these.
     pub fn of_shots(shots: Vec<usize>) -> Self {
         Self { bounds: (0..=shots.len()).collect(), shots }
+    }
+
+    pub fn of_runs(runs: &[Vec<usize>]) -> Self {
+        let mut bounds = vec![0];
+        runs.iter().for_each(|run| bounds.push(bounds[bounds.len() - 1] + run.len()));
+        Self { shots: runs.concat(), bounds }
     }
 
     pub fn shot_count(&self) -> usize {
@@ -106,15 +113,26 @@ impl Batches {
     }
 }
 
-/// A task's shots, for a rank that cannot read them. Traces of zeros, as modelling has, are not sent.
-pub fn pack(mut shots: Vec<(usize, Gather)>) -> Result<Vec<u8>> {
+/// A task's shots and their multiples, for a rank that cannot read them. Traces of zeros, as modelling
+/// has, are not sent.
+pub fn pack(setup: &Setup, mut shots: Vec<(usize, Gather)>) -> Result<Vec<u8>> {
+    let each = setup
+        .inputs
+        .corrections
+        .multiples
+        .iter()
+        .flat_map(|own| shots.iter().map(|it| own.to_send(setup, it)));
+    let multiples = each.collect::<Result<Vec<_>>>()?;
     let values = shots.iter_mut().map(|(_, gather)| &mut gather.traces.values);
     values.filter(|values| values.iter().all(|&value| value == 0.0)).for_each(Vec::clear);
-    Ok(postcard::to_stdvec(&shots)?)
+    Ok(postcard::to_stdvec(&(shots, multiples))?)
 }
 
-pub fn unpack(bytes: Vec<u8>) -> Result<Vec<(usize, Gather)>> {
-    let mut shots: Vec<(usize, Gather)> = postcard::from_bytes(&bytes)?;
+pub fn unpack(inputs: &Inputs, bytes: Vec<u8>) -> Result<Vec<(usize, Gather)>> {
+    let (mut shots, multiples): (Vec<(usize, Gather)>, Vec<Traces>) = postcard::from_bytes(&bytes)?;
+    if let Some(own) = &inputs.corrections.multiples {
+        own.receive(shots.iter().map(|it| it.0).zip(multiples));
+    }
     for (_, Gather { receivers_m, traces, .. }) in &mut shots {
         traces.values.resize(receivers_m.len() * traces.samples, 0.0);
     }

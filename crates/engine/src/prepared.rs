@@ -148,7 +148,8 @@ pub fn most_in_transit(bytes: u64) -> usize {
 fn take_for_rank(budget: &mut Budget, setup: &Setup, workload: &Workload, share: &Share) {
     let (Setup { job, inputs, .. }, needs) = (setup, workload.needs);
     let (tasks, is_root) = (workload.costs.len(), share.rank == ROOT);
-    let input_bytes = workload.batches.most_trace_bytes(&inputs.survey);
+    let with_multiples = 1 + u64::from(inputs.corrections.multiples.is_some());
+    let input_bytes = with_multiples * workload.batches.most_trace_bytes(&inputs.survey);
     let narrow_bytes = workload.array_bytes();
     let stack_bytes = narrow_bytes / size_of::<f32>() as u64 * Tiles::cell_bytes(tasks) as u64;
     let uses_tree = job.cluster.collect != Collect::Flat && narrow_bytes > 0;

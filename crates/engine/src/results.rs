@@ -2,6 +2,8 @@
 //!
 //! A result's text header says what kind of run wrote it, and gives that run's id.
 
+use crate::companions;
+use crate::conditioned::{self, CONDITIONED_SHOTS};
 use crate::inputs::{RUN_LINE, TRIAL_LINE};
 use crate::job::Command;
 use crate::outputs::{ANGLE_GATHERS, OFFSET_GATHERS, SHOT_IMAGES, shot_image_path};
@@ -12,6 +14,8 @@ use serde_json::Value;
 use std::path::{Path, PathBuf};
 
 pub const REPORT_FILE: &str = "report.json";
+/// For what only saves a later run time.
+pub const KEPT_FOLDER: &str = ".finished";
 const WAY_OUT: &str = "set another output.dir";
 
 /// Who wrote a SEG-Y file.
@@ -62,7 +66,7 @@ pub struct OutputFiles {
     pub volumes: Vec<PathBuf>,
     pub are_drawn: bool,
     /// The names of the pictures that belong to none.
-    pub pictures: &'static [&'static str],
+    pub pictures: Vec<&'static str>,
     /// SEG-Y files that another run of the same command may have left.
     pub leftovers: Vec<PathBuf>,
     /// Whether an input may be replaced.
@@ -79,11 +83,19 @@ impl OutputFiles {
         // The shots of a finished run that this one adds to are a part of it.
         let is_stale = |name: &str| name.ends_with(".sgy") && inputs.stacked_before.is_empty();
         let mut leftovers = files_in(&folder.join(SHOT_IMAGES), is_stale);
-        let gathers = [OFFSET_GATHERS, ANGLE_GATHERS].map(|name| folder.join(name));
-        leftovers.extend(gathers.clone());
-        let are_made = [inputs.gathers.offsets.bins > 0, inputs.gathers.angles.is_some()];
-        let gathers = gathers.into_iter().zip(are_made).filter_map(|(it, is)| is.then_some(it));
-        let volumes = [folder.join("image.sgy")].into_iter().chain(shots).chain(gathers).collect();
+        let others = [
+            (OFFSET_GATHERS, inputs.gathers.offsets.bins > 0),
+            (ANGLE_GATHERS, inputs.gathers.angles.is_some()),
+            (CONDITIONED_SHOTS, job.output.conditioned_shots),
+        ];
+        let others = others
+            .map(|(name, is_made)| (name.into(), is_made))
+            .into_iter()
+            .chain(companions::files(job));
+        let others: Vec<_> = others.map(|(name, is_made)| (folder.join(name), is_made)).collect();
+        leftovers.extend(others.iter().map(|it| it.0.clone()));
+        let others = others.into_iter().filter_map(|(it, is_made)| is_made.then_some(it));
+        let volumes = [folder.join("image.sgy")].into_iter().chain(shots).chain(others).collect();
         Self { volumes, are_drawn: true, leftovers, ..Self::default() }
     }
 }
@@ -139,7 +151,8 @@ impl ResultFiles<'_> {
             }
         }
         let writer = Writer::of(&volumes[0]);
-        pictures.iter().try_for_each(|name| check_picture(self.path(name), &writer))?;
+        let pictures = pictures.iter().copied().chain(conditioned::pictures(self.setup));
+        { pictures }.try_for_each(|name| check_picture(self.path(name), &writer))?;
         let aside = self.last_command().into_iter().chain([self.command]).map(|it| self.aside(it));
         aside.chain([self.path(REPORT_FILE)]).try_for_each(|path| {
             check_replaceable(&path, WAY_OUT, force, || {

@@ -98,7 +98,7 @@ pub fn direct<M: Method>(job: Job, process: &Process, farm: &mut Farm<Stack>) ->
         force: options.force,
     };
     let mut driver = Driver::open(farm, workload, team, start)?;
-    let product = method.direct(&mut driver);
+    let product = driver.prepare().and_then(|()| method.direct(&mut driver));
     driver.finish(product)
 }
 

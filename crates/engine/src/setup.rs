@@ -3,9 +3,10 @@
 use crate::inputs::Inputs;
 use crate::job::Job;
 use crate::observer::Observer;
+use anyhow::Result;
 use echolith_farm::Stack;
 use echolith_grid::Gather;
-use echolith_imaging::{Conditioning, Midpoints};
+use echolith_imaging::Midpoints;
 use echolith_processing::{Edit, describe_edits};
 use serde_json::{Map, Value, json};
 use std::sync::Arc;
@@ -18,9 +19,15 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// Edits a gather and removes its source. If it `notifies`, the user hears what was wrong with it.
-    pub fn process(&self, shot: usize, mut gather: Gather, notifies: bool) -> (Gather, Vec<Edit>) {
-        let Inputs { survey, model, processing, conditioning, early_mute, .. } = &self.inputs;
+    /// Edits a gather, and removes its source, multiples, statics and attenuation. If it `notifies`, the
+    /// user hears what was wrong with it.
+    pub fn process(
+        &self,
+        shot: usize,
+        mut gather: Gather,
+        notifies: bool,
+    ) -> Result<(Gather, Vec<Edit>)> {
+        let Inputs { survey, processing, conditioning, corrections, .. } = &self.inputs;
         let lost = survey.summary(shot).traces - gather.traces.count();
         if lost > 0 && notifies {
             let shot = survey.label(shot);
@@ -28,16 +35,19 @@ impl Setup {
         }
         let processing = processing.as_ref().filter(|_| !gather.receivers_m.is_empty());
         let edits = processing.map(|it| it.apply(&mut gather)).unwrap_or_default();
-        Conditioning {
-            fired_s: conditioning.fired_s,
-            mute: *early_mute,
-            ..Conditioning::default()
+        if let Some(multiples) = &corrections.multiples {
+            let multiples = multiples.of(self, shot, &gather)?;
+            gather.traces.subtract(&multiples);
         }
-        .apply(&mut gather, &model.velocity);
+        corrections.statics.iter().for_each(|it| it.apply(&mut gather));
+        self.inputs.mute_early(&mut gather);
+        if let Some(attenuation) = &corrections.attenuation {
+            attenuation.compensate(&mut gather, self.inputs.vertical(), conditioning.fired_s);
+        }
         if !edits.is_empty() && notifies {
             self.observer.note(format!("{}: {}", survey.label(shot), describe_edits(&edits)));
         }
-        (gather, edits)
+        Ok((gather, edits))
     }
 
     /// What follows [`Self::process`] in a migration.
@@ -54,8 +64,8 @@ impl Setup {
         notifies: bool,
         stack: &mut Stack,
         midpoints: &mut Midpoints,
-    ) -> Gather {
-        let (inputs, (mut gather, edits)) = (&self.inputs, self.process(shot, gather, notifies));
+    ) -> Result<Gather> {
+        let (inputs, (mut gather, edits)) = (&self.inputs, self.process(shot, gather, notifies)?);
         edits.iter().for_each(|edit| count(stack, FAULTS, edit.fault));
         self.filter_and_gain(&mut gather);
         if let Some((processing, weight)) =
@@ -66,7 +76,7 @@ impl Setup {
             weights.iter_mut().for_each(|taper| *taper *= weight);
             midpoints.weigh(&mut gather, &weights, &inputs.conditioning);
         }
-        gather
+        Ok(gather)
     }
 }
 

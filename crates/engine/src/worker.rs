@@ -2,10 +2,11 @@
 
 use crate::batches::{Batches, unpack};
 use crate::method::{Method, Peers};
+use crate::preparation::Preparation;
 use crate::prepared::Prepared;
 use crate::profile::add_phases;
 use crate::resources::Share;
-use crate::solver::{Slot, Solver};
+use crate::solver::{Run, Slot, Solver};
 use anyhow::Result;
 use echolith_farm::{Assignment, RoundHandle, Stack};
 use echolith_phases::{Phase, enter, record};
@@ -17,7 +18,7 @@ pub type Worker = Box<dyn FnMut(Vec<u8>, RoundHandle<Stack>) -> Result<()> + Sen
 pub fn worker<M: Method>(prepared: Arc<Prepared<M>>, share: Share) -> Worker {
     // They stay open between rounds, since opening a GPU takes longer than a small round.
     let mut slots = Vec::new();
-    Box::new(move |bytes, handle| {
+    Box::new(move |mut bytes, handle| {
         let Prepared { setup, method, workload, solver, plan } = &*prepared;
         if plan.slots == 0 {
             handle.serve(Vec::new());
@@ -32,20 +33,17 @@ pub fn worker<M: Method>(prepared: Arc<Prepared<M>>, share: Share) -> Worker {
                 setup.observer.info(who + &plan.describe(&slots[0].description));
             }
         }
-        let (request, shots): (M::Request, Option<Vec<usize>>) = postcard::from_bytes(&bytes)?;
-        drop(bytes);
-        let chosen = shots.map(Batches::of_shots);
         let ranks = (0..share.ranks).filter(|it| !setup.job.cluster.relays.contains(it)).collect();
         let peers = Peers { rank: share.rank, ranks, slots: plan.slots, mail: handle.mail.clone() };
-        let (batches, mut handle) = (chosen.as_ref().unwrap_or(&workload.batches), Some(handle));
-        method.serve(setup, request, &peers, &mut |run| {
+        let mut handle = Some(handle);
+        let mut serve = |batches: &Batches, run: &Run<M::Solver>| {
             let each = slots.iter_mut().map(|slot: &mut Slot<_>| echolith_farm::Slot {
                 cancelled: slot.cancelled.clone(),
                 run: Box::new(move |Assignment { task, mut input, team }| {
                     let mut shots = || {
                         let gathers = match input.is_empty() {
                             true => batches.read(&setup.inputs, task),
-                            false => unpack(std::mem::take(&mut input)),
+                            false => unpack(&setup.inputs, std::mem::take(&mut input)),
                         };
                         enter(Phase::Conditioning);
                         gathers
@@ -63,7 +61,19 @@ pub fn worker<M: Method>(prepared: Arc<Prepared<M>>, share: Share) -> Worker {
                 }),
             });
             handle.take().expect("a method serves a round once").serve(each.collect());
-        })?;
+        };
+        if bytes.pop() == Some(1) {
+            let preparation: Preparation = postcard::from_bytes(&bytes)?;
+            serve(&preparation.batches(setup), &|_, task, shots| {
+                preparation.run(setup, task, shots, || setup.observer.is_cancelled())
+            });
+            return Ok(());
+        }
+        let (request, shots): (M::Request, Option<Vec<usize>>) = postcard::from_bytes(&bytes)?;
+        drop(bytes);
+        let chosen = shots.map(Batches::of_shots);
+        let batches = chosen.as_ref().unwrap_or(&workload.batches);
+        method.serve(setup, request, &peers, &mut |run| serve(batches, run))?;
         if !workload.iterates {
             slots.clear();
         }

@@ -29,6 +29,11 @@ impl Traces {
         &mut self.values[index * self.samples..][..self.samples]
     }
 
+    pub fn subtract(&mut self, other: &Self) {
+        assert_eq!(self.values.len(), other.values.len());
+        self.values.iter_mut().zip(&other.values).for_each(|(own, other)| *own -= other);
+    }
+
     pub fn iter(&self) -> ChunksExact<'_, f32> {
         self.values.chunks_exact(self.samples)
     }
@@ -50,6 +55,18 @@ pub struct Gather {
 }
 
 impl Gather {
+    /// The traces whose numbers are `wanted`.
+    pub fn part(&self, wanted: impl Fn(usize) -> bool) -> Self {
+        let kept = || (0..self.receivers_m.len()).filter(|&it| wanted(it));
+        let values = kept().flat_map(|it| self.traces.trace(it)).copied().collect();
+        Self {
+            receivers_m: kept().map(|it| self.receivers_m[it]).collect(),
+            starts_s: kept().map(|it| self.starts_s[it]).collect(),
+            traces: Traces { samples: self.traces.samples, values },
+            ..*self
+        }
+    }
+
     /// The distance from the source to a trace's receiver.
     pub fn distance_m(&self, trace: usize) -> f64 {
         crate::distance_m(self.source_m, self.receivers_m[trace])

@@ -3,8 +3,9 @@
 //! It is counted on nodes that are far coarser than the image, with straight rays in the RMS velocity
 //! under each midpoint. [`crate::fold_gain`] turns its sum over shots into the gain that evens it out.
 
-use crate::{Conditioning, ramp};
-use echolith_grid::{AnyVolume, Gather, Grid, Point, Volume, Window, is_live, offset_m};
+use crate::vertical::Level;
+use crate::{Conditioning, Vertical, ramp};
+use echolith_grid::{Gather, Grid, Point, Volume, Window, is_live, offset_m};
 use rayon::prelude::*;
 
 /// Nodes to a wavelength, sideways and down.
@@ -19,64 +20,6 @@ const NEAR_PERIODS: [f64; 2] = [0.8, 1.5];
 /// Enough to share among threads, in under a megabyte.
 const HITS_AT_ONCE: usize = 1 << 15;
 
-/// The velocity, and what the image's third axis is.
-#[derive(Clone, Copy)]
-pub enum Vertical<'a> {
-    Depth(&'a AnyVolume),
-    /// RMS velocities in two-way time from the depth `datum_m`.
-    Time {
-        rms: &'a AnyVolume,
-        datum_m: f64,
-    },
-}
-
-/// A level of a column, seen from its top.
-#[derive(Clone, Copy)]
-pub(crate) struct Level {
-    /// One-way.
-    pub time_s: f64,
-    /// ∫ v dz
-    pub spreading: f64,
-    pub speed_m_s: f64,
-}
-
-impl Vertical<'_> {
-    /// The function that gives the level at a place on the third axis, under `at_m`.
-    pub(crate) fn column(&self, [x_m, y_m]: [f64; 2]) -> impl Fn(f64) -> Level + use<> {
-        let (Self::Depth(volume) | Self::Time { rms: volume, .. }) = self;
-        let (grid, [x, y, _]) = (volume.grid, volume.grid.nearest([x_m, y_m, 0.0]));
-        let (step, is_depth) = (grid.spacing_m[2], matches!(self, Self::Depth(_)));
-        let (mut levels, mut time_s, mut spreading) = (Vec::new(), 0.0, 0.0);
-        for (index, &speed) in volume.column(x, y).iter().enumerate() {
-            let speed_m_s = f64::from(speed);
-            if !is_depth {
-                time_s = grid.position_m(2, index) / 2.0;
-                spreading = speed_m_s * speed_m_s * time_s;
-            }
-            levels.push(Level { time_s, spreading, speed_m_s });
-            (time_s, spreading) = (time_s + step / speed_m_s, spreading + step * speed_m_s);
-        }
-        move |at: f64| {
-            let above = (((at - grid.origin_m[2]) / step) as usize).min(levels.len() - 1);
-            let (Level { time_s, spreading, speed_m_s }, on) =
-                (levels[above], at - grid.position_m(2, above));
-            let more_s = if is_depth { on / speed_m_s } else { on / 2.0 };
-            let spreading = spreading + more_s * speed_m_s * speed_m_s;
-            Level { time_s: time_s + more_s, spreading, speed_m_s }
-        }
-    }
-
-    /// Where a station lies on the third axis.
-    pub(crate) fn place_of(&self, station_m: Point) -> f64 {
-        match self {
-            Self::Depth(_) => station_m[2],
-            Self::Time { rms, datum_m } => {
-                2.0 * (station_m[2] - datum_m) / rms.at([station_m[0], station_m[1], 0.0])
-            }
-        }
-    }
-}
-
 /// The angles of a reflection, as the squares of their cosines.
 #[derive(Clone, Copy)]
 pub struct Incidence {
@@ -88,6 +31,7 @@ pub struct Incidence {
 #[derive(Default)]
 pub struct Midpoints(Vec<Midpoint>);
 
+#[derive(Clone, Copy)]
 struct Midpoint {
     stations_m: [Point; 2],
     weight: f64,
@@ -98,6 +42,12 @@ struct Midpoint {
 impl Midpoints {
     /// What is kept of each trace.
     pub const BYTES_PER_TRACE: usize = size_of::<Midpoint>();
+
+    pub fn within(&self, offsets_m: &std::ops::Range<f64>) -> Self {
+        let is_within =
+            |it: &Midpoint| offsets_m.contains(&offset_m(it.stations_m[0], it.stations_m[1]));
+        Self(self.0.iter().copied().filter(is_within).collect())
+    }
 
     /// Multiplies each trace by its weight, and counts it.
     pub fn weigh(&mut self, gather: &mut Gather, weights: &[f32], conditioning: &Conditioning) {

@@ -24,6 +24,7 @@ mod subsurface_offsets;
 mod time_map;
 mod values;
 mod velocity_bounds;
+mod vertical;
 mod wavelet;
 
 pub use acoustics::Acoustics;
@@ -35,7 +36,7 @@ pub use conditioning::{
 };
 pub use echolith_wave::equation::{AZIMUTH, DELTA, EPSILON, Rock, TILT};
 pub use error::Error;
-pub use fold::{Fold, Incidence, Midpoints, Vertical};
+pub use fold::{Fold, Incidence, Midpoints};
 pub use gathers::Gathers;
 pub use model::{Model, SAME};
 pub use modelling::model_shot;
@@ -44,6 +45,7 @@ pub use rtm::{Patch, ShotGather, migrate_shot, migrate_to_gathers};
 pub use stack::{apply_gain, compensate, compensation, compensation_bytes, fold_gain, gain_bytes};
 pub use subsurface_offsets::SubsurfaceOffsets;
 pub use values::Values;
+pub use vertical::{Reflection, Vertical};
 pub use wavelet::Wavelet;
 
 /// The largest magnitude, and never zero. What enters a propagator is divided by it, so that its

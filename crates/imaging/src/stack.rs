@@ -4,8 +4,7 @@
 //! away adds to it Δ² / ∫ v dz late. The image is divided by that wherever the survey lights it. Beyond
 //! the survey's edges, and in its holes, there are only steep dips and noise, and the gain is the usual one.
 
-use crate::fold::{Fold, Vertical};
-use crate::{Acoustics, Band, Wavelet, ramp};
+use crate::{Acoustics, Band, Fold, Vertical, Wavelet, ramp};
 use echolith_grid::{Grid, Interpolation, Regrid, Volume};
 use rayon::prelude::*;
 use rustfft::FftPlanner;

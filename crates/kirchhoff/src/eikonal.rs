@@ -24,6 +24,16 @@ struct Node {
     slowness: f32,
 }
 
+/// The first arrival's time over its distance, in a `window` that holds the source.
+pub fn mean_slowness(slowness: &Volume, window: &Window, source_m: Point) -> Volume {
+    let (solved, grid) =
+        (FastMarching::solve(slowness, window, source_m), slowness.grid.part(window));
+    Volume {
+        grid,
+        values: cells_of(&grid.whole()).map(|cell| solved.mean_slowness(cell)).collect(),
+    }
+}
+
 pub(crate) struct FastMarching {
     nodes: Vec<Node>,
     strides: [usize; 3],

@@ -26,6 +26,7 @@ mod weights;
 pub use chunk::{Chunk, Rays, Station, Trace};
 pub use cpu::Cpu;
 pub use echolith_imaging::Gathers;
+pub use eikonal::mean_slowness;
 pub use lattice::Lattice;
 pub use migration::Migrated;
 pub use operator::{MemoryNeeds, Operator};

@@ -72,6 +72,7 @@ pub struct Processing {
     /// Whether events fill the traces, so that their usual level is that of reflections.
     is_filled: bool,
     has_direct_wave: bool,
+    pub is_at_sea: bool,
     /// The speed of the direct wave if there is one, and else of the model near the stations.
     pub speed_m_s: f64,
 }
@@ -115,10 +116,15 @@ impl Processing {
     /// Mends faults, turns ground roll down, and gives the traces the wavelet `source.imaged`. Those
     /// that are left out become zero, and stations may move up to the sea's surface.
     pub fn apply(&self, gather: &mut Gather) -> Vec<Edit> {
-        let edits = self.editing.as_ref().map(|editing| editing.apply(gather));
+        let edits = self.edit(gather);
         self.ground_roll.inspect(|&arrival| ground_roll::suppress(gather, arrival));
         self.source.designature.as_ref().inspect(|designature| designature.apply(gather));
-        edits.unwrap_or_default()
+        edits
+    }
+
+    /// Only mends faults.
+    pub fn edit(&self, gather: &mut Gather) -> Vec<Edit> {
+        self.editing.as_ref().map(|editing| editing.apply(gather)).unwrap_or_default()
     }
 
     /// The most that any of its methods holds on so many threads, besides a gather of this size.
@@ -326,6 +332,7 @@ pub fn measure(
             ground_roll,
             is_filled,
             has_direct_wave: direct.is_some() || arrivals.breaks.is_some(),
+            is_at_sea: arrivals.is_at_sea,
             speed_m_s: arrival.speed_m_s,
         },
         mute_m_per_s: (MUTE_SHARE * arrival.speed_m_s).round(),

@@ -66,6 +66,32 @@ pub fn running_power(values: &[f32], half: usize) -> Vec<f64> {
     (0..values.len()).map(around).map(mean).collect()
 }
 
+/// The value at a fractional sample, by a cubic through four; zero beyond the ends.
+#[inline]
+pub fn cubic(values: &[f32], sample: f64) -> f32 {
+    let second = sample as usize;
+    let Some(&[a, b, c, d]) = values.get(second.wrapping_sub(1)..second.saturating_add(3)) else {
+        return 0.0;
+    };
+    let on = (sample - second as f64) as f32;
+    b + 0.5 * on * (c - a + on * (2.0 * a - 5.0 * b + 4.0 * c - d + on * (3.0 * (b - c) + d - a)))
+}
+
+/// Solves normal equations in place. An unknown that they do not determine becomes zero.
+pub fn solve_symmetric(normal: &mut [f64], right: &mut [f64]) {
+    let size = right.len();
+    let over = |value: f64, pivot: f64| if pivot > 0.0 { value / pivot } else { 0.0 };
+    for pivot in 0..size {
+        for row in (0..size).filter(|&row| row != pivot) {
+            let factor = over(normal[row * size + pivot], normal[pivot * (size + 1)]);
+            (pivot..size)
+                .for_each(|it| normal[row * size + it] -= factor * normal[pivot * size + it]);
+            right[row] -= factor * right[pivot];
+        }
+    }
+    (0..size).for_each(|it| right[it] = over(right[it], normal[it * (size + 1)]));
+}
+
 /// The dominant period in samples: four times the lag at which a trace's autocorrelation first falls
 /// to zero, which white noise does not move.
 pub fn period_samples(traces: &Traces) -> f64 {

@@ -51,7 +51,7 @@ pub struct Water {
 }
 
 /// How many samples at the top of a column are water. One that is water to its bottom is a first guess.
-fn thickness(column: &[f32], step_m: f32) -> usize {
+pub fn water_samples(column: &[f32], step_m: f32) -> usize {
     let possible = column.iter().take_while(|value| WATER_M_S.contains(value)).count();
     let mut steps = column[..possible].windows(2).map(|pair| pair[1] - pair[0]);
     let smooth = steps.clone().take_while(|&step| step <= (STEEPEST_RISE * step_m).max(1.0));
@@ -71,7 +71,8 @@ impl Water {
         let seabed_m = &recorded.points_m;
         let (grid, step_m) = (&velocity.grid, velocity.grid.spacing_m[2]);
         let columns = velocity.values.chunks(grid.shape[2]);
-        let mut samples: Vec<_> = columns.map(|column| thickness(column, step_m as f32)).collect();
+        let mut samples: Vec<_> =
+            columns.map(|column| water_samples(column, step_m as f32)).collect();
         let is_in_model = samples.iter().any(|&count| count > 0);
         // A smoothed model passes from water to rock between two depths.
         let bottoms_m = |x: usize, y: usize, water: usize| {
@@ -132,7 +133,7 @@ impl Water {
         for (column, &count) in
             velocity.values.chunks_mut(velocity.grid.shape[2]).zip(&self.samples)
         {
-            let own = thickness(column, step_m).max(1);
+            let own = water_samples(column, step_m).max(1);
             let deepest_m_s = column[own - 1];
             column.iter_mut().take(count).skip(own).for_each(|value| *value = deepest_m_s);
         }
@@ -155,7 +156,7 @@ mod tests {
             (&[1500.0, 1500.0, 1500.0], 0),
             (&[1800.0, 1800.0, 1800.0, 2500.0], 0),
         ] {
-            assert_eq!(thickness(column, 20.0), expected, "{column:?}");
+            assert_eq!(water_samples(column, 20.0), expected, "{column:?}");
         }
     }
 }

@@ -3,6 +3,7 @@
 use crate::survey::TraceGeometry;
 use crate::{ShotSummary, Survey};
 use anyhow::{Result, ensure};
+use echolith_formats::{Field, FieldType};
 use echolith_grid::{Gather, Point, Traces, all_finite, distance_m};
 
 /// Files from one source were made alike, so the text headers of this many speak for all.
@@ -63,6 +64,25 @@ impl Survey {
             }
         }
         Ok(NearTraces { gather, recorded, numbers })
+    }
+
+    /// The time from a buried source up to the ground, by its first trace's header; else zero.
+    pub fn uphole_s(&self, shot: usize) -> Result<f64> {
+        const UPHOLE_MS: Field = Field { byte: 95, kind: FieldType::I16 };
+        let Some(recorded) = self.recorded().filter(|it| !it.rules.by_receiver) else {
+            return Ok(0.0);
+        };
+        let first = recorded.runs[self.summary(shot).number - 1].all()[0].traces().start;
+        let (file, mut time_ms) = (recorded.file_of(first), 0.0);
+        let own = first - file.first_trace;
+        file.open()?.for_each_header(own..own + 1, |_, header| {
+            time_ms = header.scaled(
+                UPHOLE_MS,
+                if file.layout.is_su { 0.0 } else { header.get(Field::TIME_SCALAR) },
+            );
+            Ok(())
+        })?;
+        Ok(time_ms / 1e3)
     }
 
     /// The text headers of some evenly spread shot files.

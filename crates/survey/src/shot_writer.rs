@@ -1,4 +1,4 @@
-//! Writes modelled shots as SEG-Y.
+//! Writes modelled or conditioned shots as SEG-Y.
 
 use crate::headers::{coordinate_scalar, is_in_feet, scaled_delay};
 
@@ -29,7 +29,7 @@ impl Survey {
                 self.summaries().iter().position(|it| sampling(it) != sampling(self.summary(0)));
             return odd.map_or(Ok(()), |shot| {
                 bail!(
-                    "{} is sampled unlike {}; model them as separate jobs",
+                    "{} is sampled unlike {}; give each a job of its own",
                     self.label(shot),
                     self.label(0)
                 )
@@ -47,7 +47,7 @@ impl Survey {
         for (index, file) in recorded.files.iter().enumerate() {
             ensure!(
                 sampling(index) == sampling(0),
-                "{} has {}, but {} has {}; model them as separate jobs",
+                "{} has {}, but {} has {}; give each a job of its own",
                 recorded.files[0].path.display(),
                 sampling(0),
                 file.path.display(),

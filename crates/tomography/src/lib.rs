@@ -10,6 +10,7 @@ mod dix;
 mod equations;
 mod moveout;
 mod rays;
+mod refraction;
 mod semblance;
 mod semblance_picks;
 mod signal;
@@ -19,6 +20,7 @@ mod update;
 
 pub use dix::from_stacking_velocities;
 pub use moveout::{Flatness, Moveout, Pick};
+pub use refraction::{FirstArrivals, NearSurface};
 pub use semblance::{ScanTrace, Semblance};
 pub use semblance_picks::Sea;
 pub use time_depth::TimeDepth;

@@ -114,7 +114,7 @@ fn some_receivers(inputs: &Inputs) -> Result<Vec<Point>> {
 /// One gather before and after conditioning, the wavelet, and their spectra.
 pub fn shot(setup @ Setup { inputs, .. }: &Setup, shot: usize) -> Result<Vec<u8>> {
     let recorded = inputs.survey.thinned_gather(shot, MOST_TRACES)?;
-    let (mut conditioned, _) = setup.process(shot, recorded.clone(), false);
+    let (mut conditioned, _) = setup.process(shot, recorded.clone(), false)?;
     setup.filter_and_gain(&mut conditioned);
 
     let mute_end = |(&receiver_m, trace): (&Point, i32)| {

@@ -7,6 +7,7 @@ use super::checkpoint::{Bytes, Checkpoint};
 use crate::error::bad_input;
 use crate::inputs::{Content, Inputs, SHOT_FILES, digest};
 use crate::job::Job;
+use crate::results::KEPT_FOLDER;
 use crate::setup::Setup;
 use anyhow::{Context, Result, anyhow};
 use echolith_farm::checkpoint::{self, Fingerprint};
@@ -16,7 +17,6 @@ use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-const FOLDER: &str = ".finished";
 /// The fingerprint's entry for the run that this one adds to.
 const ADDS_TO: &str = "the finished run that it adds to";
 /// More shots change a little what is measured. Within this share, their images still add up.
@@ -24,11 +24,11 @@ const TOLERANCE: f64 = 0.03;
 
 /// Where `command` keeps the part that has this `extension`.
 pub fn path(job: &Job, command: &str, extension: &str) -> PathBuf {
-    job.output.dir.join(FOLDER).join(command).with_extension(extension)
+    job.output.dir.join(KEPT_FOLDER).join(command).with_extension(extension)
 }
 
 pub fn make_folder(job: &Job) -> std::io::Result<()> {
-    std::fs::create_dir_all(job.output.dir.join(FOLDER))
+    std::fs::create_dir_all(job.output.dir.join(KEPT_FOLDER))
 }
 
 /// A shot that is in a stack: what tells it from others, and its weight.
@@ -58,6 +58,11 @@ impl Stacking {
             inputs.output_grid,
             (&self.exact, &inputs.gathers),
             source.map(|it| (it.is_estimated, it.ghosts_from_m)),
+            (
+                inputs.corrections.multiples.is_some(),
+                inputs.corrections.statics.is_some(),
+                inputs.middle_offsets_m,
+            ),
             (conditioning.reverse_polarity, conditioning.point_to_line, conditioning.gain_power),
         );
         let mut approximate = vec![inputs.max_hz, inputs.aperture_m];
@@ -125,6 +130,11 @@ pub fn leave_out_stacked(
     Setup { job, inputs, observer }: &mut Setup,
     own: &Stacking,
 ) -> Option<()> {
+    // More shots change the multiples and the statics of the others.
+    let is_linked = inputs.corrections.multiples.is_some() || inputs.corrections.statics.is_some();
+    if is_linked || job.output.conditioned_shots {
+        return None;
+    }
     // Only files are known to hold the same traces as before.
     if job.arrays.is_some() || !path(job, "migrate", "stack").exists() {
         return None;

@@ -8,6 +8,7 @@ mod folder;
 mod iterations;
 mod live;
 mod prediction;
+mod preparing;
 mod report;
 
 pub use accumulator::Total;
@@ -31,7 +32,7 @@ use crate::team::Team;
 use crate::workload::Workload;
 use accumulator::{RoundAccumulator, StackTotal};
 use anyhow::{Context, Result, anyhow};
-use echolith_farm::{Array, Ending, Farm, Input, Round, Stack, TaskSet};
+use echolith_farm::{Array, Ending, Farm, Input, Round, Stack, TaskSet, TeamSize};
 use folder::Folder;
 use prediction::Prediction;
 use serde_json::{Map, Value};
@@ -64,6 +65,8 @@ pub struct Driver<'a> {
     /// The shares of the whole job that are done before the next round, and after it.
     span: [f64; 2],
     has_run: bool,
+    /// Whether the round is a preparation. The last byte of its request tells the ranks.
+    is_preparing: bool,
     /// What the method adds to the report.
     pub findings: Map<String, Value>,
 }
@@ -124,6 +127,7 @@ impl<'a> Driver<'a> {
             resumed: 0,
             span: [0.0, 1.0],
             has_run: false,
+            is_preparing: false,
             findings: Map::new(),
         })
     }
@@ -191,7 +195,7 @@ impl<'a> Driver<'a> {
     /// Runs a round. On an error, what was done is saved.
     fn run(
         &mut self,
-        request: Vec<u8>,
+        mut request: Vec<u8>,
         costs: Vec<f64>,
         arrays: &[Array],
         total: &mut dyn Total,
@@ -203,6 +207,7 @@ impl<'a> Driver<'a> {
             observer.info(format!("resuming: {resumed} of {shots} shots are done"));
         }
         let sends = cluster.traces == TraceSource::Sent && ranks > 1;
+        request.push(self.is_preparing.into());
         let round = Round {
             done: self.done.clone(),
             collect: match cluster.collect {
@@ -213,21 +218,24 @@ impl<'a> Driver<'a> {
             snr_db: cluster.snr_db,
             most_results_in_transit: self.start.most_results_in_transit,
             most_inputs_in_transit: self.start.most_inputs_in_transit,
-            checkpoint_s: cluster.checkpoint_s,
+            checkpoint_s: if self.is_preparing { f64::INFINITY } else { cluster.checkpoint_s },
             preview_s: if iterates { f64::INFINITY } else { FIRST_PREVIEW_S },
             skip_failed: cluster.skip_failed_shots,
             shares_sums: cluster.share_stacks,
-            team: setup.inputs.team,
+            team: if self.is_preparing { TeamSize::ALONE } else { setup.inputs.team },
             ..Round::new(self.start.input.with_request(&request), costs).of_arrays(arrays)
         };
         drop(request);
         let round = self.routing.route(round, observer);
-        self.prediction.begin(&round, self.span);
+        if !self.is_preparing {
+            self.prediction.begin(&round, self.span);
+        }
         let batches = &*self.batches;
         let reader = sends.then(|| self.start.resources.pool()).transpose()?;
         let read = |task| {
             let Some(pool) = &reader else { return Ok(Vec::new()) };
-            let packed = pool.install(|| batches.read(&setup.inputs, task).and_then(pack));
+            let packed =
+                pool.install(|| batches.read(&setup.inputs, task).and_then(|it| pack(setup, it)));
             packed.map_err(|error| format!("{error:#}"))
         };
         let mut accumulator = RoundAccumulator {
@@ -255,7 +263,9 @@ impl<'a> Driver<'a> {
             Ending::Complete if self.done.is_empty() && !iterates => anyhow!("every shot failed"),
             Ending::Complete => {
                 // Writing the outputs may yet fail, or be killed.
-                if started.elapsed().as_secs_f64() >= cluster.checkpoint_s.min(WORTH_SAVING_S) {
+                let is_long =
+                    started.elapsed().as_secs_f64() >= cluster.checkpoint_s.min(WORTH_SAVING_S);
+                if is_long && !self.is_preparing {
                     accumulator.save(&self.done);
                 }
                 return Ok(());
@@ -273,7 +283,7 @@ impl<'a> Driver<'a> {
             ),
         };
         accumulator.save(&self.done);
-        if accumulator.saved > 0 && !iterates && !setup.job.is_temporary() {
+        if accumulator.saved > 0 && !iterates && !self.is_preparing && !setup.job.is_temporary() {
             let saved = accumulator.saved;
             observer.info(format!("{saved} of {shots} shots are saved; {HOW_TO_RESUME}"));
         }

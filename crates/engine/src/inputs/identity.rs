@@ -15,11 +15,15 @@ const VELOCITY_OR_WAVELET: &str = "the velocity or wavelet file";
 
 /// Keys that say how, where or how long a job runs. Every other key counts, so a new one cannot be
 /// missed.
-const HARMLESS: [&str; 15] = [
+const HARMLESS: [&str; 19] = [
     "version",
     "cluster",
     "output.dir",
     "output.like",
+    "output.conditioned_shots",
+    "output.illumination",
+    "output.velocity",
+    "conditioning.q",
     "velocity.file",
     "medium",
     "wavelet.file",

@@ -2,9 +2,10 @@
 
 use super::loading::{Files, Suggested};
 use super::{GatherLayout, Inputs, image_grid, start};
+use crate::companions::PartialStack;
 use crate::job::Job;
 use crate::resources::Budget;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use echolith_grid::Volume;
 use echolith_imaging::Mute;
 use echolith_processing::{Finding, shot_weights, shot_weights_bytes};
@@ -22,7 +23,11 @@ pub struct Imaging {
 impl Imaging {
     pub fn load(self, job: &Job, budget: &mut Budget, notes: &mut Notes) -> Result<Inputs> {
         let model = start::model(job, self.is_in_time, notes)?;
-        let mut inputs = self.load_in(model, job, budget, notes, |inputs, notes| {
+        ensure!(
+            !job.migrate.raw || !(job.output.partial_stacks || job.output.illumination),
+            "a raw image has no output.partial_stacks or output.illumination; remove them, or migrate.raw"
+        );
+        let mut inputs = self.load_in(model, job, budget, notes, |inputs, budget, notes| {
             if inputs.model.times.is_none() && !inputs.recorded_seabed().points_m.is_empty() {
                 let water = inputs.find_water(None, notes);
                 let is_sure =
@@ -30,20 +35,22 @@ impl Imaging {
                 inputs.water = is_sure.then_some(water);
             }
             inputs.smooth(job, notes);
+            inputs.correct(job, true, budget, notes)
         })?;
+        inputs.middle_offsets_m = PartialStack::bounds_m(job, &inputs)?;
         inputs.gathers = GatherLayout::of(job, &inputs, !self.is_by_trace, notes)?;
         Ok(inputs)
     }
 
     /// Loads all but the gathers, with this `model`. Once the records are measured, `prepare` gives
-    /// the velocity its last touches.
+    /// the velocity its last touches, and decides on corrections.
     pub fn load_in(
         self,
         model: Model,
         job: &Job,
         budget: &mut Budget,
         notes: &mut Notes,
-        prepare: impl FnOnce(&mut Inputs, &mut Notes),
+        prepare: impl FnOnce(&mut Inputs, &mut Budget, &mut Notes) -> Result<()>,
     ) -> Result<Inputs> {
         let adjust = |spec: &mut ShotsSpec| {
             spec.reciprocity = spec.reciprocity.or(self.is_by_trace.then_some(false));
@@ -52,7 +59,7 @@ impl Imaging {
         let (mut inputs, suggested) = files.measure(job, |source| &source.imaged, budget, notes)?;
         inputs.is_in_time = self.is_in_time;
         suggested.into_iter().for_each(|suggested| inputs.choose_conditioning(job, suggested));
-        prepare(&mut inputs, notes);
+        prepare(&mut inputs, budget, notes)?;
         inputs.lay_out_image(job)?;
         inputs.settle(job, notes)?;
         if !job.migrate.raw {
@@ -114,7 +121,7 @@ impl Inputs {
         // It fades in while the other has hardly begun to.
         let early = |mute: Mute| Mute { taper_s: mute.taper_s / 3.0, ..mute };
         self.early_mute = self.conditioning.mute.map(early);
-        if section.gain_power.is_none() && gain_power > 0.0 {
+        if section.gain_power.is_none() && section.q.is_none() && gain_power > 0.0 {
             let value = format!("by time to the power {gain_power}");
             let evidence = "reflections fall by that much more than their spreading";
             self.findings.push(Finding::new("gain", value, evidence, "conditioning.gain_power"));

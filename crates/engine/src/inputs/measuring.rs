@@ -19,7 +19,7 @@ struct Sample<'a> {
 }
 
 /// The middle shot of each of `count` equal runs, or all of them.
-fn evenly(survey: &Survey, count: usize) -> impl Iterator<Item = usize> {
+pub fn evenly(survey: &Survey, count: usize) -> impl Iterator<Item = usize> {
     let (shots, count) = (survey.shot_count(), count.min(survey.shot_count()));
     (0..count).map(move |run| (2 * run + 1) * shots / (2 * count))
 }

@@ -1,6 +1,7 @@
 //! All that a job reads and measures, checked before any computing.
 
 mod as_read;
+mod corrections;
 mod description;
 mod gather_layout;
 mod identity;
@@ -22,6 +23,7 @@ pub use identity::{SHOT_FILES, digest};
 pub use image_grid::midpoint_spacing_m;
 pub use imaging::Imaging;
 pub use loading::Files;
+pub use measuring::evenly;
 pub use shot_files::Content;
 
 use crate::error::bad_input;
@@ -29,10 +31,10 @@ use crate::replacing::file_identity;
 use crate::units::float_bytes;
 use anyhow::{Result, anyhow, ensure};
 use echolith_farm::TeamSize;
-use echolith_grid::Grid;
+use echolith_grid::{Gather, Grid};
 use echolith_imaging::{Acoustics, Band, Conditioning, Mute, Wavelet};
 use echolith_inversion::Physics;
-use echolith_processing::{Air, Finding, Processing, Water};
+use echolith_processing::{Air, Attenuation, Finding, Processing, Water};
 use echolith_survey::{Model, OutputGeometry, SampleCheck, ShotSummary, Span, Survey};
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
@@ -48,6 +50,8 @@ pub struct Inputs {
     pub output_grid: Grid,
     pub like: Option<OutputGeometry>,
     pub gathers: GatherLayout,
+    /// Where the middle of three partial stacks begins and ends, if there are any.
+    pub middle_offsets_m: Option<[f64; 2]>,
     /// Whether the image's vertical axis is two-way time.
     pub is_in_time: bool,
     /// Whether the shots' recorded traces are used, or only their stations.
@@ -58,9 +62,11 @@ pub struct Inputs {
     pub mask_file: Option<PathBuf>,
     /// None if nothing was measured.
     pub processing: Option<Processing>,
+    pub corrections: corrections::Corrections,
+    q_file: Option<PathBuf>,
     pub conditioning: Conditioning,
     /// Applied before the conditioning's filters, which would smear the direct wave past its mute.
-    pub early_mute: Option<Mute>,
+    early_mute: Option<Mute>,
     /// One for each shot, or none if traces are not weighted.
     pub shot_weights: Vec<f32>,
     /// The job's, or else what the records need.
@@ -102,7 +108,7 @@ impl Inputs {
     /// The same, less the velocity.
     pub fn sent_bytes(&self) -> u64 {
         let parameters = self.parameters.iter().flat_map(|it| &it.volume).map(|it| it.values.len());
-        self.survey.held_bytes() as u64
+        (self.survey.held_bytes() + self.corrections.held_bytes()) as u64
             + float_bytes(parameters.sum::<usize>() + self.shot_weights.len())
     }
 
@@ -110,9 +116,18 @@ impl Inputs {
     pub fn processing_bytes(&self, shot: &ShotSummary) -> u64 {
         let (&ShotSummary { traces, samples, interval_s, .. }, threads) =
             (shot, rayon::current_num_threads());
-        self.processing
-            .as_ref()
-            .map_or(0, |it| it.working_bytes(traces, samples, interval_s, threads) as u64)
+        let (processing, own) = (self.processing.as_ref(), &self.corrections);
+        let bytes = processing
+            .map_or(0, |it| it.working_bytes(traces, samples, interval_s, threads))
+            + own.multiples.as_ref().map_or(0, |it| it.working_bytes(shot))
+            + own.attenuation.as_ref().map_or(0, |_| Attenuation::working_bytes(samples, threads));
+        bytes as u64
+    }
+
+    pub fn mute_early(&self, gather: &mut Gather) {
+        let (fired_s, mute) = (self.conditioning.fired_s, self.early_mute);
+        Conditioning { fired_s, mute, ..Conditioning::default() }
+            .apply(gather, &self.model.velocity);
     }
 
     /// What writing and drawing an image take, beside the image itself.
@@ -210,8 +225,14 @@ impl Inputs {
     /// Every data file that the job reads.
     pub fn files(&self) -> Vec<PathBuf> {
         let like = self.like.iter().flat_map(|like| &like.geometry.files);
-        let others =
-            self.model.files.iter().chain(&self.wavelet_file).chain(&self.mask_file).chain(like);
+        let others = self
+            .model
+            .files
+            .iter()
+            .chain(&self.wavelet_file)
+            .chain(&self.mask_file)
+            .chain(&self.q_file)
+            .chain(like);
         others
             .chain(self.parameters.iter().flat_map(|it| &it.file))
             .cloned()

@@ -1,7 +1,8 @@
 //! The `[conditioning]` section.
 
+use super::NumberOrFile;
 use super::sections::{check_corners, check_range};
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use echolith_imaging::{Conditioning, Mute};
 use serde::Deserialize;
 
@@ -22,6 +23,11 @@ pub struct ConditioningSection {
     pub gain_power: Option<f64>,
     pub reverse_polarity: Option<bool>,
     balance: bool,
+    pub demultiple: Option<bool>,
+    pub residual_statics: Option<bool>,
+    pub q: Option<NumberOrFile>,
+    pub q_gain_db: Option<f64>,
+    pub q_reference_hz: Option<f64>,
 }
 
 impl ConditioningSection {
@@ -34,11 +40,23 @@ impl ConditioningSection {
             !(is_raw && asks_for_mute) || self.mute_m_per_s.is_some(),
             "a raw image's mute needs conditioning.mute_m_per_s, the direct wave's velocity"
         );
-        let measuring = [self.edit, self.ground_roll, self.deghost, self.fill_air];
+        let measuring = [
+            ("edit", self.edit),
+            ("ground_roll", self.ground_roll),
+            ("deghost", self.deghost),
+            ("fill_air", self.fill_air),
+            ("demultiple", self.demultiple),
+            ("residual_statics", self.residual_statics),
+            ("q", Some(self.q.is_some())),
+        ];
+        if let Some((key, _)) = measuring.iter().find(|it| is_raw && it.1 == Some(true)) {
+            bail!("with migrate.raw nothing is measured; remove it, or conditioning.{key}");
+        }
+        check_range("conditioning.q_gain_db", self.q_gain_db, 0.0..=60.0)?;
+        check_range("conditioning.q_reference_hz", self.q_reference_hz, 0.1..=1e6)?;
         ensure!(
-            !is_raw || !measuring.contains(&Some(true)),
-            "with migrate.raw nothing is measured, so conditioning.edit, .ground_roll, .deghost and \
-             .fill_air cannot be true"
+            self.q.is_some() || self.q_gain_db.or(self.q_reference_hz).is_none(),
+            "conditioning.q_gain_db and q_reference_hz need conditioning.q"
         );
         check_range("conditioning.gain_power", self.gain_power, 0.0..=5.0)
     }

@@ -192,7 +192,7 @@ impl Job {
         if !job.velocity.file.as_os_str().is_empty() {
             job.velocity.file = path_from(folder, &job.velocity.file);
         }
-        for parameter in job.medium.values_mut() {
+        for parameter in job.medium.values_mut().chain(&mut job.conditioning.q) {
             if let NumberOrFile::File(file) = parameter {
                 *file = path_from(folder, &*file);
             }

@@ -141,11 +141,25 @@ pub struct OutputSection {
     pub dir: PathBuf,
     pub spacing: Option<Vec<f64>>,
     pub like: Option<PathBuf>,
+    pub conditioned_shots: bool,
+    pub partial_stacks: bool,
+    pub middle_offsets_m: Option<[f64; 2]>,
+    pub illumination: bool,
+    pub velocity: bool,
 }
 
 impl Default for OutputSection {
     fn default() -> Self {
-        Self { dir: "out".into(), spacing: None, like: None }
+        Self {
+            dir: "out".into(),
+            spacing: None,
+            like: None,
+            conditioned_shots: false,
+            partial_stacks: false,
+            middle_offsets_m: None,
+            illumination: false,
+            velocity: false,
+        }
     }
 }
 
@@ -155,6 +169,10 @@ impl OutputSection {
         ensure!(
             self.spacing.is_none() || self.like.is_none(),
             "output.spacing and output.like each set the image's grid; keep one"
+        );
+        ensure!(
+            self.partial_stacks || self.middle_offsets_m.is_none(),
+            "output.middle_offsets_m needs output.partial_stacks = true"
         );
         Ok(())
     }

@@ -10,11 +10,12 @@ pub struct TomoSection {
     pub iterations: usize,
     pub smooth_m: Option<f64>,
     pub fixed_above_m: Option<f64>,
+    pub first_breaks: Option<bool>,
 }
 
 impl Default for TomoSection {
     fn default() -> Self {
-        Self { iterations: 12, smooth_m: None, fixed_above_m: None }
+        Self { iterations: 12, smooth_m: None, fixed_above_m: None, first_breaks: None }
     }
 }
 

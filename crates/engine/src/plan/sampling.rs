@@ -94,6 +94,7 @@ pub fn sample<M: Method>(job: &Job, role: &Role, observer: &Arc<dyn Observer>) -
         loaded.budget.limit_bytes = u64::MAX / 2;
     }
     work.sharing = sharing;
+    loaded.setup.inputs.corrections.multiples.iter_mut().for_each(|it| it.lend_nothing());
     let (workload, solver, _) = match shrunk.is_some() || sharing.is_some() {
         true => loaded.allot(&share)?,
         false => (workload, solver, ResourcePlan::default()),

@@ -26,10 +26,12 @@ pub fn image_arrays(grid: &Grid) -> [Array; 2] {
 
 /// Adds a shot's patch to the [`image_arrays`] on `grid`.
 pub fn add_patch(stack: &mut Stack, patch: Patch, grid: &Grid) {
+    add_patch_to(stack, patch, image_arrays(grid));
+}
+
+fn add_patch_to(stack: &mut Stack, patch: Patch, arrays: [Array; 2]) {
     enter(Phase::Stacking);
-    for (array, values) in
-        image_arrays(grid).into_iter().zip([Some(patch.image), patch.illumination])
-    {
+    for (array, values) in arrays.into_iter().zip([Some(patch.image), patch.illumination]) {
         values.inspect(|values| stack.add_patch(array, &patch.window, values));
     }
 }

@@ -1,6 +1,7 @@
 //! What a shot adds to a reverse-time migration, and the results that the whole stack gives.
 
-use super::{add_patch, image_arrays};
+use super::{add_patch, add_patch_to, image_arrays};
+use crate::companions::{self, PartialStack};
 use crate::driver::Driver;
 use crate::gathers::ImageGathers;
 use crate::inputs::Inputs;
@@ -9,7 +10,8 @@ use anyhow::Result;
 use echolith_farm::{Array, Stack};
 use echolith_grid::{Gather, Volume};
 use echolith_imaging::{
-    Acoustics, Midpoints, Patch, ShotGather, apply_gain, compensation, migrate_to_gathers,
+    Acoustics, Midpoints, Patch, ShotGather, apply_gain, compensate, compensation, migrate_shot,
+    migrate_to_gathers,
 };
 use echolith_wave::Propagator;
 
@@ -30,9 +32,17 @@ pub fn add_shot(
 ) -> Result<()> {
     let (mut midpoints, output, layout) =
         (Midpoints::default(), &inputs.output_grid, &inputs.gathers);
-    let gather = setup.condition(shot, true, stack, &mut midpoints);
+    let gather = setup.condition(shot, true, stack, &mut midpoints)?;
     if gather.receivers_m.is_empty() {
         return Ok(());
+    }
+    for part in PartialStack::all(inputs) {
+        let own = part.traces(&gather);
+        if !own.receivers_m.is_empty() {
+            let mut patch = migrate_shot(propagator, acoustics, own, output, false)?;
+            patch.weigh_by_fold(&part.midpoints(&midpoints), acoustics, output);
+            add_patch_to(stack, patch, part.arrays(output, output));
+        }
     }
     let (mut patch, gathers) = migrate_to_gathers(
         propagator,
@@ -65,7 +75,7 @@ pub struct Migrated<'a> {
 }
 
 impl<'a> Migrated<'a> {
-    /// Evens them out, unless they are raw.
+    /// Evens them out, unless they are raw, and writes what goes beside the image.
     pub fn take(setup @ Setup { job, inputs, .. }: &'a Setup, stack: &mut Stack) -> Result<Self> {
         let (grid, [image, illumination]) = (inputs.output_grid, image_arrays(&inputs.output_grid));
         let mut take = |array: Option<Array>| array.map(|it| stack.take(it));
@@ -77,6 +87,7 @@ impl<'a> Migrated<'a> {
         let mut image = Volume { grid, values: stack.take(image) };
         if !job.migrate.raw {
             let lit = Volume { grid, values: stack.take(illumination) };
+            companions::write_illumination(setup, &lit)?;
             let gain = compensation(lit, &inputs.acoustics()?, inputs.stations_m());
             let even_out = |image: &mut Volume| {
                 apply_gain(image, &gain);
@@ -84,6 +95,13 @@ impl<'a> Migrated<'a> {
             };
             even_out(&mut image);
             gathers.iter_mut().for_each(|it| it.gain(even_out));
+        }
+        for part in PartialStack::all(inputs) {
+            let [mut own, lit] =
+                part.arrays(&grid, &grid).map(|it| Volume { grid, values: stack.take(it) });
+            compensate(&mut own, lit, &inputs.acoustics()?, inputs.stations_m());
+            inputs.mute_water(job, &mut own);
+            part.write(setup, &own)?;
         }
         Ok(Self { image, gathers })
     }

@@ -134,7 +134,11 @@ fn random_scenario(seed: u64, ranks: usize, rounds: usize) -> Scenario {
             checkpoint_s: [0.3, 2.0, 1e9][random.usize(..3)],
             attempts: 100,
             shares_sums: random.bool(),
-            team: TeamSize { wanted: random.usize(..6).max(3) - 2, fewest: 1, takes_more: random.bool() },
+            team: TeamSize {
+                wanted: random.usize(..6).max(3) - 2,
+                fewest: 1,
+                takes_more: random.bool(),
+            },
             ..Round::new(
                 Input {
                     chunks: vec![

@@ -60,6 +60,7 @@ impl Propagator {
         time_loop.for_each_run(&[incident, scattered], |time_loop, run| {
             // Nothing is scattered before the first snapshot, or after the last.
             time_loop.advance(scattered, run.start.max(period)..run.end, |_| Vec::new())?;
+            time_loop.spoil_halos(SCATTERED);
             time_loop.advance(incident, run.start..run.end.min(snapshots.last_level), scatter)
         })?;
         time_loop.take_recorded()

@@ -1,6 +1,6 @@
 //! When a slab exchanges its halos, and what it sends.
 
-use crate::backend::{Action, Array, HaloPlanes, Halos, Leg, Run, Seams, Workspace};
+use crate::backend::{HaloPlanes, Halos, Leg, Run, Seams, Workspace};
 use crate::{Error, Slab};
 
 /// How many more steps each wavefield can take on the halos that it has.
@@ -18,7 +18,8 @@ impl HaloSchedule {
         Self { slab: slab.clone(), steps, steps_left: vec![0; wavefields] }
     }
 
-    /// Says that a wavefield was changed by something other than a step.
+    /// Says that a wavefield was changed by something other than a step. Every member must say so,
+    /// whether or not its own slab was.
     pub fn spoil(&mut self, wavefield: usize) {
         self.steps_left[wavefield] = 0;
     }
@@ -58,7 +59,6 @@ impl HaloSchedule {
                     legs.pop();
                 }
                 self.steps_left[wavefield] -= steps;
-                actions.iter().for_each(|action| self.note(wavefield, action));
                 piece.push(Leg { steps, active, end_level: level, actions });
             }
             let receive = || -> Result<Halos, Error> {
@@ -75,18 +75,5 @@ impl HaloSchedule {
             first_level = level;
         }
         Ok(())
-    }
-
-    /// What an action writes to a wavefield is right only in the slab's own planes.
-    fn note(&mut self, stepping: usize, action: &Action) {
-        match action {
-            Action::RestoreWall(..) => self.spoil(stepping),
-            Action::Accumulate(_, products) => products.iter().for_each(|product| {
-                if let Array::Newest(wavefield) | Array::Earlier(wavefield) = product.sum {
-                    self.spoil(wavefield);
-                }
-            }),
-            _ => {}
-        }
     }
 }

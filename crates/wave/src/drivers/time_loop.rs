@@ -85,13 +85,17 @@ impl TimeLoop {
     /// Puts a wavefield at rest. No wave would cross a sampled shot, so that is given one.
     pub fn reset(&mut self, wavefield: usize) -> Result<(), Error> {
         enter(Phase::Opening);
-        self.halos.iter_mut().for_each(|halos| halos.spoil(wavefield));
+        self.spoil_halos(wavefield);
         let cells = self.shot.size().grid.shape.iter().sum();
         self.workspace.reset(wavefield, self.is_sampled.then(|| stand_in_wave(cells)).as_deref())
     }
 
-    pub fn reverse_time(&mut self, wavefield: usize) {
+    pub fn spoil_halos(&mut self, wavefield: usize) {
         self.halos.iter_mut().for_each(|halos| halos.spoil(wavefield));
+    }
+
+    pub fn reverse_time(&mut self, wavefield: usize) {
+        self.spoil_halos(wavefield);
         self.workspace.reverse_time(wavefield);
     }
 

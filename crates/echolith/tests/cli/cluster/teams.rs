@@ -32,7 +32,10 @@ fn site(common: &str, survey: &str, [columns, depths]: [usize; 2]) -> Rig {
     let rig = Rig::empty();
     let write_velocity = |lower: f32| {
         let at = |cell: usize| if cell % depths < depths / 2 { 2000_f32 } else { lower };
-        rig.write("v.bin", Vec::from_iter((0..columns * depths).map(at).flat_map(f32::to_le_bytes)));
+        rig.write(
+            "v.bin",
+            Vec::from_iter((0..columns * depths).map(at).flat_map(f32::to_le_bytes)),
+        );
     };
     write_velocity(2500.0);
     rig.write("model.toml", format!("{common}{survey}"));
@@ -56,7 +59,9 @@ fn assert_close(found: &[f32], expected: &[f32], most: f64, what: &str) {
 fn a_tilted_3_d_shot_under_a_free_surface_is_the_same_over_any_team() {
     let rig = site(CUBE, CUBE_SURVEY, [120 * 16, 20]);
     let expected = rig.migrate("");
-    for (ranks, halos) in [(2, "--set cluster.halo_steps=3"), (3, ""), (4, "--set cluster.halo_steps=1")] {
+    for (ranks, halos) in
+        [(2, "--set cluster.halo_steps=3"), (3, ""), (4, "--set cluster.halo_steps=1")]
+    {
         assert_close(&rig.migrate(&format!("{} {halos}", split(ranks))), &expected, 1e-4, halos);
         assert!(rig.report()["within_teams"]["messages"].as_u64() > Some(10));
     }
@@ -67,11 +72,12 @@ fn every_method_equation_and_storage_may_be_split() {
     let rig = site(LINE, LINE_SURVEY, [300, 40]);
     let density = (0..300 * 40).map(|cell| 2000.0 + (cell % 47) as f32);
     rig.write("density.bin", Vec::from_iter(density.flat_map(f32::to_le_bytes)));
+    // On disk, each slab's snapshots lose something of their own to compression.
     for (job, output, most) in [
         ("model model.toml --set medium.density=density.bin", "shots", 1e-5),
-        ("migrate job.toml --set migrate.storage=disk --set gathers.at_m=[1500]", "gathers", 1e-4),
-        ("migrate job.toml --set migrate.storage=boundary", "image", 1e-3),
-        ("migrate job.toml --set migrate.storage=compressed --set medium.epsilon=0.1", "image", 1e-2),
+        ("migrate job.toml --set gathers.at_m=[1500]", "gathers", 1e-4),
+        ("migrate job.toml --set migrate.storage=boundary", "image", 1e-4),
+        ("migrate job.toml --set migrate.storage=disk --set medium.epsilon=0.1", "image", 1e-2),
         ("migrate job.toml --set migrate.method=lsrtm --set migrate.iterations=2", "image", 1e-3),
         ("invert job.toml --set invert.bands_hz=[9] --set invert.iterations=2", "velocity", 1e-5),
     ] {
@@ -95,7 +101,8 @@ fn a_shot_that_one_rank_cannot_hold_is_split_unasked() {
     let finer = "--threads 1 --set propagation.max_hz=32 --set migrate.storage=memory";
     let refusal = rig.run(&format!("ECHOLITH migrate job.toml {finer} --memory 1MB"));
     let needs = refusal.exits(2).messages.split_once("needs ").unwrap().1;
-    let needs_mb: f64 = needs.split(" MB").next().unwrap().rsplit(' ').next().unwrap().parse().unwrap();
+    let needs_mb: f64 =
+        needs.split(" MB").next().unwrap().rsplit(' ').next().unwrap().parse().unwrap();
     let flags = format!("{finer} --memory {:.0}MB", 0.75 * needs_mb);
     rig.run(&format!("ECHOLITH migrate job.toml {flags}")).exits(2).says("of memory");
     rig.run(&format!("ECHOLITH plan job.toml {flags} --ranks 4")).succeeds();

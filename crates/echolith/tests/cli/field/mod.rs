@@ -5,6 +5,8 @@ mod editing;
 mod image;
 mod inversion;
 mod land;
+mod multiples;
+mod near_surface;
 mod source;
 
 use crate::inputs::fixture::{Segy, Trace};

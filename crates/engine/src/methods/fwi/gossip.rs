@@ -138,7 +138,7 @@ pub fn serve<'a>(
         for _ in 0..round.batch_shots {
             let away = SHARES * ((drawn.fetch_add(1, Relaxed) as f64 * GOLDEN).fract() - 0.5);
             let shot = round.shot_at((own as f64 + 0.5 + away) / ranks as f64);
-            let (gather, _) = setup.process(shot, inputs.survey.gather(shot)?, false);
+            let (gather, _) = setup.process(shot, inputs.survey.gather(shot)?, false)?;
             let Some((more, patch)) = objective.gradient(propagator, gather, true)? else {
                 continue;
             };

@@ -37,6 +37,7 @@ pub fn load(
         let mask = update_mask(job, grid, mask.as_ref(), &fluid)?;
         inputs.smooth_where(job, |sample| mask[sample] != 0.0, notes);
     }
+    inputs.correct(job, false, budget, notes)?;
     inputs.settle(job, notes)?;
     inputs.output_grid = inputs.model.velocity.grid;
     let as_read = AsRead::new(as_read, &inputs);

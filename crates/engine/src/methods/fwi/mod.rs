@@ -93,7 +93,7 @@ impl Method for Fwi {
         OutputFiles {
             volumes: stages.map(|stages| outputs::velocity_path(job, stages)).collect(),
             are_drawn: true,
-            pictures: &["update.png", "misfit.png", "shot.png"],
+            pictures: vec!["update.png", "misfit.png", "shot.png"],
             leftovers: files_in(&job.output.dir, is_of_stage),
             replaces_inputs: false,
         }
@@ -137,7 +137,7 @@ impl Method for Fwi {
         drop(velocity);
         serve(&each_shot(|propagator, shot, gather, stack| {
             let notifies = matches!(wanted, Wanted::Gradient { warns: true, .. });
-            let (gather, _) = setup.process(shot, gather, notifies);
+            let (gather, _) = setup.process(shot, gather, notifies)?;
             if let Wanted::Gradient { with_illumination, .. } = wanted {
                 if let Some((score, patch)) =
                     objective.gradient(propagator, gather, with_illumination)?

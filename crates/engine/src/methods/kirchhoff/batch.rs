@@ -2,6 +2,7 @@
 
 use super::settings::KirchhoffSettings;
 use super::solver::Device;
+use crate::companions::{self, PartialStack};
 use crate::gathers::ImageGathers;
 use crate::inputs::Inputs;
 use crate::outputs::ImageLabel;
@@ -32,7 +33,7 @@ pub fn migrate_batch(
     };
     let mut conditioned = Vec::new();
     for (shot, gather) in shots {
-        let gather = [setup.condition((shot, gather), notifies, &mut stack, &mut midpoints)];
+        let gather = [setup.condition((shot, gather), notifies, &mut stack, &mut midpoints)?];
         if let Some(label) = label {
             label.write_shot_image(setup, shot, || {
                 let Migrated { window, image, .. } = migrate(&gather, &Gathers::default())?;
@@ -50,14 +51,53 @@ pub fn migrate_batch(
         own.fold_nodes.zip(own.fold_array()).zip(operator.weights())
     {
         let vertical = own.vertical(&inputs.model, operator.rms());
-        let fold = Fold { nodes, vertical, period_s: inputs.period_s() };
-        let (window, fold) = fold.count(&midpoints, |it| weights.strength(it));
-        stack.add_patch(array, &window, &fold.values);
+        let add_fold = |stack: &mut Stack, array, midpoints: &Midpoints| {
+            let fold = Fold { nodes, vertical, period_s: inputs.period_s() };
+            let (window, fold) = fold.count(midpoints, |it| weights.strength(it));
+            stack.add_patch(array, &window, &fold.values);
+        };
+        add_fold(&mut stack, array, &midpoints);
+        for part in PartialStack::all(inputs) {
+            let shots = Vec::from_iter(conditioned.iter().map(|it| part.traces(it)));
+            let Migrated { window, image, .. } = migrate(&shots, &Gathers::default())?;
+            let [image_array, fold_array] = part.arrays(&inputs.output_grid, &nodes);
+            stack.add_patch(image_array, &window, &image);
+            add_fold(&mut stack, fold_array, &part.midpoints(&midpoints));
+        }
     }
     Ok((stack, conditioned))
 }
 
 impl KirchhoffSettings {
+    fn gain(&self, inputs: &Inputs, fold: Volume, rms: Option<&Volume>) -> Volume {
+        let (vertical, band) =
+            (self.vertical(&inputs.model, rms), Band { max_hz: self.operator.max_hz });
+        fold_gain(fold, vertical, inputs.stations_m(), &inputs.wavelet, band)
+    }
+
+    /// Writes what goes beside the image, and leaves that and its fold in the `stack`.
+    pub fn write_companions(
+        &self,
+        setup @ Setup { inputs, .. }: &Setup,
+        stack: &mut Stack,
+        rms: Option<&Volume>,
+    ) -> Result<()> {
+        companions::write_velocity(setup, rms.map_or(&inputs.model.velocity, |it| it))?;
+        let Some((nodes, array)) = self.fold_nodes.zip(self.fold_array()) else { return Ok(()) };
+        if setup.job.output.illumination {
+            let fold = Volume { grid: nodes, values: stack.take(array) };
+            companions::write_illumination(setup, &fold)?;
+            stack.add_patch(array, &nodes.whole(), &fold.values);
+        }
+        for part in PartialStack::all(inputs) {
+            let [image, fold] = part.arrays(&inputs.output_grid, &nodes).map(|it| stack.take(it));
+            let mut image = Volume { grid: inputs.output_grid, values: image };
+            apply_gain(&mut image, &self.gain(inputs, Volume { grid: nodes, values: fold }, rms));
+            part.write(setup, &image)?;
+        }
+        Ok(())
+    }
+
     /// The image and its gathers, evened out by the fold. A migration in time has `rms` velocities.
     pub fn take_results<'a>(
         &self,
@@ -70,10 +110,7 @@ impl KirchhoffSettings {
         let traces = inputs.gathers.offset_array(&grid).map(|array| stack.take(array));
         let mut gathers = ImageGathers::by_offset(inputs, traces.unwrap_or_default());
         if let Some((grid, array)) = self.fold_nodes.zip(self.fold_array()) {
-            let (fold, vertical) =
-                (Volume { grid, values: stack.take(array) }, self.vertical(&inputs.model, rms));
-            let band = Band { max_hz: self.operator.max_hz };
-            let gain = fold_gain(fold, vertical, inputs.stations_m(), &inputs.wavelet, band);
+            let gain = self.gain(inputs, Volume { grid, values: stack.take(array) }, rms);
             apply_gain(&mut image, &gain);
             gathers.gain(|column| apply_gain(column, &gain));
         }

@@ -77,7 +77,9 @@ impl<const IS_IN_TIME: bool> Method for Kirchhoff<IS_IN_TIME> {
     }
 
     fn workload(&self, setup: &Setup) -> Result<(Workload, KirchhoffSolver)> {
-        KirchhoffSolver::new(setup, &self.0)
+        let (mut workload, solver) = KirchhoffSolver::new(setup, &self.0)?;
+        workload.needs.finishing += crate::companions::writing_bytes(setup);
+        Ok((workload, solver))
     }
 
     fn direct(&self, driver: &mut Driver) -> Result<Product> {
@@ -88,6 +90,7 @@ impl<const IS_IN_TIME: bool> Method for Kirchhoff<IS_IN_TIME> {
         })?;
         driver.findings.extend([counted(&stack, FAULTS)]);
         let rms = own.in_time(inputs)?.map(|it| it.0);
+        own.write_companions(setup, &mut stack, rms.as_ref())?;
         let (image, gathers) = own.take_results(inputs, &mut stack, rms.as_ref());
         let image = Self::LABEL.write_image(setup, image, driver.shots_done())?;
         match &rms {

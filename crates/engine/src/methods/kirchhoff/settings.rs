@@ -1,5 +1,6 @@
 //! All that a Kirchhoff job leaves to its defaults, settled once so that every rank agrees.
 
+use crate::companions::PartialStack;
 use crate::details::steps;
 use crate::driver::Stacking;
 use crate::inputs::{Inputs, midpoint_spacing_m};
@@ -85,7 +86,14 @@ impl KirchhoffSettings {
     /// The image first.
     pub fn arrays(&self, inputs: &Inputs) -> Vec<Array> {
         let gathers = inputs.gathers.offset_array(&self.operator.image);
-        [Some(self.image_array()), gathers, self.fold_array()].into_iter().flatten().collect()
+        let (parts, nodes) =
+            (PartialStack::all(inputs), self.fold_nodes.unwrap_or(self.operator.image));
+        let parts = parts.iter().flat_map(|it| it.arrays(&self.operator.image, &nodes));
+        [Some(self.image_array()), gathers, self.fold_array()]
+            .into_iter()
+            .flatten()
+            .chain(parts)
+            .collect()
     }
 
     pub fn stacking(&self) -> Stacking {

@@ -1,6 +1,7 @@
 //! Least-squares reverse-time migration: one round migrates the records, and each iteration of
 //! conjugate gradients is one more.
 
+use crate::companions;
 use crate::driver::{Driver, IterationState, Product};
 use crate::error::bad_input;
 use crate::inputs::{Imaging, Inputs};
@@ -15,7 +16,7 @@ use crate::units::float_bytes;
 use crate::waves::rtm::{self, Migrated};
 use crate::waves::{Passes, WaveSolver, add_patch, each_shot, image_arrays};
 use crate::workload::Workload;
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use echolith_grid::Volume;
 use echolith_imaging::peak_of;
 use echolith_inversion::{ConjugateGradients, LsrtmOperator};
@@ -55,11 +56,15 @@ impl Method for Lsrtm {
     type Request = Request;
 
     fn load(job: &Job, budget: &mut Budget, notes: &mut Notes) -> Result<(Inputs, Self)> {
+        ensure!(
+            !(job.output.partial_stacks || job.output.illumination),
+            "least squares gives no output.partial_stacks or output.illumination; RTM does"
+        );
         Ok((Imaging::default().load(job, budget, notes)?, Self))
     }
 
     fn outputs(&self, setup: &Setup) -> OutputFiles {
-        OutputFiles { pictures: &["misfit.png"], ..OutputFiles::of_image(setup) }
+        OutputFiles { pictures: vec!["misfit.png"], ..OutputFiles::of_image(setup) }
     }
 
     fn workload(&self, setup @ Setup { inputs, .. }: &Setup) -> Result<(Workload, WaveSolver)> {
@@ -76,6 +81,7 @@ impl Method for Lsrtm {
     }
 
     fn direct(&self, driver: &mut Driver) -> Result<Product> {
+        companions::write_velocity(driver.setup, &driver.setup.inputs.model.velocity)?;
         let setup @ Setup { job, inputs, observer } = driver.setup;
         let (iterations, unit) = (job.migrate.iterations(), unit(setup));
         let image_of = |solver: &ConjugateGradients| match job.migrate.raw {
@@ -142,7 +148,7 @@ impl Method for Lsrtm {
         let operator = LsrtmOperator::new(&physics, &inputs.medium(), inputs.output_grid)?;
         serve(&each_shot(|propagator, shot, gather, stack| {
             let (gather, _) =
-                setup.process(shot, gather, matches!(request, Request::Migrate { .. }));
+                setup.process(shot, gather, matches!(request, Request::Migrate { .. }))?;
             let term = match &request {
                 Request::Migrate { unit } => operator.migrate(propagator, gather, *unit)?,
                 Request::NormalOperator { direction } => {

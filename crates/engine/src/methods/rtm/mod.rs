@@ -1,6 +1,7 @@
 //! Reverse-time migration: each shot adds a patch to the image, and one to the illumination that the
 //! image is divided by.
 
+use crate::companions::{self, PartialStack};
 use crate::details::Details;
 use crate::driver::{Driver, Product, Stacking, sampled};
 use crate::gathers::{self, ImageGathers};
@@ -45,9 +46,15 @@ impl Method for Rtm {
         &self,
         setup @ Setup { job, inputs, .. }: &Setup,
     ) -> Result<(Workload, WaveSolver)> {
-        let arrays = image_arrays(&inputs.output_grid)[..2 - usize::from(job.migrate.raw)].to_vec();
+        let (grid, parts) = (&inputs.output_grid, PartialStack::all(inputs));
+        let arrays = image_arrays(grid)[..2 - usize::from(job.migrate.raw)].to_vec();
         let (mut workload, solver) =
             WaveSolver::new(setup, &inputs.physics(), Passes::Imaging, arrays)?;
+        workload.arrays.extend(parts.iter().flat_map(|it| it.arrays(grid, grid)));
+        if !parts.is_empty() {
+            let traces = workload.batches.most_trace_bytes(&inputs.survey);
+            workload.needs.result = 4 * workload.needs.result + traces;
+        }
         let compensating = if job.migrate.raw {
             0
         } else {
@@ -62,6 +69,7 @@ impl Method for Rtm {
         let gathers_bytes: usize =
             inputs.gathers.arrays(&inputs.output_grid).iter().map(|it| it.bytes()).sum();
         workload.needs.finishing = 2 * gathers_bytes as u64
+            + companions::writing_bytes(setup)
             + (workload.array_bytes() + compensating).max(image_bytes + inputs.writing_bytes());
         Ok((workload, solver))
     }
@@ -84,6 +92,7 @@ impl Method for Rtm {
         driver.findings.extend([FAULTS, BY_STORAGE].map(|key| counted(&stack, key)));
         let migrated = Migrated::take(setup, &mut stack)?;
         migrated.write_gathers(driver)?;
+        companions::write_velocity(setup, &inputs.model.velocity)?;
         LABEL.write_image(setup, migrated.image, driver.shots_done()).map(Product::from)
     }
 

@@ -25,7 +25,9 @@ pub fn semblances(
     observer: &dyn Observer,
 ) -> Result<Vec<f64>> {
     let mut job = job.clone();
-    job.gathers = Default::default();
+    (job.gathers, job.tomo.first_breaks) = (Default::default(), Some(false));
+    // No round has predicted the multiples, and both velocities are judged with them.
+    job.conditioning.demultiple = Some(false);
     let Prepared { setup, method, workload, solver, plan } =
         Loaded::<Tomo>::read(&job, share, &mut Notes::default())?.prepare(share)?;
     let (inputs, batches) = (&setup.inputs, &workload.batches);

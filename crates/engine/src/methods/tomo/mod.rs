@@ -4,6 +4,7 @@
 mod iterations;
 mod judge;
 mod lattice;
+mod near_surface;
 mod outputs;
 mod scan;
 
@@ -74,13 +75,15 @@ impl Method for Tomo {
         budget.take_while_loading("preparing the tomography", bytes, advice)?;
         let as_read = Volume { grid: model.velocity.grid, values: model.velocity.values.to_vec() };
         let mut fixed_top = Vec::new();
-        let mut inputs = IMAGING.load_in(model, job, budget, notes, |inputs, notes| {
+        let mut inputs = IMAGING.load_in(model, job, budget, notes, |inputs, budget, notes| {
             let (grid, depth_m) = (inputs.model.velocity.grid, job.tomo.fixed_above_m);
             fixed_top = inputs.fix_fluid(depth_m.is_none(), "tomo.fixed_above_m", notes);
             let stated = depth_m.map_or(0, |it| (grid.index_at(2, it) + 1.0 + 1e-6) as u32);
             fixed_top.resize(grid.shape[0] * grid.shape[1], stated);
             let is_free = |it: usize| it % grid.shape[2] >= fixed_top[it / grid.shape[2]] as usize;
             inputs.smooth_where(job, is_free, notes);
+            near_surface::update(job, inputs, budget, notes)?;
+            inputs.correct(job, true, budget, notes)
         })?;
         let lattice = Lattice::lay_out(job, &mut inputs, notes)?;
         let kirchhoff = KirchhoffSettings::new(job, &inputs, budget.limit_bytes, notes)?;

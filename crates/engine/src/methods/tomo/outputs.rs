@@ -36,7 +36,7 @@ pub fn files(job: &Job) -> OutputFiles {
     OutputFiles {
         volumes,
         are_drawn: true,
-        pictures: &["update.png"],
+        pictures: vec!["update.png"],
         leftovers,
         replaces_inputs: false,
     }

@@ -121,7 +121,7 @@ fn measure(job: &Job, footprint: &Footprint, budget: &mut Budget) -> Result<Inpu
         let depths_m = [stations_m.low.min(0.0), stations_m.high + footprint.end_s * surface_m_s];
         let model =
             start::of_profile(job, footprint, &depths_m.map(|it| [it, surface_m_s]), notes)?;
-        IMAGING.load_in(model, job, budget, notes, |_, _| ())
+        IMAGING.load_in(model, job, budget, notes, |_, _, _| Ok(()))
     };
     let mut first_error = None;
     for guess_m_s in GUESSES_M_S {
@@ -178,7 +178,7 @@ fn midpoint_gathers(
     }
     let mut classes = BTreeMap::<[usize; 2], Vec<(f64, ScanTrace)>>::new();
     for (shot, places) in wanted {
-        let (mut gather, _) = setup.process(shot, survey.gather(shot)?, false);
+        let (mut gather, _) = setup.process(shot, survey.gather(shot)?, false)?;
         setup.filter_and_gain(&mut gather);
         for (trace, values) in gather.traces.iter().enumerate().filter(|it| is_live(it.1)) {
             let (source_m, receiver_m, offset) =

@@ -1,0 +1,104 @@
+//! Pictures of what conditioning does: to the middle shot, and at each station.
+
+use crate::job::Command;
+use crate::outputs::{gather_panel, write_whole};
+use crate::replacing::foreign_picture;
+use crate::setup::Setup;
+use anyhow::Result;
+use echolith_grid::Gather;
+use echolith_imaging::peak_of;
+use echolith_picture::{Marker, Panel, draw_figure};
+use echolith_processing::Statics;
+
+pub const CONDITIONED_SHOTS: &str = "conditioned.sgy";
+const MULTIPLES: &str = "multiples.png";
+const STATICS: &str = "statics.png";
+const MOST_TRACES: usize = 1000;
+const MOST_STATIONS: usize = 5000;
+
+/// Those that a run draws, besides the one of its conditioned shots.
+pub fn pictures(Setup { inputs, .. }: &Setup) -> Vec<&'static str> {
+    let own = &inputs.corrections;
+    [own.multiples.as_ref().map(|_| MULTIPLES), own.statics.as_ref().map(|_| STATICS)]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+fn panel(title: &str, gather: &Gather) -> Panel {
+    let some = gather.part(|trace| trace < MOST_TRACES);
+    gather_panel(title, &some).aspect(1.5)
+}
+
+pub fn draw(setup @ Setup { job, inputs, .. }: &Setup, command: Command) -> Result<()> {
+    let write = |name: &str, png: Vec<u8>| write_whole(&job.output.dir.join(name), &png);
+    for name in [MULTIPLES, STATICS].into_iter().filter(|it| !pictures(setup).contains(it)) {
+        let path = job.output.dir.join(name);
+        if command != Command::Invert && foreign_picture(&path).is_none() {
+            let _ = std::fs::remove_file(path);
+        }
+    }
+    inputs.corrections.statics.iter().try_for_each(|it| write(STATICS, by_station(setup, it)))?;
+    let (shot, writes_shots) = (
+        inputs.survey.shot_count() / 2,
+        job.output.conditioned_shots && command == Command::Migrate,
+    );
+    if inputs.corrections.multiples.is_none() && !writes_shots {
+        return Ok(());
+    }
+    let (recorded, label) = (inputs.survey.gather(shot)?, inputs.survey.label(shot));
+    if let Some(multiples) = &inputs.corrections.multiples {
+        let before = inputs.processed(recorded.clone());
+        let removed = Gather { traces: multiples.of(setup, shot, &before)?, ..before.clone() };
+        let mut after = before.clone();
+        after.traces.subtract(&removed.traces);
+        let mut all = [before, after, removed];
+        for gather in &mut all {
+            inputs.mute_early(gather);
+            inputs.conditioning.apply(gather, &inputs.model.velocity);
+        }
+        // One scale for all, on which multiples show.
+        let clip = 0.2 * f64::from(peak_of(&all[2].traces.values));
+        let panels = ["Before", "After", "Removed"]
+            .iter()
+            .zip(&all)
+            .map(|(title, it)| panel(title, it).colour_range(-clip, clip));
+        write(MULTIPLES, draw_figure(&format!("Multiples of {label}"), &[panels.collect()]))?;
+    }
+    if writes_shots {
+        let (mut gather, _) = setup.process(shot, recorded.clone(), false)?;
+        setup.filter_and_gain(&mut gather);
+        let panels = vec![panel("As recorded", &recorded), panel("As imaged", &gather)];
+        write("conditioned.png", draw_figure(&format!("Conditioning of {label}"), &[panels]))?;
+    }
+    Ok(())
+}
+
+fn by_station(Setup { inputs, .. }: &Setup, statics: &Statics) -> Vec<u8> {
+    let is_3d = inputs.model.velocity.grid.is_3d();
+    let across =
+        if is_3d { "Station, along the model's y and then x" } else { "Along the line (m)" };
+    let plot = |(kind, label): (usize, &str)| {
+        let mut plot = Panel::plot("", across, label).aspect(0.3);
+        for (of_receivers, name, marker) in
+            [(true, "Receivers", Marker::Small), (false, "Sources", Marker::Large)]
+        {
+            let count = statics.stations(of_receivers).count();
+            let some = statics
+                .stations(of_receivers)
+                .enumerate()
+                .step_by(count.div_ceil(MOST_STATIONS).max(1));
+            let point = |(number, ([x_m, _], delay_s, gain)): (usize, ([f64; 2], f64, f64))| {
+                [
+                    if is_3d { (number + 1) as f64 } else { x_m },
+                    [1e3 * delay_s, 20.0 * gain.log10()][kind],
+                ]
+            };
+            plot = plot.points(name, marker, some.map(point));
+        }
+        vec![plot]
+    };
+    let rows =
+        ["Delay (ms)", "Gain (dB)"].into_iter().enumerate().filter(|it| statics.applies[it.0]);
+    draw_figure("Residual statics that are removed", &Vec::from_iter(rows.map(plot)))
+}
