@@ -10,11 +10,8 @@ use echolith_grid::{Volume, dot};
 use serde::{Deserialize, Serialize};
 
 /// Polyak's step would bring a quadratic misfit halfway to zero. This many of it are taken at first.
-fn tune(name: &str, usual: f64) -> f64 {
-    std::env::var(name).map_or(usual, |it| it.parse().unwrap())
-}
-const POLYAK_SHARE: f64 = 1.0;
-const MOMENTUM: f64 = 0.7;
+const POLYAK_SHARE: f64 = 0.7;
+const MOMENTUM: f64 = 0.6;
 /// The weight of each batch in the means that set the step.
 const FORGETTING: f64 = 0.2;
 /// No step changes a sample by more than this share of it.
@@ -139,16 +136,11 @@ impl Descent {
         }
         let DescentSettings { steps, share_done, bounds_m_s: [low, high], .. } = self.settings;
         let left = (1.0 - share_done) * (1.0 - step as f64 / steps as f64);
-        let length = tune("GC", POLYAK_SHARE)
-            * left.powf(tune("GD", 0.5))
-            * divided(self.means[0], self.means[1]);
+        let length = POLYAK_SHARE * left.sqrt() * divided(self.means[0], self.means[1]);
         let largest =
             direction.iter().zip(velocity).map(|(it, v)| (it / v).abs()).fold(0.0, f32::max);
-        scale(
-            &mut direction,
-            length.min(divided(tune("GM", MOST_CHANGE) * left.sqrt(), largest.into())),
-        );
-        scale(&mut self.momentum, tune("GB", MOMENTUM));
+        scale(&mut direction, length.min(divided(MOST_CHANGE * left.sqrt(), largest.into())));
+        scale(&mut self.momentum, MOMENTUM);
         add_scaled(&mut self.momentum, -1.0, &direction);
         for ((change, start), by) in
             self.change.iter_mut().zip(&self.start.values).zip(&self.momentum)

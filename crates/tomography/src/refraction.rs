@@ -4,6 +4,7 @@
 //! change in the logarithm of the slowness, which is expected to be smooth and to fade with depth.
 
 use crate::covariance::Covariance;
+use crate::rays::corners;
 use crate::signal::quantile;
 use echolith_grid::{
     AnyVolume, Grid, Interpolation, Point, Regrid, Volume, distance_m, dot, offset_m,
@@ -21,7 +22,7 @@ const SCALES: [([f64; 2], f64); 2] = [([6.0, 0.25], 0.4), ([1.0, 0.15], 0.2)];
 /// A pick is never taken to be better than this many periods.
 const LEAST_ERROR: f64 = 0.03;
 const STEPS: usize = 14;
-const ITERATIONS: usize = 40;
+const ITERATIONS: usize = 25;
 /// No step changes the slowness by more than e to this power.
 const MOST_CHANGE: f32 = 0.35;
 
@@ -54,8 +55,15 @@ fn trace(slowness: &Volume, shot: &FirstArrivals) -> Vec<Ray> {
             ..own.end.min(nodes.max().unwrap_or(0) + 4);
     }
     let mean = mean_slowness(slowness, &window, source_m);
-    let (time_s, step_m) =
-        (|at_m| mean.at(at_m) * distance_m(at_m, source_m), 0.6 * grid.spacing_m[2]);
+    let time_s = |at_m| {
+        let mut slowness = 0.0;
+        corners(&mean.grid, at_m, |node, weight| {
+            slowness += f64::from(weight) * f64::from(mean.values[node])
+        });
+        slowness * distance_m(at_m, source_m)
+    };
+    let (step_m, first_m, last_m) =
+        (0.6 * grid.spacing_m[2], mean.grid.origin_m, mean.grid.end_m());
     let ray = |&(mut at_m, picked_s): &(Point, f64)| {
         let mut ray = Ray { times_s: Vec::new(), late_s: picked_s - time_s(at_m) };
         for _ in 0..(3.0 * distance_m(at_m, source_m) / step_m) as usize + 2 {
@@ -76,7 +84,8 @@ fn trace(slowness: &Volume, shot: &FirstArrivals) -> Vec<Ray> {
                 slope[axis] = time_s(beside(1.0)) - time_s(beside(-1.0));
             }
             let length = distance_m(slope, [0.0; 3]).max(1e-30);
-            at_m = [0, 1, 2].map(|a| at_m[a] - step_m * slope[a] / length);
+            at_m = [0, 1, 2]
+                .map(|a| (at_m[a] - step_m * slope[a] / length).clamp(first_m[a], last_m[a]));
         }
         ray
     };
@@ -93,27 +102,24 @@ impl Ray {
     }
 }
 
-/// The likeliest change from the first model, by conjugate gradients on a weight for each ray.
+/// The likeliest further change, by conjugate gradients on a weight for each ray.
 fn likeliest(
     rays: &[Ray],
-    so_far: &[f32],
+    nodes: usize,
     error_s: f64,
     spread: impl Fn(Vec<f32>) -> Vec<f32>,
 ) -> Vec<f32> {
     // Outliers get Cauchy's weights.
     let errors_s = Vec::from_iter(rays.iter().map(|it| error_s.hypot(it.late_s / 2.0) as f32));
     let change = |weights: &[f32]| {
-        let mut sums = vec![0.0; so_far.len()];
+        let mut sums = vec![0.0; nodes];
         for ((ray, weight), error_s) in rays.iter().zip(weights).zip(&errors_s) {
             ray.times_s.iter().for_each(|&(node, it)| sums[node as usize] += it * weight / error_s);
         }
         spread(sums)
     };
-    let mut left = Vec::from_iter(
-        rays.iter()
-            .zip(&errors_s)
-            .map(|(it, error_s)| (it.late_s as f32 + it.explained_s(so_far)) / error_s),
-    );
+    let mut left =
+        Vec::from_iter(rays.iter().zip(&errors_s).map(|(it, error_s)| it.late_s as f32 / error_s));
     // Steps of least residual keep every iterate smooth, however early they stop.
     let respond = |weights: &[f32]| -> Vec<f32> {
         let change = change(weights);
@@ -210,17 +216,17 @@ impl NearSurface {
         let mut change = vec![0.0; grid.cells()];
         let mut rays = rays_in(&change);
         let before_s = misfit_s(&rays);
+        // A shot's picks share much of their error.
+        let shared = (rays.len() as f64 / shots.len() as f64).powf(0.25);
         for _ in (0..STEPS).filter(|_| before_s > close_s) {
-            // A shot's picks share much of their error.
-            let error_s = (misfit_s(&rays) + LEAST_ERROR * period_s)
-                * (rays.len() as f64 / shots.len() as f64).powf(0.25);
+            let error_s = shared * (misfit_s(&rays) + LEAST_ERROR * period_s);
             let wanted =
-                likeliest(&rays, &change, error_s, |it| faded(covariance.apply(&faded(it))));
+                likeliest(&rays, grid.cells(), error_s, |it| faded(covariance.apply(&faded(it))));
             let tried = [1.0, 0.5, 0.2].into_iter().map(|share| {
                 let moved = change
                     .iter()
                     .zip(&wanted)
-                    .map(|(it, to)| it + share * (to - it).clamp(-MOST_CHANGE, MOST_CHANGE));
+                    .map(|(it, by)| it + share * by.clamp(-MOST_CHANGE, MOST_CHANGE));
                 let moved = grounded(moved.collect());
                 (rays_in(&moved), moved)
             });

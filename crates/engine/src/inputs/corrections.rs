@@ -5,7 +5,7 @@ use crate::job::{Job, NumberOrFile};
 use crate::multiples::Multiples;
 use crate::resources::Budget;
 use anyhow::{Context, Result, bail, ensure};
-use echolith_grid::{Gather, Volume};
+use echolith_grid::{Gather, Volume, is_live};
 use echolith_imaging::Vertical;
 use echolith_processing::{Attenuation, Demultiple, Finding, Flattened, Statics, TRACES_READ};
 use echolith_survey::{Notes, Span, Survey};
@@ -13,8 +13,8 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 /// Multiples are looked for in so many shots, and are there if they are this like their prediction.
-const SHOTS_TRIED: usize = 3;
-const LEAST_LIKENESS: f64 = 0.4;
+const SHOTS_TRIED: usize = 5;
+const LEAST_LIKENESS: f64 = 0.33;
 /// The traces on which statics are tried, and those that are solved together if they help.
 const PATCH_TRACES: [usize; 2] = [4000, 30_000];
 const PLAUSIBLE_Q: [f64; 2] = [5.0, 1e6];
@@ -108,34 +108,34 @@ impl Inputs {
         if !is_wanted && (!is_at_sea || processing.source.ghosts_from_m.is_none()) {
             return Ok(());
         }
-        let (mut demultiple, mut likenesses) = (None, Vec::new());
         let end_s = survey.summaries().iter().map(|it| it.end_s).fold(0.0, f64::max);
-        for shot in super::measuring::evenly(survey, SHOTS_TRIED) {
-            let gather = self.processed(survey.near_traces(shot, TRACES_READ)?.gather);
-            let (numbers, is_3d) =
-                ([self.max_hz, end_s, processing.speed_m_s], self.model.velocity.grid.is_3d());
-            let Some(own) = Demultiple::new(&processing.source, &gather, numbers, is_3d) else {
-                ensure!(
-                    !is_wanted,
-                    "conditioning.demultiple needs sources and receivers within a wavelength of the surface"
-                );
-                return Ok(());
-            };
-            let bytes = own.working_bytes(
-                size_of_val(&gather.traces.values[..]),
-                survey.tally().offset_m.high,
+        let read = |shot| Ok(self.processed(survey.near_traces(shot, TRACES_READ)?.gather));
+        let mut gathers =
+            super::measuring::evenly(survey, SHOTS_TRIED).map(read).collect::<Result<Vec<_>>>()?;
+        gathers.retain(|it| is_live(&it.traces.values));
+        let (numbers, is_3d) =
+            ([self.max_hz, end_s, processing.speed_m_s], self.model.velocity.grid.is_3d());
+        let own =
+            gathers.first().and_then(|it| Demultiple::new(&processing.source, it, numbers, is_3d));
+        let Some(mut own) = own else {
+            ensure!(
+                !is_wanted,
+                "conditioning.demultiple needs sources and receivers within a wavelength of the surface"
             );
-            budget.take_while_loading(
-                "looking for multiples",
-                self.held_bytes() + bytes as u64,
-                "conditioning.demultiple = false needs less",
-            )?;
-            likenesses.push(own.evidence(&gather));
-            demultiple = Some(own);
-        }
-        likenesses.sort_by(f64::total_cmp);
-        let (likeness, key) = (likenesses[likenesses.len() / 2], "conditioning.demultiple");
-        let demultiple = demultiple.filter(|_| is_wanted || likeness >= LEAST_LIKENESS);
+            return Ok(());
+        };
+        let trace_bytes =
+            gathers.iter().map(|it| size_of_val(&it.traces.values[..])).fold(0, usize::max);
+        let bytes = own.working_bytes(trace_bytes, survey.tally().offset_m.high)
+            + 2 * SHOTS_TRIED * trace_bytes;
+        let advice = "conditioning.demultiple = false needs less";
+        budget.take_while_loading(
+            "looking for multiples",
+            self.held_bytes() + bytes as u64,
+            advice,
+        )?;
+        let (likeness, key) = (own.calibrate(&gathers), "conditioning.demultiple");
+        let demultiple = (is_wanted || likeness >= LEAST_LIKENESS).then_some(own);
         let value = if demultiple.is_some() { "subtracted" } else { "none to speak of" };
         let evidence =
             format!("the records correlate with their own predicted multiples at {likeness:.2}");

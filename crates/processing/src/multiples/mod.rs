@@ -13,15 +13,12 @@ mod seabed_plane;
 
 pub use prediction::Legs;
 
+use crate::statistics::median;
 use crate::{Pulse, Source};
 use echolith_grid::{Gather, Point, Traces};
 use matching::Matching;
 use prediction::Predictor;
 use serde::{Deserialize, Serialize};
-
-pub(crate) fn tune(name: &str, usual: f64) -> f64 {
-    std::env::var(name).map_or(usual, |it| it.parse().unwrap())
-}
 
 /// Stations deeper than this many wavelengths see too different a field from the surface's.
 const DEEPEST_STATION: f64 = 1.0;
@@ -44,6 +41,8 @@ pub struct Demultiple {
     seabed_m: Vec<Point>,
     /// About the largest sample, so that products stay in the range of 32-bit floats.
     unit: f32,
+    /// Lags in seconds, with their weights: what every prediction lacks.
+    filter: Vec<[f64; 2]>,
 }
 
 impl Demultiple {
@@ -67,6 +66,7 @@ impl Demultiple {
             is_reversed: source.is_reversed,
             seabed_m: source.seabed.points_m.clone(),
             unit: echolith_imaging::peak_of(&gather.traces.values),
+            filter: vec![[0.0, 1.0]],
             pulse,
             water_m_s,
             surface_m,
@@ -83,15 +83,18 @@ impl Demultiple {
         self.water_m_s * self.period_s()
     }
 
-    /// How alike a processed shot and its own predicted multiples are, where those are strong: from
-    /// 0 to 1, and negative if they have opposite signs.
-    pub fn evidence(&self, gather: &Gather) -> f64 {
-        if gather.receivers_m.is_empty() {
-            return 0.0;
-        }
-        let legs = self.legs(gather);
-        let predicted = Predictor::new(self, gather).predict(&legs, &[&legs]);
-        Matching::new(self, gather).likeness(&predicted)
+    /// Learns the survey's filter from some processed shots. Returns how alike those and their own
+    /// predicted multiples are, where these are strong: up to 1, and negative if their signs differ.
+    pub fn calibrate(&mut self, gathers: &[Gather]) -> f64 {
+        let predict = |gather| {
+            let legs = self.legs(gather);
+            (Matching::new(self, gather), Predictor::new(self, gather).predict(&legs, &[&legs]))
+        };
+        let shots = Vec::from_iter(
+            gathers.iter().filter(|it| it.interval_s == gathers[0].interval_s).map(predict),
+        );
+        self.filter = Matching::long_filter(&shots);
+        median(shots.iter().map(|(shot, predicted)| shot.likeness(predicted)))
     }
 
     /// The multiples in a processed shot. `legs` are its own, and `others` those of shots around it.
@@ -106,7 +109,7 @@ impl Demultiple {
         let mut primaries = gather.clone();
         primaries.traces.subtract(&first);
         let mut multiples = matching.fit(&predictor.predict(&self.legs(&primaries), &all));
-        if !self.is_3d && tune("MR", 1.0) > 0.0 {
+        if !self.is_3d {
             radon::add_what_is_left(self, gather, &mut multiples);
         }
         multiples
@@ -115,6 +118,6 @@ impl Demultiple {
     /// What [`Self::multiples`] holds for a shot of this size, besides the others' legs.
     pub fn working_bytes(&self, trace_bytes: usize, offset_m: f64) -> usize {
         let radon = if self.is_3d { 0 } else { radon::working_bytes(self) };
-        10 * trace_bytes + 2 * self.legs_bytes(offset_m) + self.delays_bytes() + radon
+        12 * trace_bytes + 2 * self.legs_bytes(offset_m) + self.delays_bytes() + radon
     }
 }

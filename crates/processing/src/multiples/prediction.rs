@@ -1,7 +1,7 @@
 //! The sum over bounce points, along the line from each source to its receiver.
 
+use super::Demultiple;
 use super::seabed_plane::SeabedPlane;
-use super::{Demultiple, tune};
 use crate::neighbours::StationTree;
 use crate::statistics::cubic;
 use echolith_grid::{Gather, Traces, is_live};
@@ -42,8 +42,7 @@ impl Demultiple {
 
     /// How far beyond a trace's stations its bounce points reach: about two Fresnel zones.
     pub fn margin_m(&self) -> f64 {
-        tune("MA", 1.0)
-            * (self.wavelength_m() * self.water_m_s * self.interval_s * self.samples as f64).sqrt()
+        (self.wavelength_m() * self.water_m_s * self.interval_s * self.samples as f64).sqrt()
     }
 
     fn padded(&self) -> usize {
@@ -98,8 +97,7 @@ impl Demultiple {
                 [0, 1].map(|a| gather.source_m[a].midpoint(gather.receivers_m[trace][a]));
             // A direct wave that was left would predict the primaries themselves.
             let seabed_s = own_m.hypot(1.7 * seabed.depth_m) / self.water_m_s;
-            let first_s = (own_m / self.water_m_s + tune("MM", 0.4) * period_s)
-                .max(seabed_s - 1.5 * period_s);
+            let first_s = (own_m / self.water_m_s + 0.4 * period_s).max(seabed_s - 1.5 * period_s);
             let fade = ramp(offset_m - farthest_m, self.spacing_m(), -self.wavelength_m());
             for (sample, value) in values[..self.samples].iter_mut().enumerate().skip(1) {
                 let time_s = sample as f64 * self.interval_s;
@@ -165,7 +163,12 @@ impl<'a> Predictor<'a> {
             let derivative =
                 Complex64::new(0.0, hz / max_hz).powf(if is_point { 0.5 } else { 1.0 });
             let band = sign * ramp(hz / max_hz, 1.2, 1.0);
-            narrow(band * derivative * own.conj() / (own.norm_sqr() + DAMPING * DAMPING))
+            let taps =
+                demultiple.filter.iter().map(|[lag_s, it]| it * Complex64::cis(-TAU * hz * lag_s));
+            narrow(
+                band * taps.sum::<Complex64>() * derivative * own.conj()
+                    / (own.norm_sqr() + DAMPING * DAMPING),
+            )
         };
         Self {
             demultiple,

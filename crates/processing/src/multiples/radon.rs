@@ -1,10 +1,11 @@
 //! A high-resolution hyperbolic Radon filter, for what a subtraction leaves of strong multiples.
 //!
 //! What is left of a shot is written as few hyperbolas as will do (Trad, Ulrych and Sacchi, Geophysics
-//! 68, 2003). Those go that are nearly as slow as water and were mostly multiple before. So no velocity
-//! below the seabed is needed, and a primary cannot be taken for its moveout alone.
+//! 68, 2003). Those go that are slow and were nearly all multiple before, or that have the water's own
+//! speed and were partly so. That needs no velocity below the seabed, and no primary is taken for its
+//! moveout alone.
 
-use super::{Demultiple, tune};
+use super::Demultiple;
 use crate::statistics::{cubic, running_power};
 use echolith_grid::{Gather, Traces, dot, is_live};
 use echolith_imaging::ramp;
@@ -13,9 +14,13 @@ use rayon::prelude::*;
 const FEWEST_TRACES: usize = 12;
 const MOST_CURVES: usize = 32;
 const ITERATIONS: usize = 6;
-/// Squared slownesses, over the water's: the largest, and those between which removal fades in.
+/// Squared slownesses, over the water's: the largest, and those between which a hyperbola begins to
+/// count as slow, and as of water.
 const SLOWEST: f64 = 1.15;
-const REMOVED: [f64; 2] = [0.6, 0.8];
+const SLOW: [f64; 2] = [0.6, 0.8];
+const AS_WATER: [f64; 2] = [0.86, 0.94];
+/// Each of those two kinds goes if this many times its power has been subtracted there.
+const WAS_MULTIPLE: [f64; 2] = [16.0, 0.3];
 
 /// Between hyperbolas and traces, both of so many samples from the shot's time.
 struct Radon {
@@ -66,7 +71,7 @@ impl Radon {
     fn fit(&self, mut left: Vec<f32>, mut gradient: Vec<f32>, powers: &[f32]) -> Vec<f32> {
         let (mut fitted, mut direction, mut last) =
             (vec![0.0; powers.len()], vec![0.0; powers.len()], f64::INFINITY);
-        for iteration in 0..tune("MI", ITERATIONS as f64) as usize {
+        for iteration in 0..ITERATIONS {
             if iteration > 0 {
                 gradient = self.sum(&left);
             }
@@ -108,7 +113,7 @@ pub fn add_what_is_left(own: &Demultiple, gather: &Gather, multiples: &mut Trace
 fn filter(own: &Demultiple, gather: &Gather, traces: &[usize], multiples: &mut Traces) {
     let crossing_s = |&trace: &usize| gather.offset_m(trace) / own.water_m_s;
     let periods = traces.iter().map(crossing_s).fold(0.0, f64::max) / own.period_s();
-    let curves = ((tune("MQ", 1.5) * periods) as usize).clamp(6, MOST_CURVES);
+    let curves = ((1.5 * periods) as usize).clamp(6, MOST_CURVES);
     let radon = Radon {
         samples: own.samples,
         squares: traces.iter().map(|it| (crossing_s(it) / own.interval_s).powi(2) as f32).collect(),
@@ -135,12 +140,23 @@ fn filter(own: &Demultiple, gather: &Gather, traces: &[usize], multiples: &mut T
     let most: Vec<_> = (0..own.samples).map(most).collect();
     let expected = powers.iter().zip(most.iter().cycle()).map(|(it, most)| (it / most) as f32);
     let mut hyperbolas = radon.fit(left, sums, &Vec::from_iter(expected));
-    let ratio = tune("MG", 4.0);
+
     for (index, value) in hyperbolas.iter_mut().enumerate() {
-        let slow = ramp(radon.curves[index / own.samples].into(), REMOVED[0], REMOVED[1]);
-        *value *= (slow
-            * ramp(before[index] / powers[index].max(1e-12 * peak), 0.25 * ratio, ratio))
-            as f32;
+        let (curve, apex_s) = (
+            f64::from(radon.curves[index / own.samples]),
+            (index % own.samples) as f64 * own.interval_s,
+        );
+        let was_multiple = before[index] / powers[index].max(1e-12 * peak);
+        let is_left_over = ramp(curve, SLOW[0], SLOW[1])
+            * ramp(was_multiple, 0.25 * WAS_MULTIPLE[0], WAS_MULTIPLE[0]);
+        // By then a primary is faster than water, if the offsets are long enough to show it.
+        let far_s = (periods * own.period_s()).min(apex_s);
+        let apart =
+            (apex_s.hypot(far_s) - apex_s.hypot(far_s * AS_WATER[0].sqrt())) / own.period_s();
+        let is_water = ramp(curve, AS_WATER[0], AS_WATER[1])
+            * ramp(apart, 0.4, 0.8)
+            * ramp(was_multiple, 0.2 * WAS_MULTIPLE[1], WAS_MULTIPLE[1]);
+        *value *= is_left_over.max(is_water) as f32;
     }
     for (&trace, more) in traces.iter().zip(radon.spread(&hyperbolas).chunks(own.samples)) {
         for (sample, value) in multiples.trace_mut(trace).iter_mut().enumerate() {

@@ -23,8 +23,8 @@ use std::f64::consts::TAU;
 const SAME_PLACE: f64 = 1.0 / 16.0;
 /// With fewer traces to a station, its terms would only fit noise.
 const LEAST_FOLD: usize = 3;
-/// Delays help if they leave pairs this alike, and raise that by this share.
-const LEAST_LIKENESS: f64 = 0.1;
+/// Pairs that end up less alike than this hold mostly noise. Delays help if they raise it by this share.
+const LEAST_LIKENESS: f64 = 0.2;
 const LEAST_RISE: f64 = 0.1;
 /// Gains help if they leave this share of the pairs' squared log ratios.
 const MOST_LEFT: f64 = 0.5;
@@ -110,13 +110,13 @@ impl Statics {
             *weight += fold as f64;
         }
         let [delays, gains] = [delays, gains].map(|values| self.jitter(&stations, &values));
-        if crate::multiples::tune("MV", 0.0) > 0.0 {
-            eprintln!("statics {likeness:.3?} left {left:.2} jitter {delays:.3} {gains:.3}");
-        }
         let rises = likeness[1] > LEAST_LIKENESS.max((1.0 + LEAST_RISE) * likeness[0]);
         Benefit {
             likeness,
-            helps: [rises && delays > LEAST_JITTER[0], left < MOST_LEFT && gains > LEAST_JITTER[1]],
+            helps: [
+                rises && delays > LEAST_JITTER[0],
+                likeness[1] > LEAST_LIKENESS && left < MOST_LEFT && gains > LEAST_JITTER[1],
+            ],
         }
     }
 

@@ -1,6 +1,5 @@
 //! Flattened traces, and the correlations of those that should look alike.
 
-use crate::multiples::tune;
 use crate::neighbours::StationTree;
 use crate::statistics::{cubic, quantile, running_power};
 use echolith_grid::{Gather, Point, dot, offset_m, scale};
@@ -17,7 +16,7 @@ pub const MOST_LAG: usize = 14;
 const PARTNERS: usize = 8;
 const STRIDE: usize = 3;
 /// In wavelengths: the furthest that a pair's midpoints lie apart, and the cells that have one dip.
-const FURTHEST: f64 = 0.3;
+const FURTHEST: f64 = 0.5;
 const DIP_CELL: f64 = 1.0;
 /// Moveout stretches a wavelet, and its delay too. Between these factors a trace fades out.
 const STRETCH: [f64; 2] = [1.25, 1.5];
@@ -120,7 +119,7 @@ impl Pairs {
         wavelength_m: f64,
     ) -> Self {
         let spread_m = quantile(traces.iter().map(Flattened::offset_m), 0.95).max(wavelength_m);
-        let furthest_m = tune("SF", FURTHEST) * wavelength_m;
+        let furthest_m = FURTHEST * wavelength_m;
         let place = |trace: &Flattened| {
             let [x, y] = trace.midpoint_m().map(|it| it / furthest_m);
             [x, y, trace.offset_m() / spread_m]
@@ -140,7 +139,7 @@ impl Pairs {
         chosen.dedup();
 
         let mut cells = BTreeMap::new();
-        let dip_cell = tune("SC", DIP_CELL);
+
         let mut pair = |[one, other]: [usize; 2]| {
             let [a_m, b_m] = [one, other].map(|it| traces[it].midpoint_m());
             let mut unknown = |kind: u8, cell_m: f64| {
@@ -155,11 +154,11 @@ impl Pairs {
                 [(a, f32::from(a != b)), (b, -f32::from(a != b))]
             });
             let [along, across] = [0, 1].map(|a| {
-                (unknown(a as u8, dip_cell * wavelength_m), ((a_m[a] - b_m[a]) / furthest_m) as f32)
+                (unknown(a as u8, DIP_CELL * wavelength_m), ((a_m[a] - b_m[a]) / furthest_m) as f32)
             });
             let squares = (traces[one].offset_m().powi(2) - traces[other].offset_m().powi(2))
                 / spread_m.powi(2);
-            let moveout = (unknown(2, tune("SM", 1.0) * spread_m), squares as f32);
+            let moveout = (unknown(2, spread_m), squares as f32);
             let terms =
                 [sources[0], sources[1], receivers[0], receivers[1], along, across, moveout];
             Pair { traces: [one as u32, other as u32], terms, correlations: [0.0; _] }

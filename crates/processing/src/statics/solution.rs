@@ -1,13 +1,12 @@
 //! The stations' terms that best explain all pairs. Delays are in samples of the flattened traces.
 
 use super::pairs::{Flattened, MOST_LAG, Pair, Pairs, SAMPLES_A_PERIOD};
-use crate::multiples::tune;
 use crate::statistics::cubic;
 use echolith_grid::dot;
 
 /// The damping of a station's term and of the others, as shares of a usual station's weight. So what
 /// either a station or the structure could explain is left to the structure.
-const DAMPING: [f64; 2] = [0.003, 1e-4];
+const DAMPING: [f64; 2] = [0.03, 1e-4];
 const SWEEPS: usize = 4;
 const REPICKINGS: usize = 3;
 const ITERATIONS: usize = 80;
@@ -75,8 +74,8 @@ impl Pairs {
         let diagonal = gathered(&|_, _| 1.0, 2);
         let usual =
             f64::from(diagonal[..self.stations].iter().sum::<f32>()) / self.stations as f64 + 1e-9;
-        let dampings = [tune("SD", DAMPING[0]), DAMPING[1]];
-        let damping = |it: usize| (usual * dampings[usize::from(it >= self.stations)]) as f32;
+
+        let damping = |it: usize| (usual * DAMPING[usize::from(it >= self.stations)]) as f32;
         let (mut left, mut last) = (gathered(&|_, value| value, 1), f64::INFINITY);
         let [mut unknowns, mut direction] = [(); 2].map(|()| vec![0.0; self.unknowns]);
         let mut first = None;

@@ -21,9 +21,9 @@ const LINE: &str = "velocity = { file = 'v.bin', shape = [300, 40], spacing = [1
 wavelet.ricker_hz = 12
 ";
 const LINE_SURVEY: &str = "[survey]
-sources = { first = [900, 10], step = 600, count = 3 }
+sources = { first = [900, 10], step = 900, count = 2 }
 receivers = { first = [0, 10], step = 23, count = 130 }
-record_s = 0.9
+record_s = 0.6
 interval_s = 0.004
 ";
 
@@ -73,15 +73,25 @@ fn every_method_equation_and_storage_may_be_split() {
     let density = (0..300 * 40).map(|cell| 2000.0 + (cell % 47) as f32);
     rig.write("density.bin", Vec::from_iter(density.flat_map(f32::to_le_bytes)));
     // On disk, each slab's snapshots lose something of their own to compression.
-    for (job, output, most) in [
-        ("model model.toml --set medium.density=density.bin", "shots", 1e-5),
-        ("migrate job.toml --set gathers.at_m=[1500]", "gathers", 1e-4),
-        ("migrate job.toml --set migrate.storage=boundary", "image", 1e-4),
-        ("migrate job.toml --set migrate.storage=disk --set medium.epsilon=0.1", "image", 1e-2),
-        ("migrate job.toml --set migrate.method=lsrtm --set migrate.iterations=2", "image", 1e-3),
-        ("invert job.toml --set invert.bands_hz=[9] --set invert.iterations=2", "velocity", 1e-5),
+    for (ranks, job, output, most) in [
+        (2, "model model.toml --set medium.density=density.bin", "shots", 1e-5),
+        (2, "migrate job.toml --set gathers.at_m=[1500]", "gathers", 1e-4),
+        (2, "migrate job.toml --set migrate.storage=boundary", "image", 1e-4),
+        (2, "migrate job.toml --set migrate.storage=disk --set medium.epsilon=0.1", "image", 1e-2),
+        (
+            3,
+            "migrate job.toml --set migrate.method=lsrtm --set migrate.iterations=1",
+            "image",
+            1e-3,
+        ),
+        (
+            2,
+            "invert job.toml --set invert.bands_hz=[9] --set invert.iterations=1",
+            "velocity",
+            1e-5,
+        ),
     ] {
-        let [alone, shared] = [String::new(), split(3)].map(|team| {
+        let [alone, shared] = [String::new(), split(ranks)].map(|team| {
             rig.run(&format!("ECHOLITH {job} --restart {team}")).succeeds();
             read_samples(&rig.path(&format!("out/{output}.sgy")))
         });

@@ -223,20 +223,35 @@ fn nodes_are_computed_by_receiver() {
 #[test]
 fn partial_stacks_show_how_a_reflector_changes_with_offset() {
     let stations = line((400..1201).step_by(40), (-590..591).step_by(20), |_, _| 0.0);
-    let stations = Vec::from_iter(stations.into_iter().filter(|it| (0.0..1600.0).contains(&it.receiver_m[0])));
-    let paths = |at: &Stations| vec![(at.reflected_m(600.0, [1.0; 2]), 0.1 * (1.0 - at.direct_m() / 300.0))];
-    let site = Site::uniform(&shots(&stations, (2000.0, 220), |time_s| ricker(15.0, time_s), paths), 2000.0);
+    let stations =
+        Vec::from_iter(stations.into_iter().filter(|it| (0.0..1600.0).contains(&it.receiver_m[0])));
+    let paths = |at: &Stations| {
+        vec![(at.reflected_m(600.0, [1.0; 2]), 0.1 * (1.0 - at.direct_m() / 300.0))]
+    };
+    let site = Site::uniform(
+        &shots(&stations, (2000.0, 220), |time_s| ricker(15.0, time_s), paths),
+        2000.0,
+    );
     let all = "--set output.partial_stacks=true --set output.illumination=true --set output.velocity=true";
     for method in METHODS {
         let plain = site.migrate(method, KNOWN);
         assert!(!site.path("out/near.sgy").exists());
         assert!(site.migrate(method, &format!("{KNOWN} {all}")).likeness(&plain) > 0.9999);
-        let [near, middle, far, lit, velocity] = ["near", "middle", "far", "illumination", "image-velocity"]
-            .map(|name| Image::read(&site.path(&format!("out/{name}.sgy"))));
-        let [near, middle, far] = [near, middle, far].map(|it| it.peak(it.trace_at([800.0, 0.0]), 600.0, 80.0).height);
-        assert!((far / near + 1.0).abs() < 0.3 && near > 4.0 * middle.abs(), "{method}: {near}, {middle}, {far}");
-        let [inside, outside] = [800.0, 20.0].map(|x_m| lit.trace_at([x_m, 0.0])[lit.sample_at(600.0)]);
+        let [near, middle, far, lit, velocity] =
+            ["near", "middle", "far", "illumination", "image-velocity"]
+                .map(|name| Image::read(&site.path(&format!("out/{name}.sgy"))));
+        let [near, middle, far] =
+            [near, middle, far].map(|it| it.peak(it.trace_at([800.0, 0.0]), 600.0, 80.0).height);
+        assert!(
+            (far / near + 1.0).abs() < 0.3 && near > 4.0 * middle.abs(),
+            "{method}: {near}, {middle}, {far}"
+        );
+        let [inside, outside] =
+            [800.0, 20.0].map(|x_m| lit.trace_at([x_m, 0.0])[lit.sample_at(600.0)]);
         assert!(inside > 5.0 * outside && inside <= 1.0);
-        assert!(velocity.places == plain.places && velocity.values.iter().all(|it| (it - 2000.0).abs() < 0.01));
+        assert!(
+            velocity.places == plain.places
+                && velocity.values.iter().all(|it| (it - 2000.0).abs() < 0.01)
+        );
     }
 }

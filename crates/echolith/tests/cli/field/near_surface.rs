@@ -20,7 +20,9 @@ fn rough(relief_m: f64, most_ms: f64, most_gain: f64) -> Site {
         let own = own_number(at.source_m) + own_number(at.receiver_m);
         let fold_m = relief_m * (at.source_m[0].midpoint(at.receiver_m[0]) / 110.0).sin();
         let gain = most_gain.powf(own_number([at.receiver_m[0] + 1.0; 3]));
-        [400.0, 620.0].map(|it| (at.reflected_m(it + fold_m, [1.0; 2]) + 2.0 * most_ms * own, 0.1 * gain)).into()
+        [400.0, 620.0]
+            .map(|it| (at.reflected_m(it + fold_m, [1.0; 2]) + 2.0 * most_ms * own, 0.1 * gain))
+            .into()
     };
     Site::uniform(&shots(&spread(), (2000.0, 220), |time_s| ricker(15.0, time_s), paths), 2000.0)
 }
@@ -33,10 +35,15 @@ fn statics_and_gains_go_unasked_and_a_fold_stays() {
     let forced = site.migrate(METHOD, &format!("{KNOWN} --set conditioning.residual_statics=true"));
     assert!(relative_error(&forced.values, &clean.values) < 0.1);
 
-    let site = rough(12.0, 18.0, 2.0);
+    let site = rough(12.0, 24.0, 2.0);
     let left = site.migrate(METHOD, &format!("{KNOWN} --set conditioning.residual_statics=false"));
     let found = site.migrate(METHOD, KNOWN);
-    assert!(left.likeness(&clean) < 0.75 && found.likeness(&clean) > 0.93, "{} and {}", left.likeness(&clean), found.likeness(&clean));
+    assert!(
+        left.likeness(&clean) < 0.75 && found.likeness(&clean) > 0.93,
+        "{} and {}",
+        left.likeness(&clean),
+        found.likeness(&clean)
+    );
     assert!(!measured(&site.report(), "residual statics and gains").unwrap().contains(" 0.0 dB"));
     assert!(site.path("out/statics.png").exists());
 }
@@ -48,7 +55,9 @@ fn first_breaks_find_a_slow_layer_and_so_flatten_a_deep_reflector() {
         let slow = ((thickness_m(x_m) - z_m) / 5.0 + 0.5).clamp(0.0, 1.0);
         (slow / 1000.0 + (1.0 - slow) / if z_m > 452.0 { 2600.0 } else { 2000.0 }).recip()
     };
-    let grid = |shots: &Segy, at: &dyn Fn(f64, f64) -> f64| Site::new(shots, &[321, 121], &[5.0; 2], &[0.0; 2], at);
+    let grid = |shots: &Segy, at: &dyn Fn(f64, f64) -> f64| {
+        Site::new(shots, &[321, 121], &[5.0; 2], &[0.0; 2], at)
+    };
     let stations = line((300..1301).step_by(50), (-290..291).step_by(20), |_, _| 0.0);
     let modelled = grid(&reflections(&stations, &[], 200), &true_at);
     expect(0, modelled.folder(), "model job.toml --set wavelet.ricker_hz=15");
@@ -56,11 +65,15 @@ fn first_breaks_find_a_slow_layer_and_so_flatten_a_deep_reflector() {
     site.write("shots.sgy", std::fs::read(modelled.path("out/shots.sgy")).unwrap());
     expect(0, site.folder(), "tomo job.toml --set tomo.iterations=1 --set output.dir=built");
     let worst_m = |image: Image| {
-        let error_m = |x_m| (image.peak(image.trace_at([x_m, 0.0]), 460.0, 90.0).depth_m - 452.5).abs();
+        let error_m =
+            |x_m| (image.peak(image.trace_at([x_m, 0.0]), 460.0, 90.0).depth_m - 452.5).abs();
         [550.0, 700.0, 850.0, 1000.0, 1100.0].map(error_m).into_iter().fold(0.0, f64::max)
     };
     assert!(worst_m(site.migrate(METHOD, "")) > 30.0);
-    site.write("job.toml", "velocity.file = 'built/velocity-iteration-00.sgy'\nshots.files = ['shots.sgy']");
+    site.write(
+        "job.toml",
+        "velocity.file = 'built/velocity-iteration-00.sgy'\nshots.files = ['shots.sgy']",
+    );
     let left_m = worst_m(site.migrate(METHOD, ""));
     assert!(left_m < 2000.0 / 15.0 / 10.0, "{left_m}");
 }
@@ -77,24 +90,38 @@ fn attenuation_is_undone_and_the_shots_are_written_as_they_are_imaged() {
         for (sample, value) in trace.samples.iter_mut().enumerate() {
             let wave = |hz: f64| {
                 let turn = TAU * hz * path_m / 2000.0 * (hz / 15.0).powf(-exponent);
-                let size = (hz / 15.0).powi(2) * (-(hz / 15.0).powi(2) - turn * (PI * exponent / 2.0).tan()).exp();
+                let size = (hz / 15.0).powi(2)
+                    * (-(hz / 15.0).powi(2) - turn * (PI * exponent / 2.0).tan()).exp();
                 size * (TAU * hz * sample as f64 * INTERVAL_S - turn).cos()
             };
-            *value = 0.1 / path_m * (1..120).map(|it| wave(f64::from(it) / 2.0)).sum::<f64>() * 2.0 / 15.0 / PI.sqrt();
+            *value = 0.1 / path_m * (1..120).map(|it| wave(f64::from(it) / 2.0)).sum::<f64>() * 2.0
+                / 15.0
+                / PI.sqrt();
         }
     }
     let site = Site::uniform(&file, 2000.0);
     site.write("q.bin", 30_f32.to_le_bytes().repeat(161 * 81));
     let conditioned = |site: &Site, flags: &str| {
-        let flags = format!("{KNOWN} --set output.conditioned_shots=true --set conditioning.gain_power=0 {flags}");
+        let flags = format!(
+            "{KNOWN} --set output.conditioned_shots=true --set conditioning.gain_power=0 {flags}"
+        );
         site.migrate(METHOD, &flags);
         read_samples(&site.path("out/conditioned.sgy"))
     };
     let expected = conditioned(&clean, "");
     assert!(relative_error(&conditioned(&site, ""), &expected) > 0.5);
     for q in ["30", "q.bin"] {
-        let error = relative_error(&conditioned(&site, &format!("--set conditioning.q={q} --set conditioning.q_gain_db=30")), &expected);
+        let error = relative_error(
+            &conditioned(
+                &site,
+                &format!("--set conditioning.q={q} --set conditioning.q_gain_db=30"),
+            ),
+            &expected,
+        );
         assert!(error < 0.12, "{q}: {error}");
     }
-    assert!(expect(2, site.folder(), &format!("check job.toml {KNOWN} --set conditioning.q=0.02")).contains("is it 1 / Q"));
+    assert!(
+        expect(2, site.folder(), &format!("check job.toml {KNOWN} --set conditioning.q=0.02"))
+            .contains("is it 1 / Q")
+    );
 }

@@ -84,8 +84,14 @@ fn an_inversion_that_spoils_the_gathers_is_taken_back() {
     rig.write("model.toml", format!("output.dir = 'data'\nmedium.epsilon = 0.12\n{MODELLING}"));
     rig.run("ECHOLITH model model.toml --set trial.every=2").succeeds();
     let invert = "bands_hz = [6]\niterations = 5\nfixed_above_m = 0\ndirect_wave_weight = 1\njudge_by_gathers = true";
-    rig.write("job.toml", format!("velocity.file = 'start.sgy'\nshots.files = ['data/shots.sgy']\n[invert]\n{invert}"));
+    rig.write(
+        "job.toml",
+        format!(
+            "velocity.file = 'start.sgy'\nshots.files = ['data/shots.sgy']\n[invert]\n{invert}"
+        ),
+    );
     rig.run("ECHOLITH invert job.toml").succeeds().says("is taken back");
-    let [start, kept, found] = ["start.sgy", "out/velocity.sgy", "out/velocity-stage-1.sgy"].map(|it| read(&rig, it));
+    let [start, kept, found] =
+        ["start.sgy", "out/velocity.sgy", "out/velocity-stage-1.sgy"].map(|it| read(&rig, it));
     assert!(kept == start && found != start && rig.report()["taken_back"] == true);
 }
