@@ -4,10 +4,10 @@
     python bench/sharing.py halos       two testbed hosts behind a slow link, at each depth of halo
     python bench/sharing.py stacks      the memory of eight ranks' stacks
     python bench/sharing.py kills       200 runs of eight ranks, of which some are killed at random
-    python bench/sharing.py gossip      beside L-BFGS on four ranks, and with a slow one; needs Devito
+    python bench/sharing.py gossip      beside L-BFGS on four ranks, and with a slow one
     python bench/sharing.py simulated   plans of all three for 1,000 ranks
 
-Build first with `cargo build --release`. It needs Open MPI 4 and what the testbed needs.
+Build first with `cargo build --release`. It needs Devito, Open MPI 4 and what the testbed needs.
 """
 
 import argparse
@@ -23,6 +23,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 from inversion_jobs import lenses, marmousi2, read_traces
 
 PROJECT = Path(__file__).resolve().parent.parent
@@ -195,7 +196,7 @@ def kills(site: Site, runs: int) -> None:
 
 
 def slowing(shares: dict[int, float]) -> Watch:
-    """Lets each rank run for only its share of the time, so that four act as if they had a core each."""
+    """Lets each rank run for its share of the time, so that they do not compete for cores."""
 
     def watch(run: subprocess.Popen[bytes]) -> None:
         while run.poll() is None and len(processes := ranks_of(run)) < len(shares):

@@ -121,7 +121,7 @@ pub fn pack(setup: &Setup, mut shots: Vec<(usize, Gather)>) -> Result<Vec<u8>> {
         .corrections
         .multiples
         .iter()
-        .flat_map(|own| shots.iter().map(|it| own.to_send(setup, it)));
+        .flat_map(|own| shots.iter().map(|it| own.to_send((&setup.job, &setup.inputs), it)));
     let multiples = each.collect::<Result<Vec<_>>>()?;
     let values = shots.iter_mut().map(|(_, gather)| &mut gather.traces.values);
     values.filter(|values| values.iter().all(|&value| value == 0.0)).for_each(Vec::clear);

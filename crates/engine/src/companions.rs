@@ -4,7 +4,7 @@ use crate::inputs::Inputs;
 use crate::job::Job;
 use crate::outputs::{provenance, write_whole};
 use crate::setup::Setup;
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use echolith_farm::Array;
 use echolith_grid::{AnyVolume, Gather, Grid, Interpolation, Regrid, Volume};
 use echolith_imaging::{Midpoints, peak_of};
@@ -40,21 +40,6 @@ pub struct PartialStack {
 }
 
 impl PartialStack {
-    /// The offsets at which the job's middle stack begins and ends.
-    pub fn bounds_m(job: &Job, inputs: &Inputs) -> Result<Option<[f64; 2]>> {
-        let span = inputs.survey.tally().offset_m;
-        let [low, high] = job
-            .output
-            .middle_offsets_m
-            .unwrap_or([1.0, 2.0].map(|it| span.low + it * span.width() / 3.0));
-        let is_inside = span.low < low && low < high && high <= span.high;
-        ensure!(
-            is_inside || !job.output.partial_stacks,
-            "a partial stack would be empty: the offsets are {span} m, and output.middle_offsets_m is [{low}, {high}]"
-        );
-        Ok(job.output.partial_stacks.then_some([low, high]))
-    }
-
     pub fn all(inputs: &Inputs) -> Vec<Self> {
         let ranges =
             inputs.middle_offsets_m.into_iter().flat_map(|[a, b]| [0.0..a, a..b, b..f64::MAX]);

@@ -49,7 +49,8 @@ pub fn draw(setup @ Setup { job, inputs, .. }: &Setup, command: Command) -> Resu
     let (recorded, label) = (inputs.survey.gather(shot)?, inputs.survey.label(shot));
     if let Some(multiples) = &inputs.corrections.multiples {
         let before = inputs.processed(recorded.clone());
-        let removed = Gather { traces: multiples.of(setup, shot, &before)?, ..before.clone() };
+        let removed =
+            Gather { traces: multiples.of((job, inputs), shot, &before)?, ..before.clone() };
         let mut after = before.clone();
         after.traces.subtract(&removed.traces);
         let mut all = [before, after, removed];

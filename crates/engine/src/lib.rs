@@ -19,7 +19,6 @@ mod inputs;
 mod job;
 mod method;
 mod methods;
-mod multiples;
 mod observer;
 mod outputs;
 mod plan;

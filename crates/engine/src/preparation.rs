@@ -1,7 +1,7 @@
 //! Rounds that come before a method's own, and are the same for every method.
 
 use crate::batches::Batches;
-use crate::multiples::Neighbours;
+use crate::inputs::Neighbours;
 use crate::setup::Setup;
 use crate::solver::Shots;
 use anyhow::{Result, ensure};
@@ -38,7 +38,13 @@ impl Preparation {
             let mut neighbours = Neighbours::new();
             for &shot in &runs[task] {
                 ensure!(!is_cancelled(), crate::error::Error::Cancelled);
-                multiples.keep(setup, shot, &mut neighbours);
+                // If the shot itself is at fault, its migration will say so.
+                if let Err(error) =
+                    multiples.keep((&setup.job, &setup.inputs), shot, &mut neighbours)
+                {
+                    let shot = setup.inputs.survey.label(shot);
+                    setup.observer.note(format!("{shot}: its multiples are not kept: {error:#}"));
+                }
             }
             return Ok(stack);
         }

@@ -14,8 +14,6 @@ use serde_json::Value;
 use std::path::{Path, PathBuf};
 
 pub const REPORT_FILE: &str = "report.json";
-/// For what only saves a later run time.
-pub const KEPT_FOLDER: &str = ".finished";
 const WAY_OUT: &str = "set another output.dir";
 
 /// Who wrote a SEG-Y file.

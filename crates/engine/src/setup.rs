@@ -36,7 +36,7 @@ impl Setup {
         let processing = processing.as_ref().filter(|_| !gather.receivers_m.is_empty());
         let edits = processing.map(|it| it.apply(&mut gather)).unwrap_or_default();
         if let Some(multiples) = &corrections.multiples {
-            let multiples = multiples.of(self, shot, &gather)?;
+            let multiples = multiples.of((&self.job, &self.inputs), shot, &gather)?;
             gather.traces.subtract(&multiples);
         }
         corrections.statics.iter().for_each(|it| it.apply(&mut gather));

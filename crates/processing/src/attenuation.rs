@@ -25,6 +25,8 @@ pub struct Attenuation {
     pub reference_hz: f64,
     pub gain_db: f64,
     pub max_hz: f64,
+    /// The seabed's recorded two-way time, for a velocity in time; else zero.
+    pub seabed_s: f64,
 }
 
 impl Attenuation {
@@ -39,27 +41,40 @@ impl Attenuation {
         &self,
         vertical: Vertical,
         stations_m: [Point; 2],
-        times_s: impl Iterator<Item = f64>,
+        times_s: impl Iterator<Item = f64> + Clone,
     ) -> Vec<f64> {
         let [x_m, y_m, top_m] = [0, 1, 2].map(|a| stations_m[0][a].midpoint(stations_m[1][a]));
-        let seabed_m = match vertical {
+        let (seabed_m, seabed_s) = match vertical {
             Vertical::Depth(velocity) => {
                 let ([x, y, _], grid) = (velocity.grid.nearest([x_m, y_m, 0.0]), velocity.grid);
-                grid.position_m(2, water_samples(velocity.column(x, y), grid.spacing_m[2] as f32))
+                (
+                    grid.position_m(
+                        2,
+                        water_samples(velocity.column(x, y), grid.spacing_m[2] as f32),
+                    ),
+                    0.0,
+                )
             }
-            Vertical::Time { .. } => f64::MIN,
+            Vertical::Time { .. } => (f64::MIN, self.seabed_s),
         };
-        let mut reflections =
-            vertical.reflections(stations_m, top_m, 0.25 / self.max_hz, 0.0).skip(1);
-        let (mut sum, mut count, mut reached_s) = (0.0, 0.0, f64::MIN);
-        let at = |time_s: f64| {
-            while reached_s < time_s {
-                let it = reflections.next().expect("they have no end");
-                let q = self.q.1.as_ref().map_or(self.q.0, |q| q.at([x_m, y_m, it.depth_m]));
-                (sum, count, reached_s) =
-                    (sum + f64::from(it.depth_m >= seabed_m) / q, count + 1.0, it.time_s);
+        // Each reflector's time, and the mean of 1 / Q above it.
+        let (mut reflectors, mut sum, last_s) =
+            (Vec::new(), 0.0, times_s.clone().fold(0.0, f64::max));
+        for it in vertical.reflections(stations_m, top_m, 0.25 / self.max_hz, 0.0).skip(1) {
+            let q = self.q.1.as_ref().map_or(self.q.0, |q| q.at([x_m, y_m, it.depth_m]));
+            sum += f64::from(it.depth_m >= seabed_m && it.vertical_s >= seabed_s) / q;
+            reflectors.push([it.time_s, sum / (reflectors.len() + 1) as f64]);
+            if it.vertical_s > last_s || it.vertical_s.is_nan() {
+                break;
             }
-            time_s.max(0.0) * sum / count
+        }
+        // Under a slow layer a shallow reflection may come after deep ones, which are then what is seen.
+        (1..reflectors.len())
+            .rev()
+            .for_each(|it| reflectors[it - 1][0] = reflectors[it - 1][0].min(reflectors[it][0]));
+        let at = |time_s: f64| {
+            time_s.max(0.0)
+                * reflectors[reflectors.partition_point(|it| it[0] <= time_s).saturating_sub(1)][1]
         };
         times_s.map(at).collect()
     }

@@ -236,15 +236,16 @@ impl NearSurface {
         Self { change: Volume { grid, values: change }, misfits_s: [before_s, misfit_s(&rays)] }
     }
 
-    pub fn apply(&self, velocity: &mut Volume) {
+    /// Changes the samples, counted in C order, that are free.
+    pub fn apply(&self, velocity: &mut Volume, is_free: impl Fn(usize) -> bool) {
         let (grid, mut top) = (velocity.grid, velocity.grid.whole());
         top[2].end = grid.nearest(self.change.grid.end_m())[2] + 1;
         let slower = Regrid::new(self.change.grid, grid.part(&top), Interpolation::Average)
             .apply(&self.change.values, f32::exp);
-        for (column, slower) in
-            velocity.values.chunks_mut(grid.shape[2]).zip(slower.values.chunks(top[2].end))
+        for (cell, by) in
+            echolith_grid::cells_of(&top).zip(slower.values).filter(|it| is_free(grid.index(it.0)))
         {
-            column.iter_mut().zip(slower).for_each(|(it, by)| *it /= by);
+            velocity.values[grid.index(cell)] /= by;
         }
     }
 }

@@ -7,7 +7,6 @@ use super::checkpoint::{Bytes, Checkpoint};
 use crate::error::bad_input;
 use crate::inputs::{Content, Inputs, SHOT_FILES, digest};
 use crate::job::Job;
-use crate::results::KEPT_FOLDER;
 use crate::setup::Setup;
 use anyhow::{Context, Result, anyhow};
 use echolith_farm::checkpoint::{self, Fingerprint};
@@ -24,11 +23,11 @@ const TOLERANCE: f64 = 0.03;
 
 /// Where `command` keeps the part that has this `extension`.
 pub fn path(job: &Job, command: &str, extension: &str) -> PathBuf {
-    job.output.dir.join(KEPT_FOLDER).join(command).with_extension(extension)
+    job.output.kept_folder().join(command).with_extension(extension)
 }
 
 pub fn make_folder(job: &Job) -> std::io::Result<()> {
-    std::fs::create_dir_all(job.output.dir.join(KEPT_FOLDER))
+    std::fs::create_dir_all(job.output.kept_folder())
 }
 
 /// A shot that is in a stack: what tells it from others, and its weight.

@@ -5,7 +5,6 @@ use super::{Checkpoint, Driver, Total};
 use crate::conditioned::{self, CONDITIONED_SHOTS};
 use crate::error::{Error, bad_input};
 use crate::job::{Command, TraceSource};
-use crate::multiples::Multiples;
 use crate::outputs::provenance;
 use crate::preparation::Preparation;
 use crate::setup::Setup;
@@ -43,14 +42,24 @@ impl Driver<'_> {
     pub fn prepare(&mut self) -> Result<()> {
         let (setup @ Setup { job, inputs, observer }, command) =
             (self.setup, self.start.results.command);
-        if matches!(command, Command::Migrate | Command::Tomo) {
-            Multiples::tidy(inputs.corrections.multiples.as_ref(), job, self.start.restart);
+        let (multiples, writes_shots) = (
+            inputs.corrections.multiples.as_ref(),
+            job.output.conditioned_shots && command == Command::Migrate,
+        );
+        if (multiples.is_some() || writes_shots) && !self.workload.iterates {
+            // A checkpoint of another job is refused before anything of that job's is replaced.
+            self.resume()?;
+            (self.done, self.resumed) = (TaskSet::default(), 0);
         }
-        if let Some(multiples) = &inputs.corrections.multiples {
+        let is_resumed = self.checkpoint.path.exists() || self.checkpoint.state_path().exists();
+        multiples.inspect(|it| it.make_folder(job, !is_resumed, self.start.restart));
+        if let Some(multiples) = multiples {
             let (ranks, pool) = (self.team.hosts.len(), self.start.resources.pool()?);
             let is_alone = job.cluster.traces == TraceSource::Sent && ranks > 1;
-            let runs = multiples
-                .tasks(setup, if is_alone { 1 } else { ranks * pool.current_num_threads().min(4) });
+            let runs = multiples.tasks(
+                (job, inputs),
+                if is_alone { 1 } else { ranks * pool.current_num_threads().min(4) },
+            );
             let (tasks, shots) = (runs.len(), runs.iter().map(Vec::len).sum::<usize>());
             let preparation = Preparation::Multiples(runs);
             if shots == 0 {
@@ -64,10 +73,15 @@ impl Driver<'_> {
                 pool.install(|| (0..tasks).try_for_each(run)).map_err(|_| Error::Cancelled)?;
             } else {
                 observer.info(format!("predicting the multiples of {shots} shots"));
-                self.run_preparation(&preparation, &mut Shots(None))?;
+                self.run_preparation(&preparation, &mut Shots(None)).inspect_err(|_| {
+                    // Some may be of a file as it has become.
+                    if inputs.identity.shot_files.check_unchanged().is_err() {
+                        multiples.make_folder(job, false, true);
+                    }
+                })?;
             }
         }
-        if job.output.conditioned_shots && command == Command::Migrate {
+        if writes_shots {
             let mut description = provenance(job, "conditioned shots of a migration");
             description.push(format!(
                 "Zero phase, with time zero at record time {:.4} s",

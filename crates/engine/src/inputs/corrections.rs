@@ -1,8 +1,8 @@
 //! Decides what is done about multiples, residual statics and attenuation.
 
 use super::Inputs;
+use super::multiples::Multiples;
 use crate::job::{Job, NumberOrFile};
-use crate::multiples::Multiples;
 use crate::resources::Budget;
 use anyhow::{Context, Result, bail, ensure};
 use echolith_grid::{Gather, Volume, is_live};
@@ -22,6 +22,8 @@ const PLAUSIBLE_Q: [f64; 2] = [5.0, 1e6];
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Corrections {
     pub multiples: Option<Multiples>,
+    /// What `multiples` is made from.
+    found: Option<Demultiple>,
     pub statics: Option<Statics>,
     pub attenuation: Option<Attenuation>,
     /// The velocity by time, if that is how the job gives it and one of the above needs it.
@@ -98,6 +100,13 @@ impl Inputs {
         Ok(())
     }
 
+    /// Once a trial has left its shots out, and so numbered them anew.
+    pub(super) fn choose_lenders(&mut self) -> Result<()> {
+        let found = self.corrections.found.take();
+        self.corrections.multiples = found.map(|it| Multiples::new(it, self)).transpose()?;
+        Ok(())
+    }
+
     fn find_multiples(
         &mut self,
         is_wanted: bool,
@@ -140,7 +149,7 @@ impl Inputs {
         let evidence =
             format!("the records correlate with their own predicted multiples at {likeness:.2}");
         self.findings.push(Finding::new("multiples", value, evidence, key));
-        self.corrections.multiples = demultiple.map(|it| Multiples::new(it, self)).transpose()?;
+        self.corrections.found = demultiple;
         Ok(())
     }
 
@@ -253,8 +262,11 @@ impl Inputs {
             "Q is {span}; amplitudes are restored by up to {gain_db} dB (conditioning.q_gain_db), and the \
              velocity holds at {reference_hz:.1} Hz (conditioning.q_reference_hz)"
         ));
+        let seabed_m = &processing.source.seabed.points_m;
+        let mean_m = seabed_m.iter().map(|it| it[2]).sum::<f64>() / seabed_m.len().max(1) as f64;
+        let (seabed_s, max_hz) = (2.0 * mean_m / processing.speed_m_s, self.max_hz);
         self.corrections.attenuation =
-            Some(Attenuation { q, reference_hz, gain_db, max_hz: self.max_hz });
+            Some(Attenuation { q, reference_hz, gain_db, max_hz, seabed_s });
         Ok(())
     }
 }

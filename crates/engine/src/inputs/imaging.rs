@@ -2,7 +2,6 @@
 
 use super::loading::{Files, Suggested};
 use super::{GatherLayout, Inputs, image_grid, start};
-use crate::companions::PartialStack;
 use crate::job::Job;
 use crate::resources::Budget;
 use anyhow::{Context, Result, ensure};
@@ -37,7 +36,7 @@ impl Imaging {
             inputs.smooth(job, notes);
             inputs.correct(job, true, budget, notes)
         })?;
-        inputs.middle_offsets_m = PartialStack::bounds_m(job, &inputs)?;
+        inputs.middle_offsets_m = inputs.middle_stack_m(job)?;
         inputs.gathers = GatherLayout::of(job, &inputs, !self.is_by_trace, notes)?;
         Ok(inputs)
     }
@@ -62,6 +61,7 @@ impl Imaging {
         prepare(&mut inputs, budget, notes)?;
         inputs.lay_out_image(job)?;
         inputs.settle(job, notes)?;
+        inputs.choose_lenders()?;
         if !job.migrate.raw {
             let sources_m: Vec<_> =
                 inputs.survey.summaries().iter().map(|it| it.source_m).collect();
@@ -91,6 +91,21 @@ impl Inputs {
                 1500.0 * self.period_s(),
             );
         }
+    }
+
+    /// The offsets at which the job's middle stack begins and ends.
+    fn middle_stack_m(&self, job: &Job) -> Result<Option<[f64; 2]>> {
+        let span = self.survey.tally().offset_m;
+        let [low, high] = job
+            .output
+            .middle_offsets_m
+            .unwrap_or([1.0, 2.0].map(|it| span.low + it * span.width() / 3.0));
+        let is_inside = span.low < low && low < high && high <= span.high;
+        ensure!(
+            is_inside || !job.output.partial_stacks,
+            "a partial stack would be empty: the offsets are {span} m, and output.middle_offsets_m is [{low}, {high}]"
+        );
+        Ok(job.output.partial_stacks.then_some([low, high]))
     }
 
     /// Sets the mute, the band-pass and the gain, wherever the job is silent.

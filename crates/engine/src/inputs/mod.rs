@@ -10,6 +10,7 @@ mod imaging;
 mod loading;
 mod measuring;
 mod modelled;
+mod multiples;
 mod parameters;
 mod shot_files;
 pub mod start;
@@ -24,6 +25,7 @@ pub use image_grid::midpoint_spacing_m;
 pub use imaging::Imaging;
 pub use loading::Files;
 pub use measuring::evenly;
+pub use multiples::Neighbours;
 pub use shot_files::Content;
 
 use crate::error::bad_input;

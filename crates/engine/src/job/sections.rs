@@ -164,6 +164,11 @@ impl Default for OutputSection {
 }
 
 impl OutputSection {
+    /// For what only saves a later run time.
+    pub fn kept_folder(&self) -> PathBuf {
+        self.dir.join(".finished")
+    }
+
     pub(super) fn validate(&self) -> Result<()> {
         ensure!(!self.dir.as_os_str().is_empty(), "output.dir is empty");
         ensure!(

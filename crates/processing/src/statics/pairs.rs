@@ -46,7 +46,9 @@ impl Flattened {
                 vertical.reflections(stations_m, top_m, step_s, 2.0 * period_s).take(MOST_SAMPLES)
             {
                 let at = (fired_s + it.time_s - gather.starts_s[trace]) / gather.interval_s;
-                if at >= recorded.len() as f64 {
+                if fired_s + it.vertical_s
+                    > gather.starts_s[trace] + recorded.len() as f64 * gather.interval_s
+                {
                     break;
                 }
                 let weight = ramp(it.time_s / it.vertical_s.max(1e-9), STRETCH[1], STRETCH[0])

@@ -65,7 +65,7 @@ fn the_tree_brings_rank_0_three_percent_of_the_bytes_at_most() {
 fn a_lossy_stack_keeps_its_ratio_in_fewer_bytes() {
     let rig = Rig::new();
     let [(_, whole), (image, lossy)] = ["", "--set cluster.snr_db=40"].map(|setting| {
-        let image = rig.migrate(&format!("--ranks 4 {setting}"));
+        let image = rig.migrate(&format!("--ranks 4 --set cluster.share_stacks=false {setting}"));
         (image, rig.reported("root_bytes_received"))
     });
     let error = relative_error(&image, &IMAGE);

@@ -60,7 +60,7 @@ fn sea(shots: &Segy) -> Site {
 
 #[test]
 fn they_go_unasked_from_dense_and_sparse_lines_and_the_primaries_stay() {
-    assert_removed(|orders| sea(&marine(&streamer(40), orders)), METHODS[1], [900.0, 0.0], 0.1);
+    assert_removed(|orders| sea(&marine(&streamer(20), orders)), METHODS[1], [900.0, 0.0], 0.1);
     assert_removed(|orders| sea(&marine(&streamer(160), orders)), METHODS[0], [900.0, 0.0], 0.15);
 }
 
@@ -123,4 +123,7 @@ fn they_are_predicted_once_and_alike_on_any_ranks() {
         rig.run(&format!("{migrate} {flags}")).succeeds().says(message);
         assert!(echolith_grid::relative_error(&rig.image(), &expected) < 1e-5, "{flags}");
     }
+    // A trial numbers its shots anew, and must not take the multiples of others.
+    let trial = format!("{migrate} --force --set trial.shots=[9,12]");
+    rig.run(&trial).succeeds().says("predicting the multiples of 4 shots");
 }

@@ -49,6 +49,24 @@ fn statics_and_gains_go_unasked_and_a_fold_stays() {
 }
 
 #[test]
+fn statics_are_found_for_shots_that_are_buried_under_a_slow_layer() {
+    let stations =
+        line(
+            (400..1201).step_by(40),
+            (-390..391).step_by(20),
+            |_, is_source| if is_source { 30.0 } else { 0.0 },
+        );
+    let paths = |at: &Stations| {
+        vec![(at.reflected_m(500.0, [1.0; 2]) + 30.0 * own_number(at.receiver_m), 0.1)]
+    };
+    let file = shots(&stations, (2000.0, 200), |time_s| ricker(15.0, time_s), paths);
+    let site = Site::new(&file, &[161, 81], &[10.0; 2], &[0.0; 2], |_, z_m| {
+        if z_m < 15.0 { 600.0 } else { 2000.0 }
+    });
+    assert!(measured(&site.check(KNOWN), "residual statics and gains").is_some());
+}
+
+#[test]
 fn first_breaks_find_a_slow_layer_and_so_flatten_a_deep_reflector() {
     let thickness_m = |x_m: f64| 35.0 + 20.0 * (x_m / 150.0).sin();
     let true_at = |x_m, z_m: f64| {

@@ -82,7 +82,15 @@ impl Method for Tomo {
             fixed_top.resize(grid.shape[0] * grid.shape[1], stated);
             let is_free = |it: usize| it % grid.shape[2] >= fixed_top[it / grid.shape[2]] as usize;
             inputs.smooth_where(job, is_free, notes);
-            near_surface::update(job, inputs, budget, notes)?;
+            // What was air goes with the ground under it, or rays would cut through it.
+            let has_air = inputs.air.is_some();
+            near_surface::update(
+                job,
+                inputs,
+                |it| is_free(it) || (has_air && depth_m.is_none()),
+                budget,
+                notes,
+            )?;
             inputs.correct(job, true, budget, notes)
         })?;
         let lattice = Lattice::lay_out(job, &mut inputs, notes)?;

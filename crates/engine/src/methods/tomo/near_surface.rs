@@ -65,6 +65,7 @@ fn pick(inputs: &Inputs, longest_m: f64) -> Result<Picked> {
 pub fn update(
     job: &Job,
     inputs: &mut Inputs,
+    is_free: impl Fn(usize) -> bool,
     budget: &mut Budget,
     notes: &mut Notes,
 ) -> Result<()> {
@@ -137,7 +138,8 @@ pub fn update(
         ),
     });
     if is_taken {
-        inputs.model.change_velocity(|velocity| found.apply(velocity));
+        inputs.identity.add("the first breaks", &())?;
+        inputs.model.change_velocity(|velocity| found.apply(velocity, is_free));
     }
     Ok(())
 }

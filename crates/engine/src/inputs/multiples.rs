@@ -2,18 +2,17 @@
 //!
 //! The files only save time. Multiples that are not in one are predicted when they are needed.
 
-use crate::inputs::{Inputs, SHOT_FILES, digest};
+use super::{Inputs, SHOT_FILES, digest};
 use crate::job::Job;
-use crate::outputs::write_whole;
-use crate::results::{KEPT_FOLDER, files_in};
-use crate::setup::Setup;
 use anyhow::Result;
+use echolith_formats::PendingFile;
 use echolith_grid::{Gather, Traces};
 use echolith_processing::{Demultiple, Legs};
 use echolith_survey::ShotSummary;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::io::Write;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -83,25 +82,26 @@ impl Multiples {
     }
 
     fn folder(&self, job: &Job) -> PathBuf {
-        job.output.dir.join(KEPT_FOLDER).join(format!("{FOLDER}{:08x}", self.digest))
+        job.output.kept_folder().join(format!("{FOLDER}{:08x}", self.digest))
     }
 
     fn path(&self, job: &Job, shot: usize) -> PathBuf {
         self.folder(job).join(shot.to_string())
     }
 
-    /// Removes what other jobs have kept, or all; and makes the folder for this one's.
-    pub fn tidy(own: Option<&Self>, job: &Job, restarts: bool) {
-        let kept = own.filter(|_| !restarts).map(|it| it.folder(job));
-        let all = files_in(&job.output.dir.join(KEPT_FOLDER), |name| name.starts_with(FOLDER));
-        all.into_iter()
-            .filter(|it| Some(it) != kept.as_ref())
-            .for_each(|it| drop(std::fs::remove_dir_all(it)));
-        own.inspect(|it| drop(std::fs::create_dir_all(it.folder(job))));
+    /// First removes what is kept of `others`, and of its `own`, as asked.
+    pub fn make_folder(&self, job: &Job, others: bool, own: bool) {
+        let all = job.output.kept_folder().read_dir().into_iter().flatten().flatten();
+        let all = all
+            .filter(|it| it.file_name().to_string_lossy().starts_with(FOLDER))
+            .map(|it| it.path());
+        let unwanted = all.filter(|it| if *it == self.folder(job) { own } else { others });
+        unwanted.for_each(|it| drop(std::fs::remove_dir_all(it)));
+        let _ = std::fs::create_dir_all(self.folder(job));
     }
 
     /// The shots whose multiples are not kept yet, as runs along the line for so many `workers`.
-    pub fn tasks(&self, Setup { job, inputs, .. }: &Setup, workers: usize) -> Vec<Vec<usize>> {
+    pub fn tasks(&self, (job, inputs): (&Job, &Inputs), workers: usize) -> Vec<Vec<usize>> {
         let mut shots = Vec::from_iter(
             (0..inputs.survey.shot_count()).filter(|&it| !self.path(job, it).exists()),
         );
@@ -132,40 +132,38 @@ impl Multiples {
         Ok(self.demultiple.multiples(gather, own, &Vec::from_iter(neighbours.values())))
     }
 
-    /// Predicts a shot's multiples and keeps them. One that fails is left to its migration to report.
+    /// Predicts a shot's multiples and keeps them.
     pub fn keep(
         &self,
-        Setup { job, inputs, observer }: &Setup,
+        (job, inputs): (&Job, &Inputs),
         shot: usize,
         neighbours: &mut Neighbours,
-    ) {
-        let predicted = inputs
-            .survey
-            .gather(shot)
-            .and_then(|it| self.predict(inputs, (shot, &inputs.processed(it)), neighbours));
-        let Ok(Traces { values, .. }) = predicted else { return };
-        let bytes: &[u8] = bytemuck::cast_slice(&values);
-        if let Err(error) = write_whole(
-            &self.path(job, shot),
-            &[bytes, &crc32fast::hash(bytes).to_le_bytes()].concat(),
-        ) {
-            observer.note(format!("{error:#}; its multiples will be predicted again"));
-        }
+    ) -> Result<()> {
+        let gather = inputs.processed(inputs.survey.gather(shot)?);
+        let Traces { values, .. } = self.predict(inputs, (shot, &gather), neighbours)?;
+        let (bytes, pending): (&[u8], _) =
+            (bytemuck::cast_slice(&values), PendingFile::create(&self.path(job, shot))?);
+        pending.file().write_all(bytes)?;
+        pending.file().write_all(&crc32fast::hash(bytes).to_le_bytes())?;
+        pending.commit()
     }
 
     fn kept(&self, job: &Job, shot: usize, like: &Traces) -> Option<Traces> {
         let file = std::fs::read(self.path(job, shot)).ok()?;
-        let (bytes, checksum) = file.split_last_chunk()?;
-        let is_whole = bytes.len() == size_of_val(&like.values[..])
-            && crc32fast::hash(bytes).to_le_bytes() == *checksum;
+        let (bytes, checksum) = file.split_last_chunk().unwrap_or((&file, &[1; 4]));
+        if crc32fast::hash(bytes).to_le_bytes() != *checksum {
+            // The next run will keep them anew.
+            return std::fs::remove_file(self.path(job, shot)).ok().and(None);
+        }
         let values = bytes.as_chunks().0.iter().map(|it| f32::from_ne_bytes(*it));
-        is_whole.then(|| Traces { samples: like.samples, values: values.collect() })
+        (bytes.len() == size_of_val(&like.values[..]))
+            .then(|| Traces { samples: like.samples, values: values.collect() })
     }
 
     /// Those of a processed shot.
     pub fn of(
         &self,
-        Setup { job, inputs, .. }: &Setup,
+        (job, inputs): (&Job, &Inputs),
         shot: usize,
         gather: &Gather,
     ) -> Result<Traces> {
@@ -175,9 +173,13 @@ impl Multiples {
     }
 
     /// The same of a shot as it was recorded, to be sent with it.
-    pub fn to_send(&self, setup: &Setup, (shot, gather): &(usize, Gather)) -> Result<Traces> {
-        let kept = self.kept(&setup.job, *shot, &gather.traces);
-        kept.map_or_else(|| self.of(setup, *shot, &setup.inputs.processed(gather.clone())), Ok)
+    pub fn to_send(
+        &self,
+        (job, inputs): (&Job, &Inputs),
+        (shot, gather): &(usize, Gather),
+    ) -> Result<Traces> {
+        let kept = self.kept(job, *shot, &gather.traces);
+        kept.map_or_else(|| self.of((job, inputs), *shot, &inputs.processed(gather.clone())), Ok)
     }
 
     pub fn receive(&self, all: impl Iterator<Item = (usize, Traces)>) {
