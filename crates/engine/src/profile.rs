@@ -2,12 +2,15 @@
 //! over the ranks.
 
 use crate::setup::counted;
-use crate::waves::{BY_HALO_STEPS, TEAM_TRAFFIC};
 use echolith_farm::Stack;
 use echolith_phases::{Phase, Times};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::time::Instant;
+
+/// The report's keys for how many shots had each depth of halo, and for what their members sent.
+pub const BY_HALO_STEPS: &str = "shots_by_halo_steps";
+pub const TEAM_TRAFFIC: &str = "within_teams";
 
 const TEAM_KEYS: [&str; 2] = [BY_HALO_STEPS, TEAM_TRAFFIC];
 const PREFIX: &str = "profile.";

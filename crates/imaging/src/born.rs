@@ -23,6 +23,9 @@ pub struct SlownessChange<'a> {
     pub values: &'a [f32],
     /// No velocity exceeds this, before the change or after it.
     pub fastest_m_s: f64,
+    /// Whether no change gives the very traces of modelling. That leaves the time step no margin, so
+    /// any faster velocity shortens it.
+    pub is_as_modelled: bool,
 }
 
 /// A shot's modelling, linearised for changes on some grid.
@@ -81,7 +84,9 @@ impl BornOperator {
         let to = (grid.part(&cells), &plan.depth_map);
         let regrid = Regrid::onto_mapped(*model, &window, to, Interpolation::Material);
         let mut unchanged = plan.squared_slowness(acoustics);
-        plan.keep_stable(&mut unchanged);
+        if change.is_as_modelled {
+            plan.keep_stable(&mut unchanged);
+        }
         let mut changed = unchanged.values.clone();
         let (least, mut clipped) = ((OVERSHOOT * change.fastest_m_s).powi(-2) as f32, Vec::new());
         let added = regrid.apply(change.values, |value| value).values;
@@ -100,7 +105,10 @@ impl BornOperator {
         let step_s = plan.stable_step_s(least.into_iter().map(|it| f64::from(it).powf(-0.5)));
         // What `keep_stable` has clipped lies at the limit, give or take a rounding.
         let rungs = ((plan.step_s() / step_s).log(STEP_RUNG) - 1e-4).ceil().max(0.0);
-        let step_s = plan.step_s() / STEP_RUNG.powf(rungs);
+        let step_s = match change.is_as_modelled {
+            true => plan.step_s() / STEP_RUNG.powf(rungs),
+            false => STEP_RUNG.powf(step_s.log(STEP_RUNG).floor()),
+        };
         let plan = plan.with_step(step_s);
         let mut medium = plan.medium(acoustics, gather, unchanged)?;
         medium.set_squared_slowness(&changed);

@@ -18,7 +18,6 @@ mod modelling;
 mod plan;
 mod rtm;
 mod shear;
-mod slabs;
 mod stack;
 mod subsurface_offsets;
 mod time_map;

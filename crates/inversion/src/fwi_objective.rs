@@ -184,7 +184,11 @@ impl<'a> FwiObjective<'a> {
             |hz| low_pass(hz, fit.corner_hz) * covered(hz),
             self.start_velocity,
         );
-        let change = SlownessChange { values: &self.change, fastest_m_s: self.fastest_m_s };
+        let change = SlownessChange {
+            values: &self.change,
+            fastest_m_s: self.fastest_m_s,
+            is_as_modelled: false,
+        };
         let born = BornOperator::after_change(
             change,
             &self.acoustics,

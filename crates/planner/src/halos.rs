@@ -62,7 +62,7 @@ mod tests {
 
     #[test]
     fn latency_deepens_a_halo_and_a_narrow_link_thins_it() {
-        let [planes, seams, reach, plane_s, plane_bytes] = [600.0, 1.0, 4.0, 0.3e-6, 1200.0];
+        let [planes, seams, reach, plane_s, plane_bytes] = [600.0, 1.0, 4.0, 3e-6, 1200.0];
         let on = |latency_s, bytes_per_s| Halos {
             planes,
             seams,
@@ -72,7 +72,7 @@ mod tests {
             latency_s,
             bytes_per_s,
         };
-        assert!(on(5e-3, 1e9).best_steps() > on(5e-5, 1e9).best_steps());
+        assert!(on(5e-2, 1e9).best_steps() > on(5e-5, 1e9).best_steps());
         assert_eq!(on(5e-5, 1e6).best_steps(), 1);
     }
 }

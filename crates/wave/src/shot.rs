@@ -1,59 +1,13 @@
 //! One discrete problem: a medium, stations and a number of steps.
 
 use crate::error::{Error, require};
-use crate::{ActiveRegion, Equation, Layers, Medium, Slab, Station};
-use echolith_grid::{Grid, Point, Window};
+use crate::{ActiveRegion, Medium, Size, Slab, Station};
+use echolith_grid::Point;
 use rayon::prelude::*;
-
-/// What decides a shot's memory and time; known before its medium is built.
-#[derive(Clone, Copy, Debug)]
-pub struct Size {
-    pub equation: &'static Equation,
-    pub grid: Grid,
-    pub layers: Layers,
-    pub sources: usize,
-    pub receivers: usize,
-    /// The samples in every trace that enters or leaves: a multiple of `snapshot_every`, plus one.
-    pub levels: usize,
-    /// The wavefields are correlated at the levels that this divides.
-    pub snapshot_every: usize,
-    /// See [`Shot::with_column_pairs`].
-    pub column_pairs: usize,
-}
+use std::ops::Range;
 
 /// The x and y of a column of the source wavefield, and of one of the adjoint wavefield.
 pub type ColumnPair = [[usize; 2]; 2];
-
-impl Size {
-    /// See [`Medium::imaged`].
-    pub fn imaged(&self) -> Window {
-        Medium::imaged(&self.grid, self.layers)
-    }
-
-    /// The number of the equation's coefficient arrays, and of a wavefield's fluxes.
-    pub fn coefficients(&self) -> usize {
-        (self.equation.coefficients)(self.grid.axes().len())
-    }
-
-    pub fn fluxes(&self) -> usize {
-        self.equation.anisotropy.map_or(0, |terms| terms.fluxes(self.grid.axes().len()))
-    }
-
-    /// The most arrays of the grid's size that a medium holds while it is made.
-    pub fn medium_volumes(&self) -> usize {
-        // Each parameter may leave a copy of itself beside the coefficients that are made of it.
-        1 + 2 * self.equation.parameters.len() + self.coefficients()
-    }
-
-    /// The sums of all the column pairs, which have one for each imaged depth.
-    pub fn pair_floats(&self) -> usize {
-        self.column_pairs * self.imaged()[2].len()
-    }
-
-    pub fn imaged_grid(&self) -> Grid {
-        self.grid.part(&self.imaged())
-    }
-}
 
 /// A problem whose parts are known to agree, so that kernels need check no bounds. Time levels
 /// count from 0, where the wavefield is at rest.
@@ -192,5 +146,42 @@ impl Shot {
 
     pub fn active_region(&self) -> &ActiveRegion {
         &self.active_region
+    }
+}
+
+impl Slab {
+    /// The parts that it needs of some stations on the whole grid. Each comes with its station's index,
+    /// and with whether it lies in the slab's own planes, where alone it is recorded.
+    ///
+    /// Near a seam, blocks of planes reach a level at different times. So a station there has a part
+    /// for each block, which ends with that block.
+    fn parts(&self, stations: &[Station]) -> Vec<(Station, (usize, bool))> {
+        const BLOCK: usize = ActiveRegion::BLOCK;
+        let halo = self.halo_steps * self.whole.equation.reach;
+        let [low, high] = self.neighbours().map(|it| if it.is_some() { halo } else { 0 });
+        let own = self.planes.start + self.own.start..self.planes.start + self.own.end;
+        let mut parts = Vec::new();
+        for (index, station) in stations.iter().enumerate() {
+            let (first, end) = (station.first_cell[0], station.first_cell[0] + Station::WIDTH);
+            let mut add = |part_first: usize, planes: Range<usize>| {
+                let mut part = station.clone();
+                let weight = |x: usize| {
+                    planes.contains(&x).then(|| station.weights[0].get(x.checked_sub(first)?))?
+                };
+                part.weights[0] =
+                    std::array::from_fn(|i| weight(part_first + i).copied().unwrap_or(0.0));
+                part.first_cell[0] = part_first - self.planes.start;
+                parts.push((part, (index, own.contains(&planes.start))));
+            };
+            if first >= own.start + low && end + high <= own.end {
+                add(first, first..end);
+                continue;
+            }
+            let blocks = (first / BLOCK * BLOCK..end).step_by(BLOCK);
+            for block in blocks.filter(|it| (own.start - low..own.end + high).contains(it)) {
+                add((block + BLOCK).max(Station::WIDTH) - Station::WIDTH, block..block + BLOCK);
+            }
+        }
+        parts
     }
 }

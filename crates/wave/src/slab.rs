@@ -5,12 +5,13 @@
 
 use crate::error::require;
 use crate::scheme::RADIUS;
-use crate::{ActiveRegion, Error, Size, Station, Team};
+use crate::{Error, Size, Team};
 use echolith_grid::Grid;
 use std::ops::Range;
 use std::sync::Arc;
 
-const BLOCK: usize = ActiveRegion::BLOCK;
+/// Slabs are cut between the blocks of the active region.
+const BLOCK: usize = RADIUS;
 /// Planes beyond the halo, from which its coefficients take their derivatives.
 const RIM: usize = RADIUS;
 /// Balancing the work may make a slab this much wider than an equal share.
@@ -158,39 +159,5 @@ impl Slab {
         }
         self.team.send(0, bytemuck::cast_slice(values).to_vec());
         take(values, 0, |_, combined| combined)
-    }
-
-    /// The parts that it needs of some stations on the whole grid. Each comes with its station's index,
-    /// and with whether it lies in the slab's own planes, where alone it is recorded.
-    ///
-    /// Near a seam, blocks of planes reach a level at different times. So a station there has a part
-    /// for each block, which ends with that block.
-    pub(crate) fn parts(&self, stations: &[Station]) -> Vec<(Station, (usize, bool))> {
-        let halo = self.halo_steps * self.whole.equation.reach;
-        let [low, high] = self.neighbours().map(|it| if it.is_some() { halo } else { 0 });
-        let own = self.planes.start + self.own.start..self.planes.start + self.own.end;
-        let mut parts = Vec::new();
-        for (index, station) in stations.iter().enumerate() {
-            let (first, end) = (station.first_cell[0], station.first_cell[0] + Station::WIDTH);
-            let mut add = |part_first: usize, planes: Range<usize>| {
-                let mut part = station.clone();
-                let weight = |x: usize| {
-                    planes.contains(&x).then(|| station.weights[0].get(x.checked_sub(first)?))?
-                };
-                part.weights[0] =
-                    std::array::from_fn(|i| weight(part_first + i).copied().unwrap_or(0.0));
-                part.first_cell[0] = part_first - self.planes.start;
-                parts.push((part, (index, own.contains(&planes.start))));
-            };
-            if first >= own.start + low && end + high <= own.end {
-                add(first, first..end);
-                continue;
-            }
-            let blocks = (first / BLOCK * BLOCK..end).step_by(BLOCK);
-            for block in blocks.filter(|it| (own.start - low..own.end + high).contains(it)) {
-                add((block + BLOCK).max(Station::WIDTH) - Station::WIDTH, block..block + BLOCK);
-            }
-        }
-        parts
     }
 }

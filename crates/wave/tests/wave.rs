@@ -284,7 +284,9 @@ fn energy_does_not_grow_in_rough_tilted_rock() {
         let shot = Shot::new(medium.unwrap(), &[source_m], &receivers_m, steps, 1).unwrap();
         let mut source = Traces::zeros(1, steps + 1);
         source.values[1..4].copy_from_slice(&[1.0, -2.0, 1.0]);
-        let recorded = cpu().forward(&shot.into(), &source).unwrap();
+        // Threads would only wait for each other on so small a grid.
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+        let recorded = pool.install(|| cpu().forward(&shot.into(), &source)).unwrap();
         let energy = |first: usize| {
             recorded.iter().map(|it| dot(&it[first..][..5000], &it[first..][..5000])).sum::<f64>()
         };

@@ -171,7 +171,11 @@ fn find_nvrtc() -> Result<Nvrtc, String> {
     let mut majors: Vec<_> = NVRTC_VERSIONS.rev().collect();
     majors.sort_by_cached_key(|&major| (major > cuda, place(major)));
     let load = |major| {
-        let file = folders.get(place(major)).map_or(name(major).into(), |it| it.join(name(major)));
+        // By its name alone if the loader can find it, so that one that is loaded already is taken.
+        let folder = folders
+            .get(place(major))
+            .filter(|_| place(major) >= std::env::split_paths(&path).count());
+        let file = folder.map_or(name(major).into(), |it| it.join(name(major)));
         // SAFETY: NVRTC's initialisers are sound to run.
         Some((major, unsafe { Library::new(file) }.ok()?))
     };

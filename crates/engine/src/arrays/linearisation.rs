@@ -270,7 +270,7 @@ impl Linearisation {
         // A bound that clipped any cell would move with the velocity, and put a kink in the traces.
         let fastest_m_s =
             2.0 * f64::from(peak_of(&self.velocity.values).max(peak_of(&self.anchor.values)));
-        let change = SlownessChange { values: &self.change, fastest_m_s };
+        let change = SlownessChange { values: &self.change, fastest_m_s, is_as_modelled: true };
         let born =
             BornOperator::after_change(change, acoustics, &self.stations(place), None, propagator);
         born.map_err(bad_input)?.context("a shot misses the model")

@@ -10,7 +10,6 @@ mod timing;
 pub use benchmark::{KernelBenchmark, kernel_gpts_per_s};
 pub use needs::Passes;
 pub use solver::WaveSolver;
-pub use team::{BY_HALO_STEPS, TEAM_TRAFFIC};
 
 use anyhow::Result;
 use echolith_farm::{Array, Stack};

@@ -1,5 +1,6 @@
 //! The ranks that share one shot: their messages, the depth of their halos, and their one result.
 
+use crate::profile::{BY_HALO_STEPS, TEAM_TRAFFIC};
 use crate::setup::count;
 use anyhow::{Result, anyhow};
 use echolith_farm::{Portable, Rank, Stack, Sum, TaskTeam};
@@ -10,9 +11,6 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
-/// The report's keys for how many shots had each depth of halo, and for what their members sent.
-pub const BY_HALO_STEPS: &str = "shots_by_halo_steps";
-pub const TEAM_TRAFFIC: &str = "within_teams";
 /// A link is timed with messages of these sizes, each so many times.
 const PROBE_BYTES: [usize; 2] = [0, 256 << 10];
 const PROBES: usize = 3;

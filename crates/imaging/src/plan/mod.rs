@@ -1,8 +1,10 @@
 //! Each shot's own computing grid and time step, from the band and the velocities under it.
 
+mod slabs;
+
 use crate::model::{self, Property};
 use crate::time_map::TimeAxis;
-use crate::{Acoustics, Error, depth_steps, shear, slabs};
+use crate::{Acoustics, Error, depth_steps, shear};
 use echolith_grid::{DepthMap, Gather, Grid, Interpolation, Point, Regrid, Traces, Volume, Window};
 use echolith_phases::{Phase, enter};
 use echolith_wave::{

@@ -1,6 +1,7 @@
 //! What a shot's plan needs when it is shared: where the work lies, and what each slab touches.
 
-use crate::{Acoustics, Plan, Spread};
+use super::{Plan, Spread};
+use crate::Acoustics;
 use echolith_grid::{Grid, Window, distance_m};
 use echolith_wave::ActiveRegion;
 
