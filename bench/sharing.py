@@ -151,11 +151,14 @@ def host_bytes(processes: list[int]) -> int:
 
 
 def stacks(site: Site) -> None:
-    """Every shot lights the whole image. What a coarse image takes is not the stacks'."""
-    fixed_spread(site, 64)
+    """Each shot lights a fortieth of the image. What a coarse image takes is not the stacks'."""
+    survey = """sources = { first = [400, 20], step = 39, count = 1000 }
+        receivers = { first = [-300, 20], step = 100, count = 7 }
+        moving = true\nrecord_s = 0.6\ninterval_s = 0.008"""
+    site.layers((2000, 30), "wavelet.ricker_hz = 8\npropagation.aperture_m = 200\n", survey)
     for shares in ("false", "true"):
         peaks = []
-        for spacing in ("[20,20]", "[0.6,0.6]"):
+        for spacing in ("[20,20]", "[2,2]"):
             seen = [0]
 
             def watch(run: subprocess.Popen[bytes], seen: list[int] = seen) -> None:
@@ -172,11 +175,11 @@ def stacks(site: Site) -> None:
         print(f"share_stacks = {shares}: {(peaks[1] - peaks[0]) / 1e6:.0f} MB", flush=True)
 
 
-def kills(site: Site, runs: int) -> None:
+def kills(site: Site, runs: int, seed: int) -> None:
     fixed_spread(site, 120)
     sets = ["cluster.timeout_s=1", "cluster.checkpoint_s=0.2", "output.spacing=[5,5]"]
     seconds = site.run("migrate --ranks 8 --threads 1", *sets)["profile"]["rounds_s"]
-    expected, worst, lost, choice = site.image(), 0.0, 0, random.Random(0)
+    expected, worst, lost, choice = site.image(), 0.0, 0, random.Random(seed)
 
     def watch(run: subprocess.Popen[bytes]) -> None:
         while run.poll() is None and not (site.folder / "out/.view/status.json").exists():
@@ -274,13 +277,14 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="holds marmousi2/; else gossip inverts lenses")
     parser.add_argument("--rate", default="100mbit")
     parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     site = Site(given.echolith, given.folder / given.what)
     work: dict[str, Callable[[], None]] = {
         "split": lambda: split(site),
         "halos": lambda: halos(site, given.rate),
         "stacks": lambda: stacks(site),
-        "kills": lambda: kills(site, given.runs),
+        "kills": lambda: kills(site, given.runs, given.seed),
         "gossip": lambda: gossip(site, given.data),
         "simulated": lambda: simulated(site),
     }

@@ -25,6 +25,8 @@ def test_ctrl_c_stops_a_shot_and_leaves_the_solver_whole():
     # The shot would take many minutes. The timer's thread runs only if the GIL is free.
     survey = echolith.Survey([(9, 9, 9)], [(3900, 3900, 9)], 20000, 0.004)
     shares = []
+    # A shell starts a job in the background with Ctrl-C ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     solver = solver_of(layers(400, 400), survey, progress=shares.append)
     for _ in range(2):
         threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
