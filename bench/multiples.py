@@ -67,5 +67,5 @@ if __name__ == "__main__":
         if given.viking:
             viking(Site(given.echolith, Path(folder)), given.viking.resolve())
         else:
-            for count in (100, 400):
+            for count in (50, 200):
                 cost(Site(given.echolith, Path(folder)), count)

@@ -122,7 +122,7 @@ def halos(site: Site, rate: str) -> None:
         receivers = { first = [0, 20], step = 200, count = 100 }
         record_s = 5\ninterval_s = 0.008"""
     site.layers((1000, 200), "wavelet.ricker_hz = 8\n", survey)
-    for steps in (None, 1, 2, 4, 8, 16, 32):
+    for steps in (None, 1, 2, 4, 16):
         sets = ["cluster.ranks_per_shot=2"] + ([f"cluster.halo_steps={steps}"] if steps else [])
         line = "migrate --ranks 2 --threads 1 --hostfile /run/hostfile"
         runs = [site.run(line, *sets, before=f"{TESTBED} run 2 {rate} {rate}") for _ in range(3)]

@@ -31,9 +31,10 @@ impl Halos {
         ((DEEPEST_SHARE * planes / reach) as usize).clamp(1, MOST_STEPS)
     }
 
-    /// What goes to one neighbour after so many `steps`: all the newest level, and less of the one before.
+    /// What goes to one neighbour after so many `steps`: the newest level, and a step less of the one
+    /// before and of the absorbing layers' memory.
     pub fn message_bytes(&self, steps: usize) -> f64 {
-        (2 * steps - 1) as f64 * self.reach * self.plane_bytes
+        (3 * steps - 2) as f64 * self.reach * self.plane_bytes
     }
 
     /// The mean time of a step, with an exchange after so many `steps`. The planes that do not depend

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 /// A link is timed with messages of these sizes, each so many times.
-const PROBE_BYTES: [usize; 2] = [0, 256 << 10];
+const PROBE_BYTES: [usize; 2] = [0, 1 << 20];
 const PROBES: usize = 3;
 /// The cell updates in a second of a thread and of a GPU, for a plain equation. Only their order matters.
 const UPDATES_PER_S: [f64; 2] = [1e9, 5e10];
