@@ -1,6 +1,7 @@
 """Measures what docs/performance.md quotes of split shots, shared stacks and gossip.
 
-    python bench/sharing.py split       one 3-D TTI shot over 1 to 4 ranks: image, memory and time
+    python bench/sharing.py split       one 3-D TTI shot over 1 to 4 ranks: image and memory
+    python bench/sharing.py speed       two larger 3-D shots: two ranks beside one of two threads
     python bench/sharing.py halos       two testbed hosts behind a slow link, at each depth of halo
     python bench/sharing.py stacks      the memory of eight ranks' stacks
     python bench/sharing.py kills       200 runs of eight ranks, of which some are killed at random
@@ -107,25 +108,43 @@ def cube(site: Site) -> None:
 def split(site: Site) -> None:
     cube(site)
     alone, expected = site.run("migrate --threads 2"), site.image()
-    print(f"1 rank of 2 threads: {alone['seconds']:.1f} s, {alone['peak_memory_bytes'] / 1e6} MB")
     for ranks in (2, 3, 4):
         team = site.run(f"migrate --ranks {ranks} --threads 1", f"cluster.ranks_per_shot={ranks}")
-        seconds, memory = (team[key] / alone[key] for key in ("seconds", "peak_memory_bytes"))
+        memory = team["peak_memory_bytes"] / alone["peak_memory_bytes"]
+        print(f"{ranks} ranks: memory {memory:.0%}, error {error(site.image(), expected):.1e}")
+
+
+def speed(site: Site, runs: int) -> None:
+    """The source is in the middle of the spread, and so on the seam."""
+    for name, shape, medium, record_s in [
+        ("isotropic", (600, 120, 90), "", 3.6),
+        ("TTI", (480, 60, 60), TTI, 3.0),
+    ]:
+        survey = f"""sources.first = [{10 * shape[0]}, {10 * shape[1]}, 30]
+            record_s = {record_s}\ninterval_s = 0.008\n[survey.receivers]\nfirst = [5, 90, 25]
+            step = [100, 100]\ncount = [{shape[0] // 5}, {shape[1] // 5 - 1}]"""
+        site.layers(shape, f"{medium}wavelet.ricker_hz = {8 if medium else 10}\n", survey)
+        team = "migrate --ranks 2 --threads 1", "cluster.ranks_per_shot=2"
+        pairs = [(site.run("migrate --threads 2"), site.run(*team)) for _ in range(runs)]
+        jobs = [b["seconds"] / a["seconds"] for a, b in pairs]
+        shots = [b["profile"]["rounds_s"] / a["profile"]["rounds_s"] for a, b in pairs]
         print(
-            f"{ranks} ranks of 1: time {seconds:.2f}, memory {memory:.0%}, "
-            f"error {error(site.image(), expected):.1e}, halos {team['shots_by_halo_steps']}"
+            f"{name}, {pairs[0][0]['seconds']:.0f} s alone: two ranks take {np.median(shots):.2f}",
+            f"times as long for the shot, and {np.median(jobs):.2f} for the job;",
+            f"halos {pairs[0][1]['shots_by_halo_steps']}",
+            flush=True,
         )
 
 
 def halos(site: Site, rate: str) -> None:
-    survey = """sources = { first = [9000, 20], step = 2000, count = 2 }
-        receivers = { first = [0, 20], step = 200, count = 100 }
-        record_s = 5\ninterval_s = 0.008"""
-    site.layers((1000, 200), "wavelet.ricker_hz = 8\n", survey)
-    for steps in (None, 1, 2, 4, 16):
+    survey = """sources.first = [40000, 30]
+        receivers = { first = [0, 25], step = 400, count = 200 }
+        record_s = 16\ninterval_s = 0.008"""
+    site.layers((4000, 300), "wavelet.ricker_hz = 10\n", survey)
+    for steps in (None, 1, 2, 4, 8, 16, 32):
         sets = ["cluster.ranks_per_shot=2"] + ([f"cluster.halo_steps={steps}"] if steps else [])
         line = "migrate --ranks 2 --threads 1 --hostfile /run/hostfile"
-        runs = [site.run(line, *sets, before=f"{TESTBED} run 2 {rate} {rate}") for _ in range(3)]
+        runs = [site.run(line, *sets, before=f"{TESTBED} run 2 {rate} {rate}") for _ in range(2)]
         seconds = min(it["profile"]["rounds_s"] for it in runs)
         chosen, traffic = runs[0]["shots_by_halo_steps"], runs[0]["within_teams"]
         print(f"{steps or 'chosen'}: {chosen}, {seconds:.2f} s, {traffic}", flush=True)
@@ -270,18 +289,19 @@ def simulated(site: Site) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Benchmarks of what ranks share")
-    cases = ["split", "halos", "stacks", "kills", "gossip", "simulated"]
+    cases = ["split", "speed", "halos", "stacks", "kills", "gossip", "simulated"]
     parser.add_argument("what", choices=cases)
     parser.add_argument("--echolith", type=Path, default=PROJECT / "target/release/echolith")
     parser.add_argument("--folder", type=Path, default=PROJECT / "target/bench-sharing")
     parser.add_argument("--data", type=Path, help="holds marmousi2/; else gossip inverts lenses")
-    parser.add_argument("--rate", default="100mbit")
+    parser.add_argument("--rate", default="500mbit")
     parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     site = Site(given.echolith, given.folder / given.what)
     work: dict[str, Callable[[], None]] = {
         "split": lambda: split(site),
+        "speed": lambda: speed(site, min(given.runs, 3)),
         "halos": lambda: halos(site, given.rate),
         "stacks": lambda: stacks(site),
         "kills": lambda: kills(site, given.runs, given.seed),

@@ -23,12 +23,29 @@ def real(name: str, values: ArrayLike, dtype: type) -> NDArray[Any]:
     if np.ma.is_masked(values):
         raise InputError(f"{name} has masked values; fill them")
     try:
-        array = np.asarray(values)
+        # A tensor may be in a graph, or on a GPU.
+        array = np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
     except ValueError as error:
         raise InputError(f"{name} is not an array of one shape: {error}") from None
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must be real numbers, and is of dtype {array.dtype}")
     return np.require(array, dtype, ["C", "A", "E"])
+
+
+def fixed(values: NDArray[Any]) -> NDArray[Any]:
+    """A copy that cannot be written to."""
+    copy = values.copy()
+    copy.flags.writeable = False
+    return copy
+
+
+class Fixed:
+    """A solver loads its inputs once, so a later change to them would be only half obeyed."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in self.__dict__ and name != "progress" and not name.startswith("_"):
+            raise AttributeError(f"{name} cannot change; make a new {type(self).__name__}")
+        super().__setattr__(name, value)
 
 
 def shaped(name: str, values: ArrayLike, shape: tuple[int, ...], axes: str) -> Floats:

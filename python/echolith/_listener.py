@@ -24,7 +24,7 @@ class Listener:
         is_watched = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
         self._draws = is_watched if progress is None else progress is True
         self._next_s = time.monotonic() + (0 if progress is True else _QUIET_S)
-        self._drawn = 0
+        self._drawn, self._told = 0, 0.0
 
     def __enter__(self) -> "Listener":
         return self
@@ -42,7 +42,8 @@ class Listener:
         warnings.warn(text, EcholithWarning, stacklevel=3)
 
     def advance(self, fraction: float, shots: int, shots_total: int) -> None:
-        if self._callback:
+        if self._callback and fraction > self._told:
+            self._told = fraction
             self._callback(fraction)
         if self._draws and time.monotonic() >= self._next_s:
             self._next_s = time.monotonic() + _REDRAW_S

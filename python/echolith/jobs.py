@@ -22,6 +22,8 @@ from .volume import Grid, Volume
 
 Job = PathLike | Keys
 
+_MOST_BYTES_READ_AT_ONCE = 256e6
+
 
 @dataclass(eq=False)
 class Result:
@@ -38,6 +40,15 @@ class Result:
     path: Path | None = None
     text: str = field(default="", repr=False)
     _volume: Volume | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        self._written = self._stat()
+        if self.command == "model" and self._written[0] <= _MOST_BYTES_READ_AT_ONCE:
+            _ = self.shots
+
+    def _stat(self) -> tuple[int, ...]:
+        stat = self.path.stat() if self.path and self.command == "model" else None
+        return (stat.st_size, stat.st_ino, stat.st_mtime_ns) if stat else ()
 
     def _require(self, name: str, *commands: str) -> None:
         if self.command not in commands:
@@ -66,8 +77,10 @@ class Result:
 
     @cached_property
     def shots(self) -> Shots:
-        """Modelled shots. They are read from `path` when first asked for."""
+        """Modelled shots. Over 256 MB of them are read from `path` only when first asked for."""
         self._require("a set of shots", "model")
+        if self._stat() != self._written:
+            raise InputError(f"{self.path} has been replaced since; give each run an output.dir")
         return read_shots(glob.escape(str(self.path)))
 
     @property

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from _echolith import native
 
-from ._arguments import Device, Floats, Keys, assignments, compute, real, shaped
+from ._arguments import Device, Fixed, Floats, Keys, assignments, compute, fixed, real, shaped
 from ._listener import Listener, Progress
 from .errors import InputError
 from .survey import Survey
@@ -42,41 +42,51 @@ def ricker(peak_hz: float, delay_s: float | None = None) -> Ricker:
     return Ricker(float(peak_hz), 1.5 / float(peak_hz) if delay_s is None else float(delay_s))
 
 
-class Model:
+class Model(Fixed):
     """An earth: a `velocity` in m/s, as (x, z) or (x, y, z), with x east and y north.
 
-    `spacing` and `origin` are in metres, as one number or one for each axis. `medium` takes the
-    keys of a job's `[medium]`: `density`, `epsilon`, `delta`, `tilt_deg` and `tilt_azimuth_deg`.
-    Each is a number, or an array of the velocity's shape.
+    `spacing` and `origin` are in metres, as one number or one for each axis; a `Volume` brings
+    its own. `medium` takes the keys of a job's `[medium]`: `density`, `epsilon`, `delta`,
+    `tilt_deg` and `tilt_azimuth_deg`. Each is a number, or an array of the velocity's shape.
+
+    A model cannot be changed. A solver's methods take any other velocity on its grid.
     """
 
     def __init__(
         self,
         velocity: ArrayLike,
-        spacing: ArrayLike,
-        origin: ArrayLike = 0,
+        spacing: ArrayLike | None = None,
+        origin: ArrayLike | None = None,
         **medium: ArrayLike | None,
     ) -> None:
-        self.velocity: Floats = real("velocity", velocity, np.float32).copy()
-        self.grid = Grid.of(self.velocity.shape, spacing, origin)
+        if isinstance(velocity, Volume):
+            if velocity.grid.is_in_time:
+                raise InputError("velocity is a volume in time; expected one in depth")
+            spacing = velocity.grid.spacing if spacing is None else spacing
+            origin = velocity.grid.origin if origin is None else origin
+        if spacing is None:
+            raise InputError("an array of velocities needs its spacing, in metres")
+        self.velocity: Floats = fixed(real("velocity", velocity, np.float32))
+        self.grid = Grid.of(self.velocity.shape, spacing, 0 if origin is None else origin)
         self.medium: dict[str, float | Floats] = {}
         for name, values in medium.items():
             if values is not None and np.ndim(values) == 0:
                 self.medium[name] = float(real(name, values, np.float64))
             elif values is not None:
-                self.medium[name] = self._on_grid(name, values).copy()
+                self.medium[name] = fixed(self._on_grid(name, values))
 
     def _on_grid(self, name: str, values: ArrayLike) -> Floats:
         return shaped(name, values, self.grid.shape, f"({', '.join(self.grid.dims)})")
 
 
-class Solver:
+class Solver(Fixed):
     """Waves of one `survey` in one `model`.
 
     `wavelet` is a `ricker`, or samples from time zero at the survey's interval. Without one, only
     `migrate` works, and takes the traces for field records. `free_surface`, `max_hz` and
     `aperture_m` are as in a job's `[propagation]`, and `keys` holds any others of a job. `threads`,
-    `device`, `memory` and `progress` are as for `echolith.migrate`.
+    `device`, `memory` and `progress` are as for `echolith.migrate`. Without `aperture_m`, modelling
+    takes all of the model that the records can reach.
 
     The computing grid and the time step follow from the wavelet, and not from the model's spacing.
     """
@@ -96,22 +106,20 @@ class Solver:
         memory: float | str | None = None,
         progress: Progress = None,
     ) -> None:
-        if survey.sources.shape[1] != len(model.grid.shape):
-            raise InputError(
-                f"the stations have {survey.sources.shape[1]} coordinates; expected "
-                f"({', '.join(model.grid.dims)}), as the model has"
-            )
+        if not isinstance(model, Model) or not isinstance(survey, Survey):
+            raise InputError("a solver takes an echolith.Model, and then an echolith.Survey")
+        survey._check_inside(model.grid)
         self.model, self.survey, self.progress = model, survey, progress
-        self.wavelet: Ricker | Floats | None = wavelet if isinstance(wavelet, Ricker) else None
+        if wavelet is not None and not isinstance(wavelet, Ricker):
+            wavelet = fixed(real("wavelet", wavelet, np.float32))
+            if wavelet.ndim != 1:
+                raise InputError(f"wavelet has the shape {wavelet.shape}; expected (samples,)")
+        self.wavelet: Ricker | Floats | None = wavelet
         propagation = {"free_surface": free_surface, "max_hz": max_hz, "aperture_m": aperture_m}
         numbers = {name: it for name, it in model.medium.items() if isinstance(it, float)}
         own: dict[str, Any] = {"propagation": propagation, "medium": numbers}
         if isinstance(wavelet, Ricker):
             own["wavelet"] = {"ricker_hz": wavelet.peak_hz, "delay_s": wavelet.delay_s}
-        elif wavelet is not None:
-            self.wavelet = real("wavelet", wavelet, np.float32).copy()
-            if self.wavelet.ndim != 1:
-                raise InputError(f"wavelet has the shape {self.wavelet.shape}; expected (samples,)")
         self._keys = [*assignments(own), *assignments(keys)]
         self._compute = compute(threads, device, memory)
         self._loaded: native.Solver | None = None
@@ -136,7 +144,12 @@ class Solver:
         if self.wavelet is None:
             raise InputError("modelling needs a wavelet; give the solver one, such as ricker(15)")
         if self._loaded is None:
-            self._loaded = native.Solver(Listener(), self._problem(None, None), self._compute)
+            # There and back, in a velocity that may be half as fast again as the model's.
+            end_s = self.survey.start_s.max() + self.survey.samples * self.survey.interval_s
+            reach_m = 0.75 * float(np.nan_to_num(self.model.velocity).max() * end_s)
+            problem = self._problem(None, None)
+            problem[-1].insert(0, f"propagation.aperture_m={min(max(reach_m, 1.0), 1e6)}")
+            self._loaded = native.Solver(Listener(), problem, self._compute)
         return self._loaded
 
     @property
@@ -164,6 +177,14 @@ class Solver:
         problem = self._problem(traces, keys)
         if not any(it.startswith(("output.spacing=", "output.like=")) for it in problem[-1]):
             problem[-1].extend(assignments({"output.spacing": grid.spacing}))
+        given = {it.partition("=")[0]: it for it in problem[-1]}
+        is_in_time = "kirchhoff-time" in given.get("migrate.method", "")
+        has_gathers = any(it.startswith("gathers.") for it in given)
+        if "output.dir" not in given and (is_in_time or has_gathers):
+            raise InputError(
+                "an image in time, and gathers, are not arrays on the model's grid; give "
+                "output.dir, and read them there with read_volume"
+            )
         with Listener(self.progress) as listener:
             image, _, _ = native.migrate_arrays(listener, problem, is_modelled, self._compute)
         assert image is not None
@@ -201,7 +222,10 @@ class _Operator:
     ) -> None:
         model, survey = solver.model, solver.survey
         try:
-            chosen = np.arange(len(survey.sources))[() if shots is None else np.asarray(shots)]
+            index: Any = slice(None) if shots is None else shots
+            chosen = np.arange(len(survey.sources))[
+                index if isinstance(index, slice) else np.ravel(index).tolist()
+            ]
         except IndexError as error:
             raise InputError(f"shots: {error}") from None
         values = model._on_grid("velocity", model.velocity if velocity is None else velocity)

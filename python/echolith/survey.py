@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._arguments import Doubles, count, real, shaped
+from ._arguments import Doubles, Fixed, count, fixed, real, shaped
 from .errors import InputError
+from .volume import Grid
 
 if TYPE_CHECKING:
     from _echolith.native import _Shot
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 _MOST_SAMPLES = 1 << 24
 
 
-class Survey:
+class Survey(Fixed):
     """Stations and their sampling. A position is (x, z) or (x, y, z), in metres with z down.
 
     `sources` has a position for each shot. `receivers` has one for each receiver, which all shots
@@ -33,7 +34,7 @@ class Survey:
         interval_s: float,
         start_s: ArrayLike = 0.0,
     ) -> None:
-        self.sources: Doubles = np.array(real("sources", sources, np.float64), ndmin=2)
+        self.sources: Doubles = fixed(np.atleast_2d(real("sources", sources, np.float64)))
         if self.sources.shape[1:] not in [(2,), (3,)] or not self.sources.size:
             raise InputError(
                 f"sources has the shape {self.sources.shape}; expected (shots, 2) or (shots, 3)"
@@ -66,6 +67,21 @@ class Survey:
     def __repr__(self) -> str:
         shots, receivers, samples = self.shape
         return f"<Survey: {shots} shots, {receivers} receivers, {samples} x {self.interval_s} s>"
+
+    def _check_inside(self, grid: Grid) -> None:
+        """Names a station that is well outside as the caller's arrays do."""
+        axes = f"({', '.join(grid.dims)})"
+        if self.sources.shape[1] != len(grid.shape):
+            count = self.sources.shape[1]
+            raise InputError(f"the stations have {count} coordinates; expected {axes}")
+        first, last = (np.array([it[end] for it in grid.coordinates]) for end in (0, -1))
+        for name, points in [("sources", self.sources), ("receivers", self.receivers)]:
+            beyond = np.maximum(first - points, points - last) > grid.spacing
+            for index in np.argwhere(beyond.any(axis=-1))[:1].tolist():
+                raise InputError(
+                    f"{name}{index} is {points[tuple(index)].tolist()}, outside the model, which "
+                    f"spans {first.tolist()} to {last.tolist()}; both are {axes}, in metres"
+                )
 
     def _shots(self, traces: ArrayLike | None = None) -> list[_Shot]:
         values = None

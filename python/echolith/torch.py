@@ -42,10 +42,11 @@ def forward(
     """The traces of `solver` in `velocity`, as (shot, receiver, sample), of its dtype and device.
 
     `wavelet` takes the place of the solver's, within its band. It has samples from time zero at the
-    survey's interval, as (sample,) or (shot, sample). `shots` picks some of them, counted from 0.
+    survey's interval, as (sample,) or (shot, sample). `shots` picks some of them, counted from 0;
+    the wavelets are then those shots' own, in that order.
 
     Both tensors get gradients. For the velocity's, every shot's source wavefield is held until the
-    backward pass; if they do not fit, take fewer `shots` at a time.
+    backward pass; if they do not fit, take fewer `shots` at a time, each with its backward pass.
     """
     velocity = torch.as_tensor(velocity)
     if velocity.is_complex():

@@ -40,6 +40,7 @@ def test_a_job_models_what_a_solver_does(job):
     np.save("density.npy", density)
     keys = {"velocity.file": "true.sgy", "medium.density": "density.npy", "output.dir": "[out]"}
     result = echolith.model(job, keys)
+    echolith.model(job, {**keys, "wavelet.ricker_hz": 6})
     assert np.array_equal(result.survey.receivers, line().receivers)
     assert error(result.traces, solver_of(layers(81), medium={"density": density}).forward()) < 1e-4
     with pytest.raises(AttributeError, match="comes of migrate"):

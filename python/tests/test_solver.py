@@ -8,6 +8,7 @@ from scipy.special import hankel2
 import echolith
 
 TTI = {"epsilon": 0.2, "delta": 0.1, "tilt_deg": 25, "density": layers(81) - 200}
+IN_TIME = {"migrate.method": "kirchhoff-time"}
 
 
 def cube():
@@ -42,15 +43,59 @@ def test_the_jacobian_passes_the_dot_test(velocity, survey, medium, options):
     assert (jacobian.T @ traces) @ change == pytest.approx(scattered @ traces, rel=1e-4)
 
 
-def test_the_jacobian_is_the_derivative_of_the_traces():
-    solver, change = solver_of(layers(81)), blobs((81, 46), 3)
-    plus, minus = (solver.forward(layers(81) + step * change) for step in (2, -2))
+@pytest.mark.parametrize(
+    "velocity, survey, peak_hz", [(layers(81), line(), 15), (layers(31, 21), cube(), 8)]
+)
+def test_the_jacobian_is_the_derivative_of_the_traces(velocity, survey, peak_hz):
+    solver, change = solver_of(velocity, survey, echolith.ricker(peak_hz)), blobs(velocity.shape, 3)
+    plus, minus = (solver.forward(velocity + step * change) for step in (2, -2))
     assert error(solver.jacobian() @ change.ravel(), (plus - minus).ravel() / 4) < 0.01
 
 
 def test_a_velocity_far_from_the_models_gives_its_own_traces():
     for other in [layers(81, below=3000), 0.7 * layers(81)]:
         assert error(solver_of(layers(81)).forward(other), solver_of(other).forward()) < 1e-5
+
+
+@pytest.mark.parametrize("options", [{}, {"free_surface": True}, {"medium": TTI}])
+def test_a_velocity_near_the_models_gives_its_own_traces_too(options):
+    # A receiver beside the source hears the grid.
+    survey = echolith.Survey([(20, 15)], [(x, 10) for x in range(200, 801, 100)], 176, 0.004)
+    # So does a step in the velocity.
+    uniform = layers(81, below=2000)
+    solver = solver_of(uniform, survey, **options)
+    for share in (0.97, 1.03, 1.1):
+        expected = solver_of(share * uniform, survey, **options).forward()
+        assert error(solver.forward(share * uniform), expected) < 0.015
+    plus, minus = (solver.forward(share * uniform) for share in (1.003, 0.997))
+    assert error(solver.jacobian() @ uniform.ravel(), (plus - minus).ravel() / 0.006) < 0.01
+
+
+def test_modelling_sees_all_that_the_records_reach():
+    survey = echolith.Survey([(20, 200)], [(100, 200)], 251, 0.004)
+    uniform = layers(81, below=2000)
+    walled = np.where(np.arange(81)[:, None] < 60, uniform, 3000)
+    late = [np.abs(solver_of(it, survey).forward()[..., 140:]).max() for it in (uniform, walled)]
+    assert late[1] > 20 * late[0]
+
+
+def test_a_solvers_inputs_cannot_be_changed_behind_it():
+    solver = solver_of(layers(81))
+    with pytest.raises(ValueError, match="read-only"):
+        solver.model.velocity *= 1.1
+    with pytest.raises(AttributeError, match="make a new Solver"):
+        solver.wavelet = echolith.ricker(6)
+
+
+def test_a_volume_brings_its_grid_to_a_model():
+    grid = echolith.Grid.of((81, 46), 10, (0, -50))
+    assert echolith.Model(echolith.Volume(layers(81), grid)).grid == grid
+
+
+def test_traces_of_the_other_sign_give_an_image_of_the_other_sign():
+    solver = solver_of(layers(81))
+    traces = solver.forward()
+    assert error(solver.migrate(-traces), -solver.migrate(traces)) < 1e-4
 
 
 def test_any_dtype_and_order_give_the_same_traces():
@@ -100,7 +145,9 @@ def test_reflections_alone_image_as_a_peak_at_the_step():
         (lambda: solver_of(layers(81)).forward(np.nan * layers(81)), "velocity is NaN"),
         (lambda: solver_of(layers(81) / 1000), "between 50 and 10000 m/s"),
         (lambda: solver_of(layers(81) + 0j), "real numbers"),
-        (lambda: solver_of(layers(21)), "outside the model"),
+        (lambda: solver_of(layers(21)), r"sources\[1\] is \[405.0, 15.0\], outside the model"),
+        (lambda: solver_of(layers(81)).forward(shots=[]), "one or more shots"),
+        (lambda: solver_of(layers(81)).migrate(np.ones((3, 41, 176)), IN_TIME), "output.dir"),
         (lambda: solver_of(layers(81), cube()), r"expected \(x, z\)"),
         (lambda: solver_of(layers(81), medium={"rho": 1000}), "rho"),
         (lambda: solver_of(layers(81), medium={"density": layers(80)}), r"expected \(81, 46\)"),

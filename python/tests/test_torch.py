@@ -68,3 +68,14 @@ def test_a_wavelet_beyond_the_band_is_warned_of():
     sharp = torch.tensor(echolith.ricker(40).sampled(30, 0.004))
     with pytest.warns(echolith.EcholithWarning, match="max_hz"):
         echolith.torch.forward(solver_of(layers(81)), torch.tensor(layers(81)), sharp)
+
+
+def test_held_passes_share_one_limit_on_memory():
+    solver = solver_of(layers(81), memory="60MB", threads=1)
+    velocity, held = torch.tensor(layers(81), requires_grad=True), []
+    with pytest.raises(echolith.MemoryLimitError):
+        for _ in range(60):
+            held.append(echolith.torch.forward(solver, velocity, shots=[0]))
+    assert len(held) > 1
+    held.clear()
+    echolith.torch.forward(solver, velocity, shots=[0]).sum().backward()

@@ -13,7 +13,9 @@ struct FindSpans {
     int from, to, end, keeps_cells;
     // The depths to which a snapshot is cut, in whole quads.
     int top, bottom;
-    int tile_planes, unused;
+    // Only the planes from `first_plane` to `end_plane` are computed, or else only the others.
+    int first_plane, end_plane, takes_others;
+    int tile_planes;
 };
 
 KERNEL(find_spans, FindSpans, 4) {
@@ -32,9 +34,10 @@ KERNEL(find_spans, FindSpans, 4) {
         }
         if (first <= end && end <= last) in_snapshot = make_int2(min(in_snapshot.x, z), z + SPAN_STEP);
     }
+    const int x = column / in_y * BLOCK, y = column % in_y * BLOCK;
+    if ((x >= a.first_plane && x < a.end_plane) == a.takes_others) span = make_int2(0, 0);
     a.spans[column] = span;
     a.snapshot_spans[column] = make_int2(max(in_snapshot.x, a.top), min(in_snapshot.y, a.bottom));
-    const int x = column / in_y * BLOCK, y = column % in_y * BLOCK;
     const int tiles = x / a.tile_planes * count(a.cells.rows, TILE_ROWS) + y / TILE_ROWS;
     for (int z = span.x; z < span.y; z += SPAN_STEP) {
         a.stamps[tiles * count(a.cells.depths, TILE_DEPTHS) + z / TILE_DEPTHS] = clock;

@@ -12,7 +12,7 @@ pub enum Error {
     #[error("interrupted")]
     Cancelled,
     /// New ranks may do better.
-    #[error("no rank that computes is left")]
+    #[error("too few ranks that compute are left to take a shot")]
     NoRanksLeft,
     #[error("{0}")]
     Failed(String),

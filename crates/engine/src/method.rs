@@ -10,9 +10,11 @@ use crate::setup::Setup;
 use crate::solver::{Compute, Run, Solver};
 use crate::workload::Workload;
 use anyhow::Result;
+use echolith_farm::{Mail, Rank};
 use echolith_survey::Notes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use std::sync::{Mutex, PoisonError};
 
 /// A way to turn a job's shots into a result, in one or more rounds of tasks. Rank 0 loads it, and
 /// sends it to the others.
@@ -82,10 +84,22 @@ pub trait Method: Serialize + DeserializeOwned + Send + Sync + 'static {
 
 /// A rank's place among those that compute, and its way to them.
 pub struct Peers {
-    pub rank: echolith_farm::Rank,
-    pub ranks: Vec<echolith_farm::Rank>,
+    pub rank: Rank,
+    pub ranks: Mutex<Vec<Rank>>,
     pub slots: usize,
-    pub mail: echolith_farm::Mail,
+    pub mail: Mail,
+}
+
+impl Peers {
+    /// Those that still compute.
+    pub fn ranks(&self) -> Vec<Rank> {
+        self.ranks.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn forget(&self, gone: &[Rank]) {
+        let mut ranks = self.ranks.lock().unwrap_or_else(PoisonError::into_inner);
+        ranks.retain(|rank| *rank == self.rank || !gone.contains(rank));
+    }
 }
 
 pub struct Schedule<R> {

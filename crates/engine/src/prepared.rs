@@ -79,11 +79,13 @@ impl<M: Method> Loaded<M> {
     /// that hold one.
     pub fn choose_team(&mut self, share: &Share) -> Result<()> {
         let Setup { job, inputs, .. } = &self.setup;
-        let ranks =
-            (0..share.ranks).filter(|rank| !job.cluster.relays.contains(rank)).count().max(1);
+        let computing = || (0..share.ranks).filter(|rank| !job.cluster.relays.contains(rank));
+        let ranks = computing().count().max(1);
+        // Rank 0 may be a relay, which holds no shot.
+        let rank = computing().next().unwrap_or(ROOT);
+        let worker = Share { rank, ..share.clone() };
         let given = job.cluster.ranks_per_shot.filter(|_| M::Solver::SHARES_TASKS);
         let obstacle = match () {
-            () if !M::Solver::SHARES_TASKS => Some("this method"),
             () if inputs.gathers.angles.is_some() => Some("gathers.angles_deg"),
             () if job.cluster.shot_image_every.is_some() => Some("cluster.shot_image_every"),
             () => self.method.needs_whole_shots(),
@@ -100,18 +102,21 @@ impl<M: Method> Loaded<M> {
                     "{what} needs each shot on one rank; remove it, or cluster.ranks_per_shot"
                 )));
             }
-            (Some(1), _) | (_, Some(_)) => return Ok(()),
-            _ if ranks == 1 => return Ok(()),
+            _ if ranks == 1 || given == Some(1) || !M::Solver::SHARES_TASKS => return Ok(()),
+            (_, Some(what)) => {
+                if self.lacks_memory(&worker) {
+                    share.observer.info(format!("{what} keeps the ranks from sharing a shot"));
+                }
+                return Ok(());
+            }
             _ => {}
         }
         // Slabs get narrower with each member, so the fewest that fit are found by halving.
-        let (most, quiet) =
-            (given.unwrap_or(ranks), Share { observer: Arc::new(()), ..share.clone() });
+        let most = given.unwrap_or(ranks);
         let mut is_refused = |fewest: usize| {
             self.setup.inputs.team =
                 TeamSize { wanted: given.unwrap_or(fewest), fewest, takes_more: given.is_none() };
-            self.allot(&quiet)
-                .is_err_and(|error| matches!(error.downcast_ref(), Some(Error::Memory { .. })))
+            self.lacks_memory(&worker)
         };
         if is_refused(1) {
             let fewest =
@@ -132,7 +137,17 @@ impl<M: Method> Loaded<M> {
         Ok(())
     }
 
-    pub fn prepare(self, share: &Share) -> Result<Prepared<M>> {
+    fn lacks_memory(&self, share: &Share) -> bool {
+        let allotted = self.allot(&Share { observer: Arc::new(()), ..share.clone() });
+        allotted.is_err_and(|error| matches!(error.downcast_ref(), Some(Error::Memory { .. })))
+    }
+
+    pub fn prepare(mut self, share: &Share) -> Result<Prepared<M>> {
+        // A rank with less memory than rank 0 may hold only its part of a full team's shot.
+        let TeamSize { wanted, fewest, .. } = self.setup.inputs.team;
+        if fewest < wanted && self.lacks_memory(share) {
+            self.setup.inputs.team.fewest = wanted;
+        }
         let (workload, solver, plan) = self.allot(share)?;
         Ok(Prepared { setup: self.setup, method: self.method, workload, solver, plan })
     }
@@ -159,7 +174,7 @@ fn take_for_rank(budget: &mut Budget, setup: &Setup, workload: &Workload, share:
     // In chunks for the tree, joined, and parsed. Rank 0 also has it as it was made and packed.
     budget.take("each round's request", needs.request * if is_root { 6 } else { 3 });
     // A result may wait to be added while the solver makes the next.
-    budget.take_for_each_slot(needs.result);
+    budget.take_for_each_slot(needs.result + needs.slot);
     if is_root {
         budget.take("scheduling", tasks as u64 * SCHEDULING_BYTES);
         budget.take("the stack", stack_bytes);
@@ -192,7 +207,8 @@ fn take_for_rank(budget: &mut Budget, setup: &Setup, workload: &Workload, share:
         budget.take("results in transit", in_transit(needs.result));
     }
     if job.cluster.traces == TraceSource::Sent && inputs.has_traces {
-        budget.take("traces in transit", in_transit(input_bytes));
+        let copies = if is_root { inputs.team.wanted as u64 } else { 1 };
+        budget.take("traces in transit", copies * in_transit(input_bytes));
         // The next task's, and this one's while they are unpacked.
         budget.take_for_each_slot(2 * input_bytes);
     }

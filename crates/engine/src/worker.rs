@@ -10,7 +10,7 @@ use crate::solver::{Run, Slot, Solver};
 use anyhow::Result;
 use echolith_farm::{Assignment, RoundHandle, Stack};
 use echolith_phases::{Phase, enter, record};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 /// Serves one round at a time, given its request as bytes.
 pub type Worker = Box<dyn FnMut(Vec<u8>, RoundHandle<Stack>) -> Result<()> + Send>;
@@ -18,7 +18,7 @@ pub type Worker = Box<dyn FnMut(Vec<u8>, RoundHandle<Stack>) -> Result<()> + Sen
 pub fn worker<M: Method>(prepared: Arc<Prepared<M>>, share: Share) -> Worker {
     // They stay open between rounds, since opening a GPU takes longer than a small round.
     let mut slots = Vec::new();
-    Box::new(move |mut bytes, handle| {
+    Box::new(move |mut bytes, mut handle| {
         let Prepared { setup, method, workload, solver, plan } = &*prepared;
         if plan.slots == 0 {
             handle.serve(Vec::new());
@@ -34,12 +34,15 @@ pub fn worker<M: Method>(prepared: Arc<Prepared<M>>, share: Share) -> Worker {
             }
         }
         let ranks = (0..share.ranks).filter(|it| !setup.job.cluster.relays.contains(it)).collect();
-        let peers = Peers { rank: share.rank, ranks, slots: plan.slots, mail: handle.mail.clone() };
+        let (mail, ranks) = (handle.mail.clone(), Mutex::new(ranks));
+        let peers = &Peers { rank: share.rank, ranks, slots: plan.slots, mail };
+        handle.uses_gpu = plan.uses_gpu;
         let mut handle = Some(handle);
         let mut serve = |batches: &Batches, run: &Run<M::Solver>| {
             let each = slots.iter_mut().map(|slot: &mut Slot<_>| echolith_farm::Slot {
                 cancelled: slot.cancelled.clone(),
-                run: Box::new(move |Assignment { task, mut input, team }| {
+                run: Box::new(move |Assignment { task, mut input, team, gone }| {
+                    peers.forget(&gone);
                     let mut shots = || {
                         let gathers = match input.is_empty() {
                             true => batches.read(&setup.inputs, task),
@@ -73,7 +76,7 @@ pub fn worker<M: Method>(prepared: Arc<Prepared<M>>, share: Share) -> Worker {
         drop(bytes);
         let chosen = shots.map(Batches::of_shots);
         let batches = chosen.as_ref().unwrap_or(&workload.batches);
-        method.serve(setup, request, &peers, &mut |run| serve(batches, run))?;
+        method.serve(setup, request, peers, &mut |run| serve(batches, run))?;
         if !workload.iterates {
             slots.clear();
         }

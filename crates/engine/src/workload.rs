@@ -24,6 +24,8 @@ pub struct Workload {
 pub struct MethodNeeds {
     /// The largest task's result.
     pub result: u64,
+    /// What else each slot holds while it makes one.
+    pub slot: u64,
     /// A round's request, once.
     pub request: u64,
     /// At rank 0: its optimiser, and what it takes to turn the stack into outputs.

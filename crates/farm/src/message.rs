@@ -119,6 +119,7 @@ pub(crate) enum Report {
         round: u64,
         slots: Result<usize, String>,
         shares_memory: bool,
+        uses_gpu: bool,
     },
     /// Answers [`Order::Add`].
     Added(Ticket),
@@ -133,6 +134,8 @@ pub(crate) enum Report {
         ticket: Ticket,
         seconds: f32,
         reason: String,
+        /// Another member of its team, if the fault is that one's.
+        culprit: Option<Rank>,
     },
     Dropped {
         ticket: Ticket,
@@ -140,6 +143,15 @@ pub(crate) enum Report {
     },
     Leaving,
     Bye(Usage),
+}
+
+/// What a task is told of the other ranks.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Roster {
+    /// Empty if the rank runs it alone.
+    pub team: Vec<Rank>,
+    /// Those that have been lost, have left or are excluded.
+    pub gone: Vec<Rank>,
 }
 
 pub(crate) enum Payload<S> {
@@ -153,8 +165,7 @@ pub(crate) enum Payload<S> {
         ticket: Ticket,
         task: Task,
         input: Vec<u8>,
-        /// Empty if the rank runs it alone.
-        team: Vec<Rank>,
+        roster: Roster,
     },
     Result {
         ticket: Ticket,

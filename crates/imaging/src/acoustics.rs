@@ -27,6 +27,8 @@ pub struct Acoustics<'a> {
     pub(crate) is_for_rtm: bool,
     /// Whether the receivers fire, for an image.
     pub(crate) is_for_image: bool,
+    /// See [`echolith_wave::Layers::are_imaged`].
+    pub(crate) images_layers: bool,
     pub(crate) subsurface_offsets: Option<&'a SubsurfaceOffsets>,
 }
 
@@ -55,6 +57,7 @@ impl<'a> Acoustics<'a> {
             slowest_share: 1.0,
             is_for_rtm: false,
             is_for_image: false,
+            images_layers: false,
             subsurface_offsets: None,
         })
     }
@@ -73,6 +76,11 @@ impl<'a> Acoustics<'a> {
     /// Keeps shear waves from arising anywhere, and not only at the source.
     pub fn for_image(self) -> Self {
         Self { is_for_image: true, ..self }
+    }
+
+    /// Whether a change of velocity goes on through the absorbing layers, as the velocity itself does.
+    pub fn imaging_layers(self, images_layers: bool) -> Self {
+        Self { images_layers, ..self }
     }
 
     /// Has a migration also correlate its wavefields at these.

@@ -30,8 +30,8 @@ pub struct SlownessChange<'a> {
 
 /// A shot's modelling, linearised for changes on some grid.
 ///
-/// Changes never enter the absorbing layers, where a correlation is not their derivative. The
-/// computing grid and the layers follow the unchanged velocity, so the traces change smoothly.
+/// Changes enter the absorbing layers only if those are imaged. The computing grid and the layers'
+/// damping follow the unchanged velocity, so the traces change smoothly.
 pub struct BornOperator {
     time_map: TimeMap,
     band_hz: Option<[f64; 4]>,
@@ -116,6 +116,11 @@ impl BornOperator {
         let (shot, source) = plan.build_in(medium, acoustics, gather)?;
         let time_map = TimeMap::of_shot(plan.steps, gather, &shot);
         Ok(Some(Self { time_map, band_hz, plan, shot, source, window, cells, regrid, clipped }))
+    }
+
+    /// The most that it holds, besides a back end's arrays.
+    pub fn host_bytes(&self) -> u64 {
+        self.plan.host_bytes()
     }
 
     /// The width of a computing cell.
@@ -224,11 +229,14 @@ impl BornOperator {
     }
 }
 
-/// The undamped cells within half a cell of `window`, if there are any. If it `extends`, also those
+/// The changeable cells within half a cell of `window`, if there are any. If it `extends`, also those
 /// beyond each edge of `grid` that it touches.
 fn cells_under(plan: &Plan, grid: &Grid, window: &Window, extends: bool) -> Option<Window> {
     let (part, computing) = (Some(grid.part(window)).filter(|it| it.cells() > 0)?, plan.size.grid);
-    let mut cells = Medium::undamped(&computing, plan.size.layers);
+    let mut cells = Medium::changeable(&computing, plan.size.layers);
+    if extends && plan.size.layers.are_imaged() {
+        return Some(cells);
+    }
     let [first, last] = [part.origin_m, part.end_m()]
         .map(|[x, y, z]| computing.nearest([x, y, plan.depth_map.mapped_m(z)]));
     for &axis in computing.axes() {

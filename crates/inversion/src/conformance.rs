@@ -34,6 +34,7 @@ impl Case {
         let mute = Some(Mute { m_per_s: 3000.0, lag_s: 0.0, taper_s: 0.1 });
         let band_hz = Some([1.0, 3.0, 30.0, 40.0]);
         let physics = Physics {
+            images_layers: false,
             wavelet: Wavelet::Ricker { peak_hz: 8.0, delay_s: 0.18 },
             max_hz: if is_3d { 12.0 } else { 20.0 },
             aperture_m: 200.0,

@@ -86,6 +86,10 @@ impl Descent {
         self.start.values.iter().zip(&self.change).map(|(start, change)| start + change).collect()
     }
 
+    pub fn newest(&self) -> usize {
+        self.newest
+    }
+
     fn staleness(&self, step: usize) -> f64 {
         self.newest.saturating_sub(step) as f64 / self.workers
     }

@@ -31,12 +31,16 @@ pub struct Physics {
     pub aperture_m: f64,
     pub free_surface: bool,
     pub conditioning: Conditioning,
+    /// See [`Acoustics::imaging_layers`].
+    pub images_layers: bool,
 }
 
 impl Physics {
     pub fn acoustics<'a>(&self, model: &Model<'a>) -> Result<Acoustics<'a>, Error> {
         let Self { max_hz, aperture_m, free_surface, .. } = *self;
-        Acoustics::new(model, self.wavelet.clone(), max_hz, aperture_m, free_surface)
+        let acoustics =
+            Acoustics::new(model, self.wavelet.clone(), max_hz, aperture_m, free_surface);
+        Ok(acoustics?.imaging_layers(self.images_layers))
     }
 
     /// The gain of the conditioning's band-pass.

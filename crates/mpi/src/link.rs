@@ -17,6 +17,8 @@ use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 const FRAGMENT_BYTES: usize = 512 << 10;
+/// Within a host no link is slow, and a halo that comes whole need not be joined.
+const MAIL_FRAGMENT_BYTES_IN_A_HOST: usize = 64 << 20;
 /// On one channel to one rank: enough to fill a link, and all that a stopped rank can pin.
 const FRAGMENTS_IN_FLIGHT: usize = 8;
 const MOST_RECEIVES_IN_A_POLL: usize = 256;
@@ -40,6 +42,7 @@ struct Outgoing {
     waiting: VecDeque<Rc<Vec<u8>>>,
     /// How much of the first that waits is under way.
     offset: usize,
+    fragment_bytes: usize,
     in_flight: VecDeque<Transfer>,
 }
 
@@ -162,7 +165,7 @@ impl Outgoing {
             while self.in_flight.len() < FRAGMENTS_IN_FLIGHT
                 && let Some(bytes) = self.waiting.front().cloned()
             {
-                let part = self.offset..bytes.len().min(self.offset + FRAGMENT_BYTES);
+                let part = self.offset..bytes.len().min(self.offset + self.fragment_bytes);
                 let mut tag = channel as c_int;
                 self.offset = part.end;
                 if part.end == bytes.len() {
@@ -215,6 +218,12 @@ impl Link for MpiLink {
     fn send(&mut self, to: Rank, channel: Channel, bytes: Vec<u8>) {
         if !self.severed[to] {
             let outgoing = self.outgoing.entry((to, channel)).or_default();
+            outgoing.fragment_bytes = match channel {
+                Channel::Mail if self.hosts[to] == self.hosts[self.rank] => {
+                    MAIL_FRAGMENT_BYTES_IN_A_HOST
+                }
+                _ => FRAGMENT_BYTES,
+            };
             outgoing.waiting.push_back(Rc::new(bytes));
             self.severed[to] = outgoing.advance(&*self.mpi, to, channel).is_none();
         }

@@ -6,9 +6,15 @@ const MOST_STEPS: usize = 32;
 /// What an exchange costs a rank besides its bytes: to wake threads, and to begin three sweeps.
 const EXCHANGE_S: f64 = 150e-6;
 /// Of a core, for each byte that it sends and receives.
-const COPY_S_PER_BYTE: f64 = 0.6e-9;
-/// A step that cannot share the cache with others takes this much longer.
-const UNBLOCKED: f64 = 0.5;
+const COPY_S_PER_BYTE: f64 = 1.1e-9;
+/// A step that cannot share the cache with others waits this long for each byte of a level, but at most
+/// this share of its own time.
+const UNBLOCKED_S_PER_BYTE: f64 = 0.07e-9;
+const MOST_UNBLOCKED: f64 = 0.5;
+/// A plane at a seam costs as much as so many others: it is out of the cache, and where the waves are.
+const AT_A_SEAM: f64 = 2.0;
+/// The absorbing layers' memory that is not zero, as a share of a level.
+const LAYER_MEMORY: f64 = 0.5;
 
 /// A slab, and the link to its neighbours.
 #[derive(Clone, Copy, Debug)]
@@ -31,20 +37,26 @@ impl Halos {
         ((DEEPEST_SHARE * planes / reach) as usize).clamp(1, MOST_STEPS)
     }
 
-    /// What goes to one neighbour after so many `steps`: the newest level, and a step less of the one
-    /// before and of the absorbing layers' memory.
+    /// In reaches of one level, what goes to a neighbour after so many `steps`: the newest level, and a
+    /// step less of the one before and of the absorbing layers' memory.
+    pub fn levels_sent(steps: usize) -> f64 {
+        steps as f64 + (1.0 + LAYER_MEMORY) * (steps - 1) as f64
+    }
+
     pub fn message_bytes(&self, steps: usize) -> f64 {
-        (3 * steps - 2) as f64 * self.reach * self.plane_bytes
+        Self::levels_sent(steps) * self.reach * self.plane_bytes
     }
 
     /// The mean time of a step, with an exchange after so many `steps`. The planes that do not depend
     /// on the halos are computed while those travel.
     pub fn step_s(&self, steps: usize) -> f64 {
         let (count, bytes) = (steps as f64, self.seams * self.message_bytes(steps));
-        let plane_s = count * self.plane_s * (1.0 + UNBLOCKED / count);
+        let unblocked_s =
+            (UNBLOCKED_S_PER_BYTE * self.plane_bytes).min(MOST_UNBLOCKED * self.plane_s);
+        let plane_s = count * self.plane_s + unblocked_s;
         let inner_s =
             plane_s * (self.planes - self.seams * self.reach * (count + 1.0) / 2.0).max(0.0);
-        let wedges_s = plane_s * self.seams * self.reach * count;
+        let wedges_s = AT_A_SEAM * plane_s * self.seams * self.reach * count;
         let travel_s = self.latency_s + bytes / self.bytes_per_s;
         (inner_s.max(travel_s) + wedges_s + EXCHANGE_S + bytes * COPY_S_PER_BYTE) / count
     }
@@ -53,7 +65,7 @@ impl Halos {
     pub fn best_steps(&self) -> usize {
         let all = 1..=Self::most_steps(self.planes, self.reach);
         let least_s = all.clone().map(|steps| self.step_s(steps)).fold(f64::MAX, f64::min);
-        all.rev().find(|&steps| self.step_s(steps) <= 1.02 * least_s).unwrap_or(1)
+        all.rev().find(|&steps| self.step_s(steps) <= 1.01 * least_s).unwrap_or(1)
     }
 }
 

@@ -188,20 +188,13 @@ pub struct HaloPlanes {
 }
 
 impl HaloPlanes {
-    /// Back ends lay their planes out differently, and each ends them with a `mark` of its own.
-    pub fn check(bytes: &[u8], floats: usize, mark: u8) -> Result<(), Error> {
-        match bytes.len() == floats * size_of::<f32>() + 1 && bytes.last() == Some(&mark) {
+    /// Back ends lay their planes out differently, and each puts a `mark` of its own after their `length`.
+    pub fn check(bytes: &[u8], length: usize, mark: u8) -> Result<(), Error> {
+        match bytes.len() == length + 1 && bytes.last() == Some(&mark) {
             true => Ok(()),
             false => Err(Error::Team("the ranks of a shot must all use CPUs, or all GPUs".into())),
         }
     }
-}
-
-/// Joins some parts, with room for what a link appends, so that it need not copy them again.
-pub fn message(parts: Vec<&[u8]>) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(parts.iter().map(|it| it.len()).sum::<usize>() + 64);
-    parts.into_iter().for_each(|part| bytes.extend_from_slice(part));
-    bytes
 }
 
 /// Steps on one set of cells, and what is done to the level that they reach.

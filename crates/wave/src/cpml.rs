@@ -13,6 +13,7 @@
 //! G reaches two cells, so the layer needs no wider halo than the stencil and no pass of its own.
 //! It is stable where the velocity does not change across the layer.
 
+use crate::LayerImaging;
 use echolith_grid::{Grid, Window};
 
 /// The cells in a layer. The echoes are of a wavelet, at angles from square.
@@ -53,6 +54,7 @@ pub struct Layers {
     absorbing: [[usize; 2]; 3],
     /// See [`crate::Equation::has_margins`].
     has_margins: bool,
+    pub imaging: LayerImaging,
 }
 
 impl Layers {
@@ -62,7 +64,7 @@ impl Layers {
         if free_surface {
             layers[2][0] = 0;
         }
-        Self { absorbing: layers, has_margins: false }
+        Self { absorbing: layers, has_margins: false, imaging: LayerImaging::None }
     }
 
     pub fn with_margins(self, has_margins: bool) -> Self {
@@ -81,6 +83,11 @@ impl Layers {
             (2, 0) => Thickness::Thick,
             _ => Thickness::Moderate,
         })
+    }
+
+    /// Whether a change of velocity goes on through them, so that a derivative must image them too.
+    pub fn are_imaged(&self) -> bool {
+        self.imaging != LayerImaging::None
     }
 
     /// Whether pressure is zero at the first depth.
@@ -134,6 +141,8 @@ pub struct Cpml {
     pub at_cells: CpmlCoefficients,
     /// Those of ψ; entry i lies between cells i and i + 1. The first and the last two are zero.
     pub between_cells: CpmlCoefficients,
+    /// The frequency shift α, in radians a step.
+    pub(crate) shift: f64,
 }
 
 impl Cpml {
@@ -144,6 +153,7 @@ impl Cpml {
         end_courants: [f64; 2],
         slowest_courant: f64,
     ) -> Self {
+        let shift = SHIFT_PER_CELL * slowest_courant;
         let coefficients = |position: f64| {
             let from_ends = [position, (cells - 1) as f64 - position];
             let end = usize::from(from_ends[1] < from_ends[0]);
@@ -153,13 +163,13 @@ impl Cpml {
             }
             let damping = end_courants[end] * damping(layers[end], 1.0 - from_ends[end] / damped);
             // An implicit step, with which the layer acts alike whatever Δt is.
-            let decay = 1.0 / (1.0 + damping + SHIFT_PER_CELL * slowest_courant);
+            let decay = 1.0 / (1.0 + damping + shift);
             (decay as f32, (-damping * decay) as f32)
         };
         let from = |offset: f64| {
             let (decay, gain) = (0..cells).map(|i| coefficients(i as f64 + offset)).unzip();
             CpmlCoefficients { decay, gain }
         };
-        Self { at_cells: from(0.0), between_cells: from(0.5) }
+        Self { at_cells: from(0.0), between_cells: from(0.5), shift }
     }
 }

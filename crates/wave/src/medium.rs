@@ -65,9 +65,11 @@ impl Medium {
         let (mut values, per_velocity) = (velocity.values, (step_s / grid.spacing_m[0]) as f32);
         values.par_iter_mut().for_each(|v| *v = (*v * per_velocity).powi(2));
         let mut coefficients = (equation.discretise)(parameters, layers, stretch);
-        if let Some(inertia) = coefficients.inertia.take() {
+        if let Some(inertia) = &coefficients.inertia {
             values.par_iter_mut().zip(inertia).for_each(|(value, by)| *value /= by);
         }
+        // It is 1 wherever else the velocity can change.
+        coefficients.inertia.take_if(|_| !layers.are_imaged());
         let mut own = grid.whole();
         own[0] = slab.as_ref().map_or(0..grid.shape[0], |slab| slab.own.clone());
         let plane = grid.shape[1] * grid.shape[2];
@@ -112,16 +114,19 @@ impl Medium {
         })
     }
 
-    /// Changes the velocity of the [`Self::undamped`] cells to that of `values`, which cover the grid.
+    /// Changes the velocity of the [`Self::changeable`] cells to that of `values`, which cover the grid.
     pub fn set_squared_slowness(&mut self, values: &[f32]) {
         let per_velocity_squared = (self.step_s / self.grid.spacing_m[0]).powi(2) as f32;
         let ([_, rows, depths], weights) = (self.grid.shape, &self.stretch.lateral_weight);
-        let [xs, ys, zs] = Self::undamped(&self.grid, self.layers);
+        let [xs, ys, zs] = Self::changeable(&self.grid, self.layers);
+        let inertia = |index: usize| self.coefficients.inertia.as_ref().map_or(1.0, |it| it[index]);
         let columns = self.courant_squared.par_chunks_mut(depths).zip(values.par_chunks(depths));
         columns.enumerate().for_each(|(row, (column, values))| {
             if xs.contains(&(row / rows)) && ys.contains(&(row % rows)) {
-                zs.clone()
-                    .for_each(|z| column[z] = per_velocity_squared / (values[z] * weights[z]));
+                zs.clone().for_each(|z| {
+                    column[z] =
+                        per_velocity_squared / (values[z] * weights[z] * inertia(row * depths + z))
+                });
             }
         });
     }
@@ -148,13 +153,13 @@ impl Medium {
     /// The cells at which wavefields are correlated: those between the layers, and a stencil
     /// radius more, so that an image can be filtered and interpolated up to its edge.
     pub fn imaged(grid: &Grid, layers: Layers) -> Window {
-        layers.interior(grid, RADIUS)
+        if layers.are_imaged() { grid.whole() } else { layers.interior(grid, RADIUS) }
     }
 
-    /// The imaged cells that feel no damping. Only there is a correlation the derivative of the
-    /// traces by the medium.
-    pub fn undamped(grid: &Grid, layers: Layers) -> Window {
-        layers.interior(grid, UNDAMPED)
+    /// The cells whose image is the derivative of the traces by the medium. Unless the layers are
+    /// imaged, those are the ones that feel no damping.
+    pub fn changeable(grid: &Grid, layers: Layers) -> Window {
+        if layers.are_imaged() { grid.whole() } else { layers.interior(grid, UNDAMPED) }
     }
 
     /// The factor h^(2−dimensions), which spreads a source's trace over a cell.

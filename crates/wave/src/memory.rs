@@ -27,6 +27,8 @@ pub struct Needs {
     pub boundary: u64,
     /// The column pairs and their sums. A shot that has any cannot compress its snapshots.
     pub column_pairs: u64,
+    /// A wavefield cannot be run backwards through an absorbing layer.
+    pub images_layers: bool,
 }
 
 impl Needs {
@@ -37,7 +39,7 @@ impl Needs {
             arrays.volume * (size.equation.fields * (size.levels / size.snapshot_every)) as u64;
         let boundary = FLOAT * (saved.floats_per_level * saved.saved_levels) as u64;
         let column_pairs = FLOAT * (size.pair_floats() + 8 * size.column_pairs) as u64;
-        Self { arrays, snapshots, boundary, column_pairs }
+        Self { arrays, snapshots, boundary, column_pairs, images_layers: size.layers.are_imaged() }
     }
 
     /// Enough for either of two shots.
@@ -50,7 +52,13 @@ impl Needs {
         };
         let snapshots = self.snapshots.max(other.snapshots);
         let column_pairs = self.column_pairs.max(other.column_pairs);
-        Self { arrays, snapshots, boundary: self.boundary.max(other.boundary), column_pairs }
+        Self {
+            arrays,
+            snapshots,
+            boundary: self.boundary.max(other.boundary),
+            column_pairs,
+            ..self
+        }
     }
 
     pub fn modelling_bytes(&self) -> u64 {
@@ -88,6 +96,7 @@ impl Needs {
         };
         let allowed = Storage::ALL.into_iter().filter(|&it| forced.is_none_or(|only| only == it));
         let allowed = allowed.filter(|it| self.column_pairs == 0 || !it.is_compressed());
+        let allowed = allowed.filter(|&it| !self.images_layers || it != Storage::Boundary);
         let fastest = allowed.clone().find(|&storage| least_bytes(storage) <= budget_bytes);
         fastest.ok_or_else(|| allowed.map(least_bytes).fold(u64::MAX, u64::min))
     }

@@ -1,7 +1,6 @@
 //! The size of a shot.
 
-use crate::scheme::RADIUS;
-use crate::{Equation, Layers};
+use crate::{Equation, Layers, Medium};
 use echolith_grid::{Grid, Window};
 
 /// What decides a shot's memory and time; known before its medium is built.
@@ -21,9 +20,9 @@ pub struct Size {
 }
 
 impl Size {
-    /// See [`crate::Medium::imaged`].
+    /// See [`Medium::imaged`].
     pub fn imaged(&self) -> Window {
-        self.layers.interior(&self.grid, RADIUS)
+        Medium::imaged(&self.grid, self.layers)
     }
 
     /// The number of the equation's coefficient arrays, and of a wavefield's fluxes.

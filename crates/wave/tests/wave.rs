@@ -7,7 +7,9 @@ use echolith_wave::conformance::{
 use echolith_wave::cpu::{Cpu, Instructions};
 use echolith_wave::equation::{ACOUSTIC, ALL, DENSITY, ELLIPTIC, TTI, TTI_DENSITY};
 use echolith_wave::reference::Reference;
-use echolith_wave::{Error, Layers, Medium, Options, Propagator, Shot, SteppingLimit, Storage};
+use echolith_wave::{
+    Error, LayerImaging, Layers, Medium, Options, Propagator, Shot, SteppingLimit, Storage,
+};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
@@ -80,6 +82,22 @@ fn born_is_the_references_and_the_adjoint_of_the_image() {
     assert_suite(1..2, 2e-5, |case, _| {
         Ok(relative_error(&case.born(&mut cpu())?.0.values, &case.born(&mut reference())?.0.values))
     });
+}
+
+#[test]
+fn that_holds_in_imaged_layers_too() {
+    for (equation, shape, free_surface, snapshots) in [
+        (&ACOUSTIC, [53, 1, 47], false, 40),
+        (&TTI_DENSITY, [38, 1, 83], true, 40),
+        (&DENSITY, [41, 39, 43], false, 14),
+    ] {
+        let mut setup = Setup::new(equation, shape, free_surface, snapshots);
+        for imaging in [LayerImaging::WithoutCorners, LayerImaging::Whole] {
+            setup.layers.imaging = imaging;
+            let error = setup.case().born_dot_test(&mut cpu()).unwrap();
+            assert!(error < 1e-5, "{} {imaging:?}: {error}", equation.name);
+        }
+    }
 }
 
 #[test]

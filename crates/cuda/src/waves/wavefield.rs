@@ -9,6 +9,7 @@ use crate::Error;
 use crate::driver::{Address, Buffer, Gpu, Graph, Kernel, Launch, Part, THREADS};
 use echolith_wave::backend::{HaloPlanes, Leg, Stepping};
 use echolith_wave::equation::SHEAR_SHARE;
+use echolith_wave::scheme::RADIUS;
 use echolith_wave::stretch::Stretch;
 use echolith_wave::{Shot, Station};
 use std::collections::HashMap;
@@ -21,7 +22,19 @@ struct FindSpans {
     arrays: [Address; 5],
     levels: LegLevels,
     depths: [i32; 2],
+    planes: [i32; 2],
+    takes_others: i32,
     tile_planes: i32,
+}
+
+/// The cells of a leg's first step. A slab takes that step in two parts, while its halos travel and
+/// once they have come. Each names the planes that are right before they do.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum FirstStep {
+    Whole,
+    /// Those that reach no other planes. The leg goes no further.
+    Interior([i32; 2]),
+    Edges([i32; 2]),
 }
 
 /// The levels at which a leg's cells are active and at which it ends, counted from its start.
@@ -166,12 +179,28 @@ impl DeviceMedium {
         })
     }
 
-    fn find_spans(&self, levels: LegLevels) -> Launch {
+    /// For the cells of a `part`, in kernels that depend on planes as far off as `reach`.
+    fn find_spans(&self, levels: LegLevels, part: FirstStep, reach: usize) -> Launch {
         let Self { block_levels, clock, spans, snapshot_spans, stamps, .. } = self;
-        let arrays =
-            [block_levels.at(0), clock.at(0), spans.at(0), snapshot_spans.at(0), stamps.at(0)];
-        let (depths, tile_planes) = (self.snapshot_depths, self.tile_planes as i32);
-        let arguments = FindSpans { cells: self.layout, arrays, levels, depths, tile_planes };
+        let [first, end] = match part {
+            FirstStep::Whole => [0, 0],
+            FirstStep::Interior(planes) | FirstStep::Edges(planes) => planes,
+        };
+        let arguments = FindSpans {
+            cells: self.layout,
+            arrays: [
+                block_levels.at(0),
+                clock.at(0),
+                spans.at(0),
+                snapshot_spans.at(0),
+                stamps.at(0),
+            ],
+            levels,
+            depths: self.snapshot_depths,
+            planes: [first + reach as i32, end - reach as i32],
+            takes_others: (!matches!(part, FirstStep::Interior(_))).into(),
+            tile_planes: self.tile_planes as i32,
+        };
         self.find_spans.on(spans.count().div_ceil(THREADS), arguments)
     }
 }
@@ -187,7 +216,7 @@ pub struct Wavefield {
     /// The number of steps so far, modulo 2, which is also the index of the newest level.
     parity: usize,
     /// A graph for each kind of leg, and each parity of its first step.
-    graphs: HashMap<(Stepping, LegLevels, usize), Graph>,
+    graphs: HashMap<(Stepping, LegLevels, FirstStep, usize), Graph>,
 }
 
 impl Wavefield {
@@ -250,28 +279,42 @@ impl Wavefield {
         medium: &DeviceMedium,
         stepping: Stepping,
         start: usize,
-        leg: &Leg,
+        (leg, first_step): (&Leg, FirstStep),
     ) -> Result<(), Error> {
         let since = |level: usize| level as i32 - start as i32;
         let (from, keeps_cells) =
             (leg.active.from.map_or(0, since), leg.active.from.is_none().into());
         let levels =
             LegLevels { from, to: since(leg.active.to), end: since(leg.end_level), keeps_cells };
-        let key = (stepping, levels, self.parity);
+        let key = (stepping, levels, first_step, self.parity);
+        let is_interior = matches!(first_step, FirstStep::Interior(_));
         if !self.graphs.contains_key(&key) {
-            let steps = (0..leg.steps).flat_map(|step| self.launches(medium, stepping, step));
-            let graph = gpu.stream.graph([medium.find_spans(levels)].into_iter().chain(steps))?;
-            self.graphs.insert(key, graph);
+            let mut launches = self.launches(medium, stepping, 0, Some((levels, first_step)));
+            for step in (1..leg.steps).filter(|_| !is_interior) {
+                let widens = step == 1 && first_step != FirstStep::Whole;
+                let spans = widens.then_some((levels, FirstStep::Whole));
+                launches.extend(self.launches(medium, stepping, step, spans));
+            }
+            self.graphs.insert(key, gpu.stream.graph(launches)?);
         }
-        self.parity = (self.parity + leg.steps) % 2;
+        if !is_interior {
+            self.parity = (self.parity + leg.steps) % 2;
+        }
         gpu.stream.set(&medium.clock, start as i32)?;
         // SAFETY: the graph names only this wavefield's buffers and the medium's, which were sized
         // for one layout. The caller vouches for the samples.
         unsafe { gpu.stream.replay(&self.graphs[&key]) }
     }
 
-    /// The launches of the step that comes `step` after the next one.
-    fn launches(&self, medium: &DeviceMedium, stepping: Stepping, step: usize) -> Vec<Launch> {
+    /// The launches of the step that comes `step` after the next one. It has the cells of the step
+    /// before, unless it is given new `spans`.
+    fn launches(
+        &self,
+        medium: &DeviceMedium,
+        stepping: Stepping,
+        step: usize,
+        spans: Option<(LegLevels, FirstStep)>,
+    ) -> Vec<Launch> {
         let direction = if stepping.backwards { -1 } else { 1 };
         let next = Level {
             cells: medium.layout,
@@ -284,7 +327,9 @@ impl Wavefield {
         let injection = injected.map(|stations| stations.injection).unwrap_or_default();
         let of_axis = |cpml: &DeviceCpml| cpml.arguments(self.parity + step);
         let (tiles, tile_planes) = (medium.stamps.count(), medium.tile_planes as i32);
-        let mut launches = Vec::new();
+        let find_spans = |(levels, part), reach| medium.find_spans(levels, part, reach);
+        let mut launches = Vec::from_iter(spans.map(|it| find_spans(it, RADIUS)));
+        let split = spans.filter(|it| it.1 != FirstStep::Whole);
         if let Some(fluxes) = &self.fluxes {
             let of_age = |age| [0, self.fields.len() - 1].map(|field| self.level(field, age).at(0));
             let DeviceMedium { layout, arrays, depth_weights, spans, stamps, clock, .. } = medium;
@@ -293,7 +338,9 @@ impl Wavefield {
                 [arrays.at(0), fluxes.at(0), slope, spans.at(0), stamps.at(0), clock.at(0)];
             let (now, earlier) = (of_age(step), of_age(step + 1));
             let arguments = Fluxes { cells: *layout, now, earlier, arrays, tile_planes };
-            launches.extend(medium.fluxes.iter().map(|kernel| kernel.on(tiles, arguments)));
+            launches.push(medium.fluxes[0].on(tiles, arguments));
+            launches.extend(split.map(|it| find_spans(it, 2 * RADIUS)));
+            launches.push(medium.fluxes[1].on(tiles, arguments));
         }
         for (field, (injection, share)) in
             (0..self.fields.len()).zip([(injection, 1.0), (Default::default(), SHEAR_SHARE)])
@@ -313,6 +360,9 @@ impl Wavefield {
                 share,
             };
             launches.push(medium.step.on(tiles, arguments));
+        }
+        if let Some((_, FirstStep::Interior(_))) = spans {
+            return launches;
         }
         let blocks = injection.columns().div_ceil(THREADS / 4);
         launches.extend(medium.inject.as_ref().map(|it| it.on(blocks, Inject(next, injection))));

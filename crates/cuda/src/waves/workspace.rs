@@ -4,13 +4,14 @@ use super::boxes::{Boxes, DevicePairs, DeviceProduct, DeviceSnapshot};
 use super::compressed::CompressedStack;
 use super::layout::View;
 use super::tuning::Tuning;
-use super::wavefield::{DeviceMedium, Wavefield};
-use crate::driver::{Buffer, Gpu};
+use super::wavefield::{DeviceMedium, FirstStep, Wavefield};
+use crate::driver::{Buffer, Gpu, Part};
 use echolith_grid::Traces;
 use echolith_wave::backend::{
-    Action, Array, HaloPlanes, Location, Request, Run, Snapshot, Stations, Unloaded, Wall,
+    Action, Array, HaloPlanes, Location, Request, Run, Seams, Snapshot, Stations, Unloaded, Wall,
     Workspace, shape_of,
 };
+use echolith_wave::scheme::RADIUS;
 use echolith_wave::{Error, Size};
 use std::sync::Arc;
 
@@ -131,6 +132,16 @@ impl CudaShot {
     }
 }
 
+/// Fills the `parts` of a halo with what a neighbour exported.
+fn import(gpu: &Gpu, parts: Vec<Part>, mut bytes: &[u8]) -> Result<(), Error> {
+    HaloPlanes::check(bytes, parts.iter().map(Part::bytes).sum(), HALO_MARK)?;
+    for part in parts {
+        gpu.stream
+            .upload(bytes.split_off(..part.bytes()).expect("the length is checked"), &part)?;
+    }
+    Ok(())
+}
+
 impl Workspace for CudaShot {
     fn reset(&mut self, wavefield: usize, profile: Option<&[f32]>) -> Result<(), Error> {
         let (layout, wavefield) = (self.medium.layout, &mut self.wavefields[wavefield]);
@@ -153,24 +164,27 @@ impl Workspace for CudaShot {
 
     fn advance(&mut self, run: &Run) -> Result<(), Error> {
         let (stepping, mut level) = (run.stepping, run.first_level);
-        let receive = run.seams.as_ref().and_then(|seams| seams.receive);
-        for (planes, bytes) in receive.map_or(Ok(Vec::new()), |receive| receive())? {
-            let parts = self.wavefields[stepping.wavefield].halo(self.medium.layout, &planes);
-            let floats = parts.iter().map(|it| it.bytes()).sum::<usize>() / size_of::<f32>();
-            HaloPlanes::check(&bytes, floats, HALO_MARK)?;
-            let mut rest = &bytes[..];
-            for part in parts {
-                let own = rest.split_off(..part.bytes()).expect("the length is checked");
-                self.gpu.stream.upload(own, &part)?;
-            }
-        }
+        let mut awaited = run.seams.as_ref().and_then(|seams| Some((seams, seams.receive?)));
         for leg in &run.legs {
             let last_recorded = if stepping.record { leg.end_level } else { 0 };
             let last_injected = if stepping.backwards { level } else { leg.end_level - 1 };
             assert!(last_recorded.max(last_injected) < self.size.levels);
-            let wavefield = &mut self.wavefields[stepping.wavefield];
-            // SAFETY: the medium is this shot's, and the samples were just checked.
-            unsafe { wavefield.advance(&self.gpu, &self.medium, stepping, level, leg)? };
+            let (wavefield, medium) = (&mut self.wavefields[stepping.wavefield], &self.medium);
+            let mut first_step = FirstStep::Whole;
+            if let Some((Seams { own, halos, .. }, receive)) = awaited.take() {
+                // An end with no neighbour waits for nothing.
+                let [low, high] = halos.map(|it| if it > 0 { 0 } else { 2 * RADIUS as i32 });
+                let planes = [own.start as i32 - low, own.end as i32 + high];
+                let interior = (leg, FirstStep::Interior(planes));
+                // SAFETY: the medium is this shot's, and the samples were just checked.
+                unsafe { wavefield.advance(&self.gpu, medium, stepping, level, interior)? };
+                for (planes, bytes) in receive()? {
+                    import(&self.gpu, wavefield.halo(medium.layout, &planes), &bytes)?;
+                }
+                first_step = FirstStep::Edges(planes);
+            }
+            // SAFETY: as above.
+            unsafe { wavefield.advance(&self.gpu, medium, stepping, level, (leg, first_step))? };
             leg.actions.iter().try_for_each(|action| self.act(stepping.wavefield, action))?;
             level = leg.end_level;
         }

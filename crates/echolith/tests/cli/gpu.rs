@@ -118,6 +118,12 @@ fn each_rank_takes_its_own_gpu_and_the_rest_their_cpus() {
     let (image, _) = site.migrate("STAND_IN_GPUS=2", &format!("{teams} {flags}"));
     assert!(relative_error(&image, &expected) < 1e-4);
 
+    // Its fluxes reach twice as far as the interior that is computed while the halos travel.
+    let tilted = "--set medium={epsilon=0.2,delta=0.1,tilt_deg=25} --set trial.every=8 --force";
+    let [alone, shared] = ["--device cuda", teams]
+        .map(|ranks| site.migrate("STAND_IN_GPUS=2", &format!("{ranks} {flags} {tilted}")).0);
+    assert!(relative_error(&shared, &alone) < 1e-4);
+
     // Enough shots that the CPU's rank is still at work when the stand-ins are ready.
     let sources = "survey.sources={first=[200,10],step=1,count=800}";
     site.expect(0, &format!("model model.toml --device cpu --restart --set {sources}"));

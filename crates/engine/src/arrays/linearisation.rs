@@ -15,9 +15,9 @@ use echolith_wave::{ForwardState, Propagator};
 use std::sync::{Arc, Mutex};
 
 /// The computing grids and the absorbing layers that were made for one velocity serve another that
-/// is nowhere slower than this share of it, and that differs by at most this rms share on each face.
+/// is nowhere slower than the first share of it, and on no face faster than the second.
 const SLOWEST_SHARE: f32 = 0.9;
-const MOST_CHANGE_ON_A_FACE: f64 = 0.03;
+const FASTEST_SHARE_ON_A_FACE: f32 = 1.2;
 /// How long the band-limited impulse rings before it peaks, in periods of the highest frequency.
 const RINGING_PERIODS: f64 = 12.0;
 
@@ -57,8 +57,7 @@ fn suits(anchor: &Volume, velocity: &Volume) -> bool {
     let is_near_on_face = |axis: usize, index: usize| {
         let mut face = grid.whole();
         face[axis] = index..index + 1;
-        let squares = cells_of(&face).map(|it| f64::from(ratio(grid.index(it)) - 1.0).powi(2));
-        squares.sum::<f64>() <= MOST_CHANGE_ON_A_FACE.powi(2) * grid.part(&face).cells() as f64
+        cells_of(&face).all(|cell| ratio(grid.index(cell)) <= FASTEST_SHARE_ON_A_FACE)
     };
     (0..grid.cells()).all(|index| ratio(index) >= SLOWEST_SHARE)
         && grid
@@ -110,14 +109,17 @@ impl ArraySolver {
         let velocity = velocity.map_or(Ok(self.own.clone()), checked).map_err(bad_input)?;
         let mut latest = self.anchor.try_lock().ok();
         let known = [Some(&self.own), latest.as_deref().and_then(Option::as_ref)];
-        let anchor = known.into_iter().flatten().find(|it| suits(it, &velocity));
+        let anchor = known
+            .into_iter()
+            .flatten()
+            .find(|it| Arc::ptr_eq(it, &velocity) || suits(it, &velocity));
         let anchor = anchor.unwrap_or(&velocity).clone();
         latest.iter_mut().filter(|_| is_differentiated).for_each(|it| **it = Some(anchor.clone()));
         let squared_slowness = |&velocity: &f32| f64::from(velocity).powi(-2);
         let difference = |(now, first)| (squared_slowness(now) - squared_slowness(first)) as f32;
         let change = velocity.values.iter().zip(&anchor.values).map(difference).collect();
 
-        let (mut physics, mut lead) = (inputs.physics(), 0);
+        let (mut physics, mut lead) = (Physics { images_layers: true, ..inputs.physics() }, 0);
         if impulse {
             let gathers = inputs.survey.gathers_in_memory();
             let last_start_s =
@@ -155,6 +157,10 @@ impl Linearisation {
                 Ok(traces)
             })?;
             if let (true, Ok(mut held)) = (hold, self.held.try_lock()) {
+                let of_shot = |shot: &Mutex<Option<(BornOperator, _)>>| {
+                    Some(shot.lock().ok()?.as_ref()?.0.host_bytes())
+                };
+                devices.hold(shots.iter().filter_map(of_shot).sum());
                 *held = Some(Held { shots, devices });
             }
             Ok(traces)

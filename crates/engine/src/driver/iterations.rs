@@ -6,7 +6,7 @@
 
 use super::accumulator::StackTotal;
 use super::checkpoint::{Bytes, cannot_resume};
-use super::{Driver, HOW_TO_RESUME, finished};
+use super::{Driver, HOW_TO_RESUME, RoundKind, Tasks, finished};
 use crate::batches::Batches;
 use crate::observer::Event;
 use anyhow::{Result, ensure};
@@ -106,7 +106,8 @@ impl Driver<'_> {
         let bytes = postcard::to_stdvec(&(request, Some(&shots)))?;
         let costs = shots.iter().map(|&shot| self.workload.costs[shot]).collect();
         self.batches = Cow::Owned(Batches::of_shots(shots));
-        let stack = self.sum_tasks(saved, bytes, costs, arrays)?;
+        let stack =
+            self.sum_tasks(saved, digest(saved, &bytes), Tasks::of_shots(bytes, costs, arrays))?;
         let failed = (0..self.batches.count()).filter(|&task| !self.done.contains(task));
         let failed: Vec<_> = failed.map(|task| self.batches.shots(task)[0]).collect();
         saved.usable.retain(|shot| failed.binary_search(shot).is_err());
@@ -124,22 +125,26 @@ impl Driver<'_> {
         let (bytes, workload) =
             (postcard::to_stdvec(&(request, None::<Vec<usize>>))?, self.workload);
         self.batches = Cow::Borrowed(&workload.batches);
-        let stack = self.sum_tasks(saved, bytes, workload.costs.clone(), &workload.arrays)?;
+        let digest = digest(saved, &bytes);
+        let tasks = Tasks::of_shots(bytes, workload.costs.clone(), &workload.arrays);
+        let stack = self.sum_tasks(saved, digest, tasks)?;
         ensure!(!self.done.is_empty(), "every shot failed");
         Ok(stack)
     }
 
     /// Has the ranks take so many `steps`, for which they choose their own shots. Returns how many
     /// are in the sum: fewer if an earlier run began them, since they cannot be taken up as they were.
+    /// That run must have begun them at the same `place`, but may have had another number to take.
     pub fn sum_steps<T>(
         &mut self,
         saved: &mut IterationState<T>,
-        steps: usize,
+        (steps, place): (usize, impl Serialize),
         request: impl Serialize,
         arrays: &[Array],
     ) -> Result<(Stack, usize)> {
         let bytes = postcard::to_stdvec(&(request, None::<Vec<usize>>))?;
-        self.checkpoint.fingerprint.insert(ROUND.into(), digest(saved, &bytes));
+        let digest = digest(saved, &postcard::to_stdvec(&place)?);
+        self.checkpoint.fingerprint.insert(ROUND.into(), digest);
         let begun = if self.has_run { None } else { self.checkpoint.load(arrays).ok().flatten() };
         self.checkpoint.fingerprint.remove(ROUND);
         if let Some((done, stack)) = begun {
@@ -149,23 +154,22 @@ impl Driver<'_> {
         // These only stand for the steps, where progress is shown.
         let shots = saved.usable.iter().copied().cycle().take(steps);
         self.batches = Cow::Owned(Batches::of_shots(shots.collect()));
-        Ok((self.sum_tasks(saved, bytes, vec![1.0; steps], arrays)?, steps))
+        let tasks =
+            Tasks { kind: RoundKind::Steps, request: bytes, costs: vec![1.0; steps], arrays };
+        Ok((self.sum_tasks(saved, digest, tasks)?, steps))
     }
 
     fn sum_tasks<T>(
         &mut self,
         saved: &mut IterationState<T>,
-        bytes: Vec<u8>,
-        costs: Vec<f64>,
-        arrays: &[Array],
+        digest: u64,
+        tasks: Tasks,
     ) -> Result<Stack> {
-        let digest = digest(saved, &bytes);
         self.done = TaskSet::default();
-        let (stack, pieces) = (Stack::default(), Stack::pieces(arrays));
+        let (stack, pieces) = (Stack::default(), Stack::pieces(tasks.arrays));
         let mut total = StackTotal { stack, pieces, preview: None };
         self.checkpoint.fingerprint.insert(ROUND.into(), digest);
-        let ran = (self.resume_round(&mut total.stack))
-            .and_then(|()| self.run(bytes, costs, arrays, &mut total));
+        let ran = (self.resume_round(&mut total.stack)).and_then(|()| self.run(tasks, &mut total));
         self.checkpoint.fingerprint.remove(ROUND);
         let has_progress = saved.rounds > 0 || !self.done.is_empty();
         if ran.is_err() && has_progress && !self.setup.job.is_temporary() {

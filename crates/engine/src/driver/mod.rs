@@ -65,10 +65,31 @@ pub struct Driver<'a> {
     /// The shares of the whole job that are done before the next round, and after it.
     span: [f64; 2],
     has_run: bool,
-    /// Whether the round is a preparation. The last byte of its request tells the ranks.
-    is_preparing: bool,
     /// What the method adds to the report.
     pub findings: Map<String, Value>,
+}
+
+/// What a round is to do.
+struct Tasks<'a> {
+    kind: RoundKind,
+    request: Vec<u8>,
+    costs: Vec<f64>,
+    arrays: &'a [Array],
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum RoundKind {
+    /// Before the method's own. The last byte of its request tells the ranks.
+    Preparation,
+    Shots,
+    /// Of a descent. Their sum is divided by weights that may be tiny, so it is never compressed.
+    Steps,
+}
+
+impl<'a> Tasks<'a> {
+    fn of_shots(request: Vec<u8>, costs: Vec<f64>, arrays: &'a [Array]) -> Self {
+        Self { kind: RoundKind::Shots, request, costs, arrays }
+    }
 }
 
 /// How a run is to go.
@@ -127,7 +148,6 @@ impl<'a> Driver<'a> {
             resumed: 0,
             span: [0.0, 1.0],
             has_run: false,
-            is_preparing: false,
             findings: Map::new(),
         })
     }
@@ -189,17 +209,16 @@ impl<'a> Driver<'a> {
     pub fn run_all(&mut self, total: &mut dyn Total) -> Result<()> {
         let Workload { costs, arrays, .. } = self.workload;
         let request = postcard::to_stdvec(&((), None::<Vec<usize>>))?;
-        self.run(request, costs.clone(), arrays, total)
+        self.run(Tasks::of_shots(request, costs.clone(), arrays), total)
     }
 
     /// Runs a round. On an error, what was done is saved.
     fn run(
         &mut self,
-        mut request: Vec<u8>,
-        costs: Vec<f64>,
-        arrays: &[Array],
+        Tasks { kind, mut request, costs, arrays }: Tasks,
         total: &mut dyn Total,
     ) -> Result<()> {
+        let is_preparing = kind == RoundKind::Preparation;
         let (setup, ranks, iterates) = (self.setup, self.team.hosts.len(), self.workload.iterates);
         let (cluster, observer) = (&setup.job.cluster, &*setup.observer);
         let (shots, resumed) = (self.batches.shot_count(), self.shots_done());
@@ -207,7 +226,7 @@ impl<'a> Driver<'a> {
             observer.info(format!("resuming: {resumed} of {shots} shots are done"));
         }
         let sends = cluster.traces == TraceSource::Sent && ranks > 1;
-        request.push(self.is_preparing.into());
+        request.push(is_preparing.into());
         let round = Round {
             done: self.done.clone(),
             collect: match cluster.collect {
@@ -215,19 +234,19 @@ impl<'a> Driver<'a> {
                 Collect::Auto | Collect::Tree => echolith_farm::Collect::Tree,
                 Collect::Flat => echolith_farm::Collect::Flat,
             },
-            snr_db: cluster.snr_db,
+            snr_db: cluster.snr_db.filter(|_| kind != RoundKind::Steps),
             most_results_in_transit: self.start.most_results_in_transit,
             most_inputs_in_transit: self.start.most_inputs_in_transit,
-            checkpoint_s: if self.is_preparing { f64::INFINITY } else { cluster.checkpoint_s },
+            checkpoint_s: if is_preparing { f64::INFINITY } else { cluster.checkpoint_s },
             preview_s: if iterates { f64::INFINITY } else { FIRST_PREVIEW_S },
             skip_failed: cluster.skip_failed_shots,
             shares_sums: cluster.share_stacks,
-            team: if self.is_preparing { TeamSize::ALONE } else { setup.inputs.team },
+            team: if is_preparing { TeamSize::ALONE } else { setup.inputs.team },
             ..Round::new(self.start.input.with_request(&request), costs).of_arrays(arrays)
         };
         drop(request);
         let round = self.routing.route(round, observer);
-        if !self.is_preparing {
+        if !is_preparing {
             self.prediction.begin(&round, self.span);
         }
         let batches = &*self.batches;
@@ -265,7 +284,7 @@ impl<'a> Driver<'a> {
                 // Writing the outputs may yet fail, or be killed.
                 let is_long =
                     started.elapsed().as_secs_f64() >= cluster.checkpoint_s.min(WORTH_SAVING_S);
-                if is_long && !self.is_preparing {
+                if is_long && !is_preparing {
                     accumulator.save(&self.done);
                 }
                 return Ok(());
@@ -283,7 +302,7 @@ impl<'a> Driver<'a> {
             ),
         };
         accumulator.save(&self.done);
-        if accumulator.saved > 0 && !iterates && !self.is_preparing && !setup.job.is_temporary() {
+        if accumulator.saved > 0 && !iterates && !is_preparing && !setup.job.is_temporary() {
             let saved = accumulator.saved;
             observer.info(format!("{saved} of {shots} shots are saved; {HOW_TO_RESUME}"));
         }

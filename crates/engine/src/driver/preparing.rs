@@ -1,7 +1,7 @@
 //! What rank 0 does before a method's own rounds: has the multiples predicted, and writes and draws
 //! the shots as they will be imaged.
 
-use super::{Checkpoint, Driver, Total};
+use super::{Checkpoint, Driver, RoundKind, Tasks, Total};
 use crate::conditioned::{self, CONDITIONED_SHOTS};
 use crate::error::{Error, bad_input};
 use crate::job::{Command, TraceSource};
@@ -114,9 +114,10 @@ impl Driver<'_> {
         self.batches = Cow::Owned(preparation.batches(self.setup));
         let costs = self.batches.iter().map(|shots| shots.len() as f64).collect();
         let request = postcard::to_stdvec(preparation)?;
-        (self.is_preparing, self.span) = (true, [0.0; 2]);
-        let result = self.run(request, costs, &[], total);
-        (self.is_preparing, self.span, self.has_run) = (false, [0.0, 1.0], false);
+        self.span = [0.0; 2];
+        let result =
+            self.run(Tasks { kind: RoundKind::Preparation, request, costs, arrays: &[] }, total);
+        (self.span, self.has_run) = ([0.0, 1.0], false);
         (self.batches, self.done) = (Cow::Borrowed(&self.workload.batches), TaskSet::default());
         result
     }

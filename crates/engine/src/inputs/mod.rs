@@ -201,7 +201,7 @@ impl Inputs {
     pub fn physics(&self) -> Physics {
         let Self { max_hz, aperture_m, free_surface, conditioning, .. } = *self;
         let wavelet = self.wavelet.clone();
-        Physics { wavelet, max_hz, aperture_m, free_surface, conditioning }
+        Physics { wavelet, max_hz, aperture_m, free_surface, conditioning, images_layers: false }
     }
 
     /// How this job's waves are propagated.

@@ -35,13 +35,14 @@ pub fn stated(job: &Job, modelled: Option<&Modelled>, notes: &mut Notes) -> Resu
         .map(|(band, peak_s)| band.peaking_at(peak_s));
     let own = own.map(|own| own.peaking_at(section.delay_s.unwrap_or(own.peak_s)));
     let has_surface = job.propagation.free_surface.filter(|&has| has);
+    let is_as_the_job_models = job.arrays.as_ref().is_some_and(|it| it.is_modelled);
     Ok(StatedSource {
         wavelet: from_file(job, notes)?.or(zero_phase).or(own).map(|pulse| noted(pulse, notes)),
         band,
         phase: section.phase,
         delay_s: section.delay_s,
         is_usually_at_zero: section.band_hz.is_some(),
-        is_reversed: job.conditioning.reverse_polarity,
+        is_reversed: job.conditioning.reverse_polarity.or(is_as_the_job_models.then_some(false)),
         is_point: job.conditioning.point_to_line.or(modelled.map(|it| it.is_point)),
         has_ghosts: (job.conditioning.deghost.or(has_surface))
             .or(modelled.map(|it| it.surface_m.is_some())),

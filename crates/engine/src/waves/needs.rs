@@ -12,7 +12,7 @@ use echolith_inversion::{Physics, Stage};
 use echolith_planner::Halos;
 use echolith_survey::ShotSummary;
 use echolith_wave::cpu::Cpu;
-use echolith_wave::{Needs, Storage};
+use echolith_wave::{Needs, Size, Storage};
 use rayon::prelude::*;
 
 /// Plans are large, so memory would follow the survey if all were held.
@@ -43,6 +43,14 @@ pub struct ShotNeeds {
     /// Besides those: on any host, and what a GPU's adds.
     pub host_bytes: u64,
     pub gpu_host_bytes: u64,
+}
+
+/// The messages of a team: halos on their way to and from each neighbour, and the others' traces.
+fn team_bytes(slab: &Size, [members, halo_steps]: [usize; 2], gather_bytes: u64) -> u64 {
+    let ([_, rows, depths], equation) = (slab.grid.shape, slab.equation);
+    let planes = Halos::levels_sent(halo_steps).ceil() as usize * equation.reach;
+    let halos = 2 * (members - 1).min(2) * planes * equation.fields * rows * depths;
+    float_bytes(halos) + (members as u64 - 1) * gather_bytes
 }
 
 impl ShotNeeds {
@@ -108,6 +116,8 @@ impl ShotNeeds {
                 float_bytes(traces * plan.size.levels + output.part(&window).cells());
             let host_bytes =
                 host_bytes + gathers_bytes + if bins.bins > 0 { by_bin_bytes } else { 0 };
+            let host_bytes =
+                host_bytes + team_bytes(&plan.size, [members, halo_steps], gather_bytes);
             let (cpu, gpu, gpu_host_bytes) =
                 (Cpu::needs(&plan.size), Cuda::needs(&plan.size), Cuda::host_bytes(&plan.size));
             let own = Self { passes, largest, cpu, gpu, host_bytes, gpu_host_bytes };

@@ -11,11 +11,14 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
-/// A link is timed with messages of these sizes, each so many times.
-const PROBE_BYTES: [usize; 2] = [0, 1 << 20];
+/// A link is timed with messages of these sizes, each so many times, or once if that takes this long.
+const PROBE_BYTES: [usize; 2] = [1, 1 << 20];
 const PROBES: usize = 3;
-/// The cell updates in a second of a thread and of a GPU, for a plain equation. Only their order matters.
-const UPDATES_PER_S: [f64; 2] = [1e9, 5e10];
+const LONG_PROBE_S: f64 = 0.02;
+/// The cell updates in a second for a plain equation, with those that are skipped: of a thread in 2-D and
+/// in 3-D, and of a GPU.
+const THREAD_UPDATES_PER_S: [f64; 2] = [2e9, 1e9];
+const GPU_UPDATES_PER_S: f64 = 5e10;
 
 /// What a rank keeps from one shared shot to the next.
 #[derive(Default)]
@@ -36,24 +39,35 @@ struct Member {
 }
 
 impl Member {
-    /// The first member times a round trip to each of the others.
+    /// The first member times round trips to each of the others, and ends them with an empty message.
     fn time_links(&self) -> Result<[f64; 2], Error> {
         let mut worst = [0.0_f64, f64::MAX];
-        for other in (1..self.members()).filter(|&it| self.place == 0 || self.place == it) {
-            let mut least_s = [f64::MAX; 2];
-            for (size, bytes) in PROBE_BYTES.into_iter().enumerate().cycle().take(2 * PROBES) {
-                let started = Instant::now();
-                if self.place == 0 {
+        if self.place > 0 {
+            while !self.receive(0)?.is_empty() {
+                self.send(0, Vec::new());
+            }
+            return Ok(worst);
+        }
+        for other in 1..self.members() {
+            let least_s = |bytes: usize, enough_s: f64| {
+                let mut least_s = f64::MAX;
+                for _ in 0..PROBES {
+                    let started = Instant::now();
                     self.send(other, vec![0; bytes]);
                     self.receive(other)?;
-                } else {
-                    self.receive(0)?;
-                    self.send(0, Vec::new());
+                    least_s = least_s.min(started.elapsed().as_secs_f64());
+                    if least_s > enough_s {
+                        break;
+                    }
                 }
-                least_s[size] = least_s[size].min(started.elapsed().as_secs_f64());
-            }
-            let bytes_per_s = PROBE_BYTES[1] as f64 / (least_s[1] - least_s[0]).max(1e-5);
-            worst = [worst[0].max(least_s[0] / 2.0), worst[1].min(bytes_per_s)];
+                Ok::<_, Error>(least_s)
+            };
+            // The first trip also waits for the other member to begin.
+            let short_s = least_s(PROBE_BYTES[0], f64::MAX)?;
+            let long_s = least_s(PROBE_BYTES[1], LONG_PROBE_S)?;
+            self.send(other, Vec::new());
+            let bytes_per_s = PROBE_BYTES[1] as f64 / (long_s - short_s).max(1e-5);
+            worst = [worst[0].max(short_s / 2.0), worst[1].min(bytes_per_s)];
         }
         Ok(worst)
     }
@@ -68,8 +82,11 @@ impl Member {
             if is_known { known.unwrap_or([0.0, 1.0]) } else { self.time_links()? };
         links().insert(self.team.ranks.clone(), [latency_s, bytes_per_s]);
         let (plane, equation) = ((size.grid.shape[1] * size.grid.shape[2]) as f64, size.equation);
-        let threads = if self.sharing.uses_gpu { 1 } else { rayon::current_num_threads() };
-        let rate = UPDATES_PER_S[usize::from(self.sharing.uses_gpu)] * threads as f64;
+        let of_thread = THREAD_UPDATES_PER_S[usize::from(size.grid.is_3d())];
+        let rate = match self.sharing.uses_gpu {
+            true => GPU_UPDATES_PER_S,
+            false => of_thread * rayon::current_num_threads() as f64,
+        };
         let halos = Halos {
             planes: (size.grid.shape[0] / self.members()) as f64,
             seams: (self.members() - 1).min(2) as f64,

@@ -15,6 +15,7 @@ pub(super) enum Inbound<S> {
     Slots {
         round: u64,
         slots: Result<Vec<SlotHandle>, String>,
+        uses_gpu: bool,
     },
     Packed(Rank, Vec<u8>),
     /// None only wakes it.
@@ -40,6 +41,8 @@ pub struct Assignment {
     pub input: Vec<u8>,
     /// None if the rank runs it alone.
     pub team: Option<TaskTeam>,
+    /// The ranks that no longer take tasks.
+    pub gone: Vec<Rank>,
 }
 
 /// A slot's thread, which ends when this is dropped.

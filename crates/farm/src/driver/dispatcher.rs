@@ -5,7 +5,7 @@ use super::mail::{Mail, Mailbox, TaskTeam};
 use super::slots::{self, WorkerFactory, guarded};
 use super::wire;
 use super::{Arrival, Link, Settings};
-use crate::message::{Control, Message, Payload, Report, Ticket};
+use crate::message::{Control, Message, Payload, Report, Roster, Ticket};
 use crate::scheduler::{Action, Event, Exit, Node};
 use crate::{Channel, HostSum, Portable, Rank, Usage};
 use std::collections::BTreeMap;
@@ -203,10 +203,10 @@ impl<'a, S: Portable> Dispatcher<'a, S> {
                 self.reads = Some(reads);
                 self.handle(Event::Begin(round))
             }
-            Inbound::Slots { round, slots } if round == self.round => {
+            Inbound::Slots { round, slots, uses_gpu } if round == self.round => {
                 let count = slots.as_ref().map(Vec::len).map_err(String::clone);
                 self.slots = slots.unwrap_or_default();
-                self.handle(Event::Prepared { round, slots: count })
+                self.handle(Event::Prepared { round, slots: count, uses_gpu })
             }
             Inbound::Slots { .. } => Ok(()),
             Inbound::Packed(to, bytes) => {
@@ -247,12 +247,12 @@ impl<'a, S: Portable> Dispatcher<'a, S> {
                 self.preparer =
                     Some(slots::prepare(self.factory.clone(), (mail, input), previous, inbox));
             }
-            Action::Run { slot, ticket, task, input, team: ranks } => {
+            Action::Run { slot, ticket, task, input, roster: Roster { team: ranks, gone } } => {
                 let (mailbox, cancelled) =
                     (self.mailbox.clone(), self.slots[slot].cancelled.clone());
                 let team =
                     (ranks.len() > 1).then_some(TaskTeam { ranks, mailbox, ticket, cancelled });
-                self.slots[slot].run((ticket, Assignment { task, input, team }));
+                self.slots[slot].run((ticket, Assignment { task, input, team, gone }));
             }
             Action::Add { ticket, host_sum, sum } => {
                 drop(self.adder.send((ticket, self.host_sum(host_sum), sum)))

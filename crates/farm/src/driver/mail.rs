@@ -30,7 +30,8 @@ pub(super) struct Mailbox {
 #[derive(Default)]
 struct State {
     letters: BTreeMap<(Ticket, Rank), VecDeque<Vec<u8>>>,
-    failures: BTreeMap<Ticket, String>,
+    /// The first member that failed each task, and why.
+    failures: BTreeMap<Ticket, (Rank, String)>,
     announcements: BTreeMap<Rank, (u64, Vec<u8>)>,
     unanswered: BTreeSet<Rank>,
     heard: BTreeMap<Rank, Instant>,
@@ -74,7 +75,7 @@ impl Mailbox {
                 _ = state
                     .failures
                     .entry(number)
-                    .or_insert(format!("rank {from}: {}", String::from_utf8_lossy(&bytes)))
+                    .or_insert((from, format!("rank {from}: {}", String::from_utf8_lossy(&bytes))))
             }
             ANNOUNCEMENT => _ = state.announcements.insert(from, (number, bytes)),
             ANSWER => _ = state.unanswered.remove(&from),
@@ -130,9 +131,10 @@ impl TaskTeam {
         self.mailbox.post(to, bytes, self.ticket, LETTER);
     }
 
-    /// Tells the first rank, whose failure the coordinator hears of.
-    pub(super) fn fail(&self, reason: &str) {
+    /// Tells the first rank, whose failure the coordinator hears of. Returns any member that failed before.
+    pub(super) fn fail(&self, reason: &str) -> Option<Rank> {
         self.mailbox.post(self.ranks[0], reason.into(), self.ticket, FAILURE);
+        self.mailbox.state().failures.remove(&self.ticket).map(|it| it.0)
     }
 
     /// The next letter `from` a rank. That may be busy for any time, but its process must answer.
@@ -147,12 +149,14 @@ impl TaskTeam {
             let letter = state.letters.get_mut(&(self.ticket, from)).and_then(VecDeque::pop_front);
             if let Some(letter) = letter {
                 break Ok(letter);
-            } else if let Some(reason) = state.failures.get(&self.ticket) {
+            } else if let Some((_, reason)) = state.failures.get(&self.ticket) {
                 break Err(reason.clone());
             } else if self.cancelled.load(Relaxed) {
                 break Err("cancelled".into());
             } else if heard.elapsed().as_secs_f64() > 3.0 * state.silence_s {
-                break Err(format!("rank {from} cannot be reached from the rest of its team"));
+                let reason = format!("rank {from} cannot be reached from the rest of its team");
+                state.failures.insert(self.ticket, (from, reason));
+                continue;
             } else if asked.elapsed().as_secs_f64() > state.silence_s / 2.0 {
                 asked = Instant::now();
                 mailbox.post(from, Vec::new(), 0, QUESTION);

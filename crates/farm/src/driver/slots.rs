@@ -24,6 +24,8 @@ pub type WorkerFactory<S> = Arc<dyn Fn(Input, RoundHandle<S>) -> Result<(), Stri
 /// Lets a rank take tasks in one round.
 pub struct RoundHandle<S> {
     pub mail: Mail,
+    /// Only ranks that agree in this make a team.
+    pub uses_gpu: bool,
     inbox: Sender<Inbound<S>>,
 }
 
@@ -31,7 +33,7 @@ impl<S: Sum> RoundHandle<S> {
     /// Gives each slot a thread, and returns when the round is over. With no slots, the rank is a
     /// pure relay.
     pub fn serve(self, slots: Vec<Slot<'_, S>>) {
-        let Self { mail: Mail { round, .. }, inbox } = &self;
+        let Self { mail: Mail { round, .. }, inbox, uses_gpu } = &self;
         thread::scope(|scope| {
             let mut handles = Vec::new();
             for Slot { mut run, cancelled } in slots {
@@ -40,16 +42,24 @@ impl<S: Sum> RoundHandle<S> {
                     for (ticket, assignment) in queue {
                         let (started, team) = (Instant::now(), assignment.team.clone());
                         let result = guarded(|| run(assignment));
-                        if let (Some(team), Err(reason)) = (team, &result) {
-                            team.fail(reason);
-                        }
+                        let failed = team.zip(result.as_ref().err());
+                        let culprit = failed.and_then(|(team, reason)| team.fail(reason));
                         let seconds = started.elapsed().as_secs_f64();
-                        let _ = inbox.send(Inbound::Event(Event::Ran { ticket, seconds, result }));
+                        let _ = inbox.send(Inbound::Event(Event::Ran {
+                            ticket,
+                            seconds,
+                            result,
+                            culprit,
+                        }));
                     }
                 });
                 handles.push(SlotHandle { jobs, cancelled });
             }
-            let _ = inbox.send(Inbound::Slots { round: *round, slots: Ok(handles) });
+            let _ = inbox.send(Inbound::Slots {
+                round: *round,
+                slots: Ok(handles),
+                uses_gpu: *uses_gpu,
+            });
         });
     }
 }
@@ -64,9 +74,10 @@ pub(super) fn prepare<S: Sum>(
     thread::spawn(move || {
         let _ = previous.map(JoinHandle::join);
         let round = mail.round;
-        if let Err(reason) = guarded(|| factory(input, RoundHandle { mail, inbox: inbox.clone() }))
+        if let Err(reason) =
+            guarded(|| factory(input, RoundHandle { mail, uses_gpu: false, inbox: inbox.clone() }))
         {
-            let _ = inbox.send(Inbound::Slots { round, slots: Err(reason) });
+            let _ = inbox.send(Inbound::Slots { round, slots: Err(reason), uses_gpu: false });
         }
     })
 }

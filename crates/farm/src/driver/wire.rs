@@ -1,15 +1,15 @@
 //! Messages as bytes. All ranks run one build, so this is no stored format.
 
-use crate::message::{Control, HostPiece, Payload, Ticket};
+use crate::message::{Control, HostPiece, Payload, Roster, Ticket};
 use crate::sum::Partial;
-use crate::{Chunk, HostSum, Portable, Rank, SharedSegment, Task, TaskSet};
+use crate::{Chunk, HostSum, Portable, SharedSegment, Task, TaskSet};
 use serde::{Deserialize, Serialize};
 
 /// What precedes the body of a payload.
 #[derive(Serialize, Deserialize)]
 enum Label {
     Chunk { round: u64, index: usize, setup_offset: Option<u64> },
-    Assign { round: u64, ticket: Ticket, task: Task, team: Vec<Rank> },
+    Assign { round: u64, ticket: Ticket, task: Task, roster: Roster },
     Result { ticket: Ticket },
     Piece { collection: u64, tasks: TaskSet },
 }
@@ -36,8 +36,8 @@ pub(super) fn encode_payload<S: Portable>(
             let body = chunk.read().map_err(|error| format!("cannot read the input: {error}"))?;
             return Ok([&encode(&label), &*body].concat());
         }
-        Payload::Assign { round, ticket, task, mut input, team } => {
-            input.splice(..0, encode(&Label::Assign { round, ticket, task, team }));
+        Payload::Assign { round, ticket, task, mut input, roster } => {
+            input.splice(..0, encode(&Label::Assign { round, ticket, task, roster }));
             return Ok(input);
         }
         Payload::Result { ticket, snr_db, sum } => (encode(&Label::Result { ticket }), sum, snr_db),
@@ -64,8 +64,8 @@ pub(super) fn decode_payload<S: Portable>(
         Label::Chunk { round, index, setup_offset } => {
             Payload::Chunk { round, index, chunk: Chunk::new(body, setup_offset, segment) }
         }
-        Label::Assign { round, ticket, task, team } => {
-            Payload::Assign { round, ticket, task, input: body.to_vec(), team }
+        Label::Assign { round, ticket, task, roster } => {
+            Payload::Assign { round, ticket, task, input: body.to_vec(), roster }
         }
         Label::Result { ticket } => Payload::Result { ticket, snr_db: None, sum: S::decode(body)? },
         Label::Piece { collection, tasks } => {

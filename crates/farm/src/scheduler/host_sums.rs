@@ -82,10 +82,10 @@ impl HostSums {
             host.is_adding = false;
             spoilt.extend(host.open.take());
         }
-        match host.ranks.first() {
-            Some(&other) => spoilt.iter().for_each(|it| step.send(other, Order::Free(it.0))),
-            None => spoilt.append(&mut host.sealed),
+        if host.ranks.is_empty() {
+            spoilt.append(&mut host.sealed);
         }
+        spoilt.iter().for_each(|it| host.free(it.0, step));
         let waiting = host.waiting.iter().filter(|it| it.0 == rank).map(|it| it.2);
         let gone = spoilt.iter().flat_map(|it| it.1.iter()).chain(waiting).collect();
         host.waiting.retain(|it| it.0 != rank);
@@ -110,11 +110,14 @@ impl HostSums {
     /// The sealed sums are in the total.
     pub fn release<S>(&mut self, step: &mut Step<S>) {
         for host in self.hosts.values_mut() {
-            for ((number, _), &rank) in
-                take(&mut host.sealed).into_iter().zip(host.ranks.first().into_iter().cycle())
-            {
-                step.send(rank, Order::Free(number));
-            }
+            take(&mut host.sealed).into_iter().for_each(|it| host.free(it.0, step));
         }
+    }
+}
+
+impl Host {
+    /// Every rank is told, since any one may be dead and not yet missed.
+    fn free<S>(&self, sum: u64, step: &mut Step<S>) {
+        self.ranks.iter().for_each(|&rank| step.send(rank, Order::Free(sum)));
     }
 }

@@ -27,7 +27,7 @@ mod worker;
 
 pub use rounds::ProgressSnapshot;
 
-use crate::message::{Control, Message, Payload, Ticket};
+use crate::message::{Control, Message, Payload, Roster, Ticket};
 use crate::sum::Partial;
 use crate::{Ending, Input, Notice, Progress, ROOT, Rank, RankReport, Round, Sum, Task, TaskSet};
 use coordinator::Coordinator;
@@ -49,12 +49,15 @@ pub(crate) enum Event<S> {
     Prepared {
         round: u64,
         slots: Result<usize, String>,
+        uses_gpu: bool,
     },
     /// Answers [`Action::Run`].
     Ran {
         ticket: Ticket,
         seconds: f64,
         result: Result<S, String>,
+        /// See [`crate::message::Report::Failed`].
+        culprit: Option<Rank>,
     },
     /// Answers [`Action::Add`].
     Added(Ticket),
@@ -88,7 +91,7 @@ pub(crate) enum Action<S> {
         ticket: Ticket,
         task: Task,
         input: Vec<u8>,
-        team: Vec<Rank>,
+        roster: Roster,
     },
     /// Add to one of the host's sums.
     Add {

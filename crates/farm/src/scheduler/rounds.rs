@@ -2,6 +2,7 @@
 
 mod collecting;
 mod snapshot;
+mod teaming;
 
 pub use snapshot::ProgressSnapshot;
 
@@ -11,7 +12,7 @@ use super::peer::Peer;
 use super::queue::{Failure, TaskQueue};
 use super::teams::Teams;
 use super::{Action, Event, Step, stragglers};
-use crate::message::{Control, Message, Order, Payload, Report, Ticket};
+use crate::message::{Control, Message, Order, Payload, Report, Roster, Ticket};
 use crate::sum::Partial;
 use crate::tree::{Location, Tree};
 use crate::{Collect, Ending, Notice, Progress, ROOT, Rank, Round, Sum, Task, TaskSet};
@@ -41,6 +42,8 @@ pub(super) struct RoundState<S> {
     held: BTreeMap<Rank, Held>,
     host_sums: HostSums,
     teams: Teams,
+    /// See [`Roster::gone`].
+    gone: Vec<Rank>,
     collection: Option<Collection<S>>,
     tree_stalled: bool,
     /// Tasks whose input waits its turn to be read, and those whose input is on its way.
@@ -114,6 +117,7 @@ impl<S: Sum> RoundState<S> {
             held: BTreeMap::new(),
             host_sums: HostSums::after(counters.host_sum),
             teams: Teams::default(),
+            gone: (0..peers.len()).filter(|&it| peers[it].lost || peers[it].leaving).collect(),
             collection: None,
             tree_stalled: false,
             awaiting_read: VecDeque::new(),
@@ -155,7 +159,7 @@ impl<S: Sum> RoundState<S> {
                             ticket,
                             task,
                             input,
-                            team: team.to_vec(),
+                            roster: Roster { team: team.to_vec(), gone: self.gone.clone() },
                         };
                         team.iter().skip(1).for_each(|&it| step.send(it, assign(input.clone())));
                         step.send(rank, assign(input));
@@ -189,7 +193,9 @@ impl<S: Sum> RoundState<S> {
             self.teams.with(rank).into_iter().for_each(|it| self.busy_s[it] += f64::from(seconds));
         }
         match report {
-            Report::Ready { round, slots, shares_memory } if round == self.counters.round => {
+            Report::Ready { round, slots, shares_memory, uses_gpu }
+                if round == self.counters.round =>
+            {
                 match slots {
                     Ok(slots) => {
                         self.slots[rank] = Some(slots);
@@ -197,6 +203,7 @@ impl<S: Sum> RoundState<S> {
                             self.queue.ranks[rank].slots = if peer.leaving { 0 } else { slots };
                         } else if slots > 0 && !peer.leaving {
                             self.teams.free.insert(rank);
+                            self.teams.on_gpus.extend(uses_gpu.then_some(rank));
                         }
                         if shares_memory && self.round.shares_sums {
                             self.host_sums.join(self.locations[rank].host, rank);
@@ -218,15 +225,10 @@ impl<S: Sum> RoundState<S> {
                 self.queue.ranks[rank].undelivered -= 1;
             }
             Report::Received(ticket) => drop(self.sending.remove(&ticket)),
-            Report::Failed { ticket, reason, .. } => {
-                // The rest of its team may be waiting for it.
-                self.teams
-                    .led_by(rank)
-                    .iter()
-                    .skip(1)
-                    .for_each(|&it| step.send(it, Order::Cancel(ticket)));
-                self.fail(rank, ticket, reason, step);
+            Report::Failed { ticket, reason, culprit, .. } if self.round.team.wanted > 1 => {
+                self.fail_in_team(rank, ticket, (reason, culprit.unwrap_or(rank)), step);
             }
+            Report::Failed { ticket, reason, .. } => self.fail(rank, ticket, reason, step),
             Report::Dropped { ticket, .. } => self.queue.withdraw(rank, ticket, step.now_s),
             _ => {}
         }
@@ -238,6 +240,8 @@ impl<S: Sum> RoundState<S> {
         }
         for rank in self.queue.blame(task) {
             self.queue.ranks[rank].slots = 0;
+            let rank = self.break_up_team(rank, step);
+            self.gone.push(rank);
             step.act(Action::Notice(Notice::Excluded { rank }));
         }
         if rank != ROOT && self.round.collect == Collect::Tree {
@@ -278,6 +282,7 @@ impl<S: Sum> RoundState<S> {
     }
 
     fn give_up(&mut self, task: Task, reason: String, step: &mut Step<S>) {
+        self.teams.clear_suspects();
         if self.round.skip_failed {
             step.act(Action::Notice(Notice::Skipped { task, reason }));
         } else {
@@ -311,22 +316,11 @@ impl<S: Sum> RoundState<S> {
         self.teams.with(rank).into_iter().for_each(|it| step.send(it, Order::Cancel(ticket)));
     }
 
-    /// Teams wait until every rank has answered, so that they are made of neighbours.
-    fn form_teams(&mut self, peers: &[Peer], step: &mut Step<S>) {
-        let has_answered = |rank: usize| peers[rank].lost || self.slots[rank].is_some();
-        if !self.teams.free.is_empty() && self.halt.is_none() && (0..peers.len()).all(has_answered)
-        {
-            for leader in self.teams.form(self.round.team, &self.locations) {
-                self.queue.ranks[leader].slots = 1;
-                self.feed(leader, step);
-            }
-        }
-    }
-
     /// Makes a rank safe to kill: it is about to be.
     pub fn release(&mut self, rank: Rank, step: &mut Step<S>) {
         self.recall(self.teams.leader_of(rank).unwrap_or(rank), step);
         self.teams.remove(rank);
+        self.gone.push(rank);
         self.saved_s = f64::NEG_INFINITY;
     }
 
@@ -370,6 +364,7 @@ impl<S: Sum> RoundState<S> {
             }
         }
         self.teams.remove(rank);
+        self.gone.push(rank);
         for (child, source) in self.input_tree.remove(rank) {
             if self.slots[child].is_none() {
                 step.send(child, Order::Source(source));

@@ -10,6 +10,11 @@ pub(super) struct Teams {
     members: BTreeMap<Rank, Vec<Rank>>,
     /// Ranks that are ready, and in none.
     pub free: BTreeSet<Rank>,
+    pub on_gpus: BTreeSet<Rank>,
+    /// The member that last failed each leader's task.
+    pub culprits: BTreeMap<Rank, Rank>,
+    /// Ranks that failed a task, and join a team only if none can be made without them.
+    suspects: BTreeSet<Rank>,
 }
 
 impl Teams {
@@ -32,12 +37,52 @@ impl Teams {
         let team = self.leader_of(rank).and_then(|leader| self.members.remove(&leader));
         self.free.extend(team.into_iter().flatten());
         self.free.remove(&rank);
+        self.suspects.remove(&rank);
     }
 
-    /// Makes teams of free ranks that lie close together, and returns their leaders.
+    /// Whether a team can be made of free ranks and of the rest of this one's.
+    pub fn can_spare(&self, rank: Rank, size: TeamSize) -> bool {
+        let others = self.leader_of(rank).map(|leader| self.led_by(leader).len() - 1);
+        let free = self.free_on(self.on_gpus.contains(&rank));
+        others.is_some_and(|others| others + free.len() >= size.wanted)
+    }
+
+    pub fn set_aside(&mut self, rank: Rank) {
+        self.remove(rank);
+        self.suspects.insert(rank);
+    }
+
+    /// The fault was the task's.
+    pub fn clear_suspects(&mut self) {
+        self.free.append(&mut self.suspects);
+    }
+
+    fn free_on(&self, gpus: bool) -> Vec<Rank> {
+        self.free.iter().copied().filter(|it| self.on_gpus.contains(it) == gpus).collect()
+    }
+
+    /// Makes teams of free ranks that are alike and lie close together, and returns their leaders.
     pub fn form(&mut self, size: TeamSize, locations: &[Location]) -> Vec<Rank> {
-        let sizes = size.divide(self.free.len(), self.members.is_empty());
-        let mut ranks = Vec::from_iter(self.free.iter().copied().filter(|_| !sizes.is_empty()));
+        let mut leaders = Vec::new();
+        for is_last_resort in [false, true] {
+            if is_last_resort && self.members.is_empty() {
+                self.clear_suspects();
+            }
+            for gpus in [true, false] {
+                let ranks = self.free_on(gpus);
+                let sizes = size.divide(ranks.len(), is_last_resort && self.members.is_empty());
+                leaders.extend(self.form_of(ranks, sizes, locations));
+            }
+        }
+        leaders
+    }
+
+    fn form_of(
+        &mut self,
+        mut ranks: Vec<Rank>,
+        sizes: Vec<usize>,
+        locations: &[Location],
+    ) -> Vec<Rank> {
         ranks.sort_by_key(|&rank| (locations[rank].group, locations[rank].host));
         let mut form = |count: usize| {
             let team: Vec<_> = ranks.drain(..count).collect();
@@ -47,5 +92,34 @@ impl Teams {
             leader
         };
         sizes.into_iter().map(&mut form).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PAIRS: TeamSize = TeamSize { wanted: 2, fewest: 2, takes_more: false };
+    const HERE: [Location; 4] = [Location { host: 0, group: 0 }; 4];
+
+    #[test]
+    fn gpus_and_cpus_make_teams_apart() {
+        let mut teams =
+            Teams { free: (0..4).collect(), on_gpus: [0, 2].into(), ..Teams::default() };
+        teams.form(PAIRS, &HERE);
+        assert_eq!([teams.led_by(0), teams.led_by(1)], [[0, 2], [1, 3]]);
+    }
+
+    #[test]
+    fn a_member_that_fails_gives_way_to_a_spare_until_it_is_needed() {
+        let mut teams = Teams { free: (0..3).collect(), ..Teams::default() };
+        teams.form(PAIRS, &HERE);
+        assert!(teams.can_spare(1, PAIRS));
+        teams.set_aside(1);
+        teams.form(PAIRS, &HERE);
+        assert!(teams.led_by(0) == [0, 2] && !teams.can_spare(2, PAIRS));
+        teams.remove(2);
+        teams.form(PAIRS, &HERE);
+        assert_eq!(teams.led_by(0), [0, 1]);
     }
 }

@@ -3,7 +3,7 @@
 use super::broadcast::Broadcast;
 use super::merge::Merge;
 use super::{Action, BEATS, Event, Exit, Step};
-use crate::message::{Control, HostPiece, Message, Order, Payload, Report, Route, Ticket};
+use crate::message::{Control, HostPiece, Message, Order, Payload, Report, Roster, Route, Ticket};
 use crate::sum::{Overlap, Partial};
 use crate::{Input, ROOT, Rank, Sum, Task, Usage};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -28,7 +28,7 @@ pub(super) struct Worker<S> {
 #[derive(Default)]
 struct Work<S> {
     slots: Vec<Option<Running>>,
-    queued: VecDeque<(Ticket, Task, Vec<u8>, Vec<Rank>)>,
+    queued: VecDeque<(Ticket, Task, Vec<u8>, Roster)>,
     /// A task that ran after its cancellation had overtaken it would wait for its team for ever.
     cancelled: BTreeSet<Ticket>,
     /// Results that await the coordinator's word.
@@ -79,13 +79,23 @@ impl<S: Sum> Worker<S> {
         match event {
             Event::Tick => self.tick(step),
             Event::Interrupt if !self.said_bye => step.send(ROOT, Report::Leaving),
-            Event::Prepared { round, slots } if round == self.broadcast.round && !self.resting => {
+            Event::Prepared { round, slots, uses_gpu }
+                if round == self.broadcast.round && !self.resting =>
+            {
                 self.work.slots.resize_with(*slots.as_ref().unwrap_or(&0), || None);
-                step.send(ROOT, Report::Ready { round, slots, shares_memory: self.shares_memory });
+                step.send(
+                    ROOT,
+                    Report::Ready { round, slots, shares_memory: self.shares_memory, uses_gpu },
+                );
             }
             Event::Added(ticket) => step.send(ROOT, Report::Added(ticket)),
-            Event::Ran { ticket, seconds, result } => {
-                self.work.finish(ticket, seconds as f32, result, step);
+            Event::Ran { ticket, seconds, result, culprit } => {
+                self.work.finish(
+                    ticket,
+                    seconds as f32,
+                    result.map_err(|reason| (reason, culprit)),
+                    step,
+                );
             }
             Event::Message(from, Message::Control(control)) => match control {
                 Control::Order(order) => self.carry_out(order, step)?,
@@ -181,13 +191,13 @@ impl<S: Sum> Worker<S> {
                     self.prepare(step);
                 }
             }
-            Payload::Assign { round, ticket, task, input, team }
+            Payload::Assign { round, ticket, task, input, roster }
                 if round == self.broadcast.round =>
             {
                 if !input.is_empty() {
                     step.send(ROOT, Report::Received(ticket));
                 }
-                self.work.queued.push_back((ticket, task, input, team));
+                self.work.queued.push_back((ticket, task, input, roster));
                 if self.work.cancelled.contains(&ticket) {
                     self.work.cancel(ticket, step);
                 }
@@ -229,9 +239,9 @@ impl<S: Sum> Work<S> {
     fn start_tasks(&mut self, step: &mut Step<S>) {
         for (slot, state) in self.slots.iter_mut().enumerate().filter(|(_, state)| state.is_none())
         {
-            let Some((ticket, task, input, team)) = self.queued.pop_front() else { return };
+            let Some((ticket, task, input, roster)) = self.queued.pop_front() else { return };
             *state = Some(Running { ticket, task, cancelled: false });
-            step.act(Action::Run { slot, ticket, task, input, team });
+            step.act(Action::Run { slot, ticket, task, input, roster });
         }
     }
 
@@ -239,7 +249,7 @@ impl<S: Sum> Work<S> {
         &mut self,
         ticket: Ticket,
         seconds: f32,
-        result: Result<S, String>,
+        result: Result<S, (String, Option<Rank>)>,
         step: &mut Step<S>,
     ) {
         let mut slots = self.slots.iter_mut();
@@ -253,7 +263,7 @@ impl<S: Sum> Work<S> {
                 self.finished.insert(ticket, Partial::of(running.task, sum));
                 Report::Done { ticket, seconds }
             }
-            Err(reason) => Report::Failed { ticket, seconds, reason },
+            Err((reason, culprit)) => Report::Failed { ticket, seconds, reason, culprit },
         };
         step.send(ROOT, report);
     }

@@ -329,7 +329,7 @@ impl<W: Workload> World<'_, W> {
             Action::Send(to, message) => self.send(rank, to, message),
             Action::Prepare { round, .. } => {
                 self.rounds[rank] = round as usize - 1;
-                let prepared = Event::Prepared { round, slots: Ok(machine.slots) };
+                let prepared = Event::Prepared { round, slots: Ok(machine.slots), uses_gpu: false };
                 self.compute(
                     rank,
                     machine.prepare_s,
@@ -347,9 +347,9 @@ impl<W: Workload> World<'_, W> {
                 let sum = self.host_sums.remove(&(machine.host, host_sum)).unwrap_or_default();
                 self.perform(rank, Action::Store(Partial { tasks, sum }));
             }
-            Action::Run { ticket, task, team, .. } => {
+            Action::Run { ticket, task, roster, .. } => {
                 let round = self.rounds[rank];
-                for (to, bytes) in self.workload.mail(round, rank, &team) {
+                for (to, bytes) in self.workload.mail(round, rank, &roster.team) {
                     let load = Load { channel: Channel::Mail, bytes, trailing_share: 0.0 };
                     self.wires.carry(self.now_s, rank, to, load);
                     self.record.root_bytes_received += if to == ROOT { bytes } else { 0 };
@@ -357,7 +357,7 @@ impl<W: Workload> World<'_, W> {
                 let result = self.workload.run(round, rank, task);
                 let work_s = self.scenario.rounds[round].costs[task] * machine.seconds_per_cost;
                 let seconds = if result.is_ok() { work_s } else { 0.0 };
-                let ran = Event::Ran { ticket, seconds, result };
+                let ran = Event::Ran { ticket, seconds, result, culprit: None };
                 self.compute(rank, seconds, machine.threads_per_slot, ran);
             }
             Action::Read { rank, ticket, .. } => {

@@ -50,7 +50,7 @@ impl Tiles {
         if terms > MOST_NARROW_TERMS as usize { size_of::<f64>() } else { size_of::<f32>() }
     }
 
-    fn counts(shape: [usize; 3]) -> [usize; 3] {
+    pub(super) fn counts(shape: [usize; 3]) -> [usize; 3] {
         [0, 1, 2].map(|axis| shape[axis].div_ceil(Self::tile_shape(shape)[axis]))
     }
 
@@ -58,10 +58,15 @@ impl Tiles {
         Self::counts(shape).iter().product()
     }
 
+    /// Along each axis, in tiles.
+    pub(super) fn position(shape: [usize; 3], tile: usize) -> [usize; 3] {
+        let [_, ny, nz] = Self::counts(shape);
+        [tile / (ny * nz), tile / nz % ny, tile % nz]
+    }
+
     /// Tiles at the far edges are cut to the grid.
     fn window(&self, tile: usize) -> Window {
-        let ([_, ny, nz], size) = (Self::counts(self.shape), Self::tile_shape(self.shape));
-        let position = [tile / (ny * nz), tile / nz % ny, tile % nz];
+        let (position, size) = (Self::position(self.shape, tile), Self::tile_shape(self.shape));
         [0, 1, 2].map(|axis| {
             let start = position[axis] * size[axis];
             start..(start + size[axis]).min(self.shape[axis])

@@ -1,6 +1,9 @@
 //! Each shot's own computing grid and time step, from the band and the velocities under it.
 
 mod slabs;
+mod spread;
+
+pub use spread::Spread;
 
 use crate::model::{self, Property};
 use crate::time_map::TimeAxis;
@@ -8,7 +11,8 @@ use crate::{Acoustics, Error, depth_steps, shear};
 use echolith_grid::{DepthMap, Gather, Grid, Interpolation, Point, Regrid, Traces, Volume, Window};
 use echolith_phases::{Phase, enter};
 use echolith_wave::{
-    ActiveRegion, ColumnPair, Layers, Medium, Shot, Size, Slab, Station, Team, Thickness, scheme,
+    ActiveRegion, ColumnPair, LayerImaging, Layers, Medium, Shot, Size, Slab, Station, Team,
+    Thickness, scheme,
 };
 use rayon::prelude::*;
 use std::f64::consts::TAU;
@@ -22,63 +26,11 @@ const MOST_STEPS: f64 = 1e7;
 /// A band-limited step in velocity overshoots. This much is kept, and costs as much in time.
 pub(crate) const OVERSHOOT: f64 = 1.03;
 
-/// The tangents of the widest angles from square at which a straight path may meet a moderate layer:
-/// 75°, and at the bottom 45°, since rays flatten on their way down.
-const WIDEST_TANGENT: f64 = 3.7;
-const WIDEST_TANGENT_AT_BOTTOM: f64 = 1.0;
-
 /// How much sooner cells become active for the sake of subsurface offsets, in dominant periods.
 const PAIR_LEAD_PERIODS: f64 = 1.0;
 
 /// Positions that differ by less than this share of a cell count as the same.
 const SLACK: f64 = 1e-4;
-
-/// What planning needs to know of a shot.
-#[derive(Clone, Copy, Debug)]
-pub struct Spread {
-    pub source_m: Point,
-    /// Corners of the box around its source and receivers.
-    pub low_m: Point,
-    pub high_m: Point,
-    pub receivers: usize,
-    /// Record time of its last sample.
-    pub end_s: f64,
-}
-
-impl Spread {
-    pub fn of(gather: &Gather) -> Self {
-        let corner = |pick: fn(f64, f64) -> f64| {
-            [0, 1, 2].map(|axis| {
-                gather.receivers_m.iter().map(|at| at[axis]).fold(gather.source_m[axis], pick)
-            })
-        };
-
-        let last_start_s = gather.starts_s.iter().copied().fold(f64::MIN, f64::max);
-        let end_s = last_start_s + (gather.traces.samples - 1) as f64 * gather.interval_s;
-        Self {
-            source_m: gather.source_m,
-            low_m: corner(f64::min),
-            high_m: corner(f64::max),
-            receivers: gather.receivers_m.len(),
-            end_s,
-        }
-    }
-
-    /// Whether a wave from the source to a receiver may graze the face of `model` at one `end` of an
-    /// `axis`, straight or by way of a reflector at any depth.
-    fn may_graze(&self, model: &Grid, axis: usize, end: usize) -> bool {
-        let (face_m, nearest_m) = [(model.origin_m, self.low_m), (model.end_m(), self.high_m)][end];
-        let there_and_back_m =
-            (self.source_m[axis] + nearest_m[axis] - 2.0 * face_m[axis]) * [1.0, -1.0][end];
-        let along_m = |other: usize| match other {
-            2 => 2.0 * (model.end_m()[2] - model.origin_m[2]),
-            _ => (self.high_m[other] - self.source_m[other])
-                .max(self.source_m[other] - self.low_m[other]),
-        };
-        let widest = if (axis, end) == (2, 1) { WIDEST_TANGENT_AT_BOTTOM } else { WIDEST_TANGENT };
-        along_m((axis + 1) % 3).hypot(along_m((axis + 2) % 3)) > widest * there_and_back_m
-    }
-}
 
 /// How one shot is computed. Making it is quick, and allocates no volume.
 #[derive(Clone, Debug)]
@@ -145,13 +97,18 @@ impl Plan {
 
         let (cell_m, lit) =
             (scheme::cell_m(slowest_m_s, band.max_hz), velocity.grid.part(&aperture));
-        let layers =
+        let mut layers =
             Layers::new(free_surface, |axis, end| match spread.may_graze(&lit, axis, end) {
                 _ if acoustics.is_for_rtm => Thickness::Thin,
                 false => Thickness::Moderate,
                 true => Thickness::Thick,
             })
             .with_margins(equation.has_margins);
+        if acoustics.images_layers {
+            let is_near = spread.is_near_a_corner(&lit, acoustics.wavelength_m(), free_surface);
+            layers.imaging =
+                if is_near { LayerImaging::Whole } else { LayerImaging::WithoutCorners };
+        }
         let (clearance_m, mut origin_m) = (Station::CLEARANCE as f64 * cell_m, lit.origin_m);
         for &axis in velocity.grid.axes().iter().filter(|&&axis| axis != 2 || !free_surface) {
             let layer_m = layers.cells(axis)[0] as f64 * cell_m;

@@ -4,11 +4,12 @@
 //! trapezoid that narrows with each. The wedges at the seams follow once the halos have come.
 
 use super::layout::{LINE, Layout};
+use crate::Error;
 use crate::backend::{HaloPlanes, Seams};
 use crate::scheme::RADIUS;
 use std::ops::Range;
 
-pub const MARK: u8 = b'C';
+const MARK: u8 = b'C';
 
 /// The planes before a run, and the way that each end moves with each of the schedule's steps.
 #[derive(Clone)]
@@ -74,4 +75,41 @@ pub fn extents(
         )
     };
     (0..layout.fields).flat_map(of_field).collect()
+}
+
+/// The lines of some `extents` that are not all zero, and then a byte for each eight that says which.
+/// That leaves out the padding, most of the layers' memory, and all that no wave has reached.
+pub fn pack(floats: &[f32], extents: Vec<Range<usize>>) -> Vec<u8> {
+    let count = extents.iter().map(|it| it.len() / LINE).sum::<usize>();
+    // With room for what a link appends, so that it need not copy them again.
+    let mut bytes = Vec::with_capacity((count + 1) * size_of::<[f32; LINE]>() + count / 8);
+    let (mut are_sent, mut index) = (vec![0_u8; count.div_ceil(8)], 0);
+    for extent in extents {
+        for line in floats[extent].as_chunks::<LINE>().0 {
+            if line.iter().fold(0, |bits, value| bits | value.to_bits()) != 0 {
+                bytes.extend_from_slice(bytemuck::cast_slice(line));
+                are_sent[index / 8] |= 1 << (index % 8);
+            }
+            index += 1;
+        }
+    }
+    bytes.extend(are_sent.into_iter().chain([MARK]));
+    bytes
+}
+
+pub fn unpack(bytes: &[u8], floats: &mut [f32], extents: Vec<Range<usize>>) -> Result<(), Error> {
+    let count = extents.iter().map(|it| it.len() / LINE).sum::<usize>();
+    let (lines, are_sent) = bytes.split_at(bytes.len().saturating_sub(count.div_ceil(8) + 1));
+    let sent =
+        are_sent.iter().take(count.div_ceil(8)).map(|it| it.count_ones() as usize).sum::<usize>();
+    HaloPlanes::check(bytes, sent * size_of::<[f32; LINE]>() + count.div_ceil(8), MARK)?;
+    let (mut lines, mut index) = (lines.as_chunks::<{ size_of::<[f32; LINE]>() }>().0.iter(), 0);
+    for extent in extents {
+        for line in floats[extent].as_chunks_mut::<LINE>().0 {
+            let own = (are_sent[index / 8] >> (index % 8) & 1 == 1).then(|| lines.next()).flatten();
+            *line = own.map_or([0.0; LINE], |&it| bytemuck::cast(it));
+            index += 1;
+        }
+    }
+    Ok(())
 }

@@ -142,12 +142,7 @@ impl CpuShot {
         let receive = run.seams.as_ref().and_then(|seams| seams.receive);
         for (planes, bytes) in receive.map_or(Ok(Vec::new()), |receive| receive())? {
             let extents = halos::extents(&self.layout, wavefield, self.newest[wavefield], &planes);
-            HaloPlanes::check(&bytes, extents.iter().map(|it| it.len()).sum(), halos::MARK)?;
-            let mut rest = &bytes[..];
-            for extent in extents {
-                let to: &mut [u8] = bytemuck::cast_slice_mut(&mut self.buffer.floats()[extent]);
-                to.copy_from_slice(rest.split_off(..to.len()).expect("the length is checked"));
-            }
+            halos::unpack(&bytes, self.buffer.floats(), extents)?;
         }
         late.iter().try_for_each(|planes| self.sweep(run, steps, planes))?;
         self.newest[wavefield] = (self.newest[wavefield] + steps.len()) % 2;
@@ -413,9 +408,7 @@ impl Workspace for CpuShot {
 
     fn export(&mut self, wavefield: usize, planes: &HaloPlanes) -> Result<Vec<u8>, Error> {
         let extents = halos::extents(&self.layout, wavefield, self.newest[wavefield], planes);
-        let floats = &*self.buffer.floats();
-        let parts = extents.into_iter().map(|extent| bytemuck::cast_slice(&floats[extent]));
-        Ok(crate::backend::message(parts.chain([&[halos::MARK][..]]).collect()))
+        Ok(halos::pack(self.buffer.floats(), extents))
     }
 
     fn overheads(&self) -> Overheads {

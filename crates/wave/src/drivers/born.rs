@@ -17,7 +17,7 @@ impl Propagator {
     /// Returns what the receivers record of the wave that is scattered once. At each snapshot
     /// level, each imaged cell injects the source wavefield times its `strength`.
     ///
-    /// On [`crate::Medium::undamped`] cells that is the adjoint of the image. The traces repeat
+    /// On [`crate::Medium::changeable`] cells that is the adjoint of the image. The traces repeat
     /// their spectrum at multiples of the snapshots' rate, so only the band below half of that has
     /// a meaning.
     pub fn born(
@@ -32,6 +32,9 @@ impl Propagator {
         let scale = medium.source_scale() as f32;
         let [xs, ys, zs] = size.imaged();
         medium.stretch.scale(&mut strength, zs.clone());
+        if size.layers.are_imaged() {
+            medium.weigh_scatterers(&mut strength);
+        }
         strength.par_chunks_mut(zs.len()).enumerate().for_each(|(row, column)| {
             let first =
                 size.grid.index([xs.start + row / ys.len(), ys.start + row % ys.len(), zs.start]);

@@ -12,14 +12,23 @@ use crate::backend::{Array, Capabilities, Product, Request, Stations};
 use crate::error::require;
 use crate::memory::FLOAT;
 use crate::saved_boundary::SavedBoundary;
-use crate::{Error, Needs, Shot, Storage};
+use crate::{Error, LayerImaging, Needs, Shot, Storage};
 use echolith_grid::{Traces, Volume};
 use echolith_phases::{Phase, enter};
 use std::ops::Range;
 use std::sync::Arc;
 
 const IMAGE: usize = 0;
-const ILLUMINATION: usize = 1;
+const SECOND: usize = 1;
+
+/// What is summed beside the image.
+#[derive(Clone, Copy, PartialEq)]
+enum Second {
+    None,
+    Illumination,
+    /// The same as the image, with the adjoint wavefield's earlier level.
+    EarlierImage,
+}
 
 /// Sums over a shot's snapshot levels, on its imaged cells.
 pub struct Correlation {
@@ -33,10 +42,11 @@ pub struct Correlation {
 
 /// The imaging condition: zero-lag cross-correlation (Claerbout, Geophysics 36, 1971). It is summed over
 /// the fields, in which a P wave is orthogonal to a shear wave that travels with it.
-fn cross_correlation(adjoint: usize, with_illumination: bool) -> Vec<Product> {
+fn cross_correlation(adjoint: usize, second: Second) -> Vec<Product> {
     let image = Product { sum: Array::Volume(IMAGE), factor: Some(Array::Newest(adjoint)) };
-    let illumination = Product { sum: Array::Volume(ILLUMINATION), factor: None };
-    if with_illumination { vec![image, illumination] } else { vec![image] }
+    let factor = (second == Second::EarlierImage).then_some(Array::Earlier(adjoint));
+    let other = Product { sum: Array::Volume(SECOND), factor };
+    if second == Second::None { vec![image] } else { vec![image, other] }
 }
 
 /// A stored source wavefield. Its memory counts against its propagator's limit until it is dropped.
@@ -90,7 +100,7 @@ impl Propagator {
         if time_loop.is_sampled {
             // A full shot lights all of its image, which then takes memory and tiles downstream.
             let wave = stand_in_wave(shot.size().imaged_grid().cells());
-            time_loop.workspace.load_volume(ILLUMINATION, vec![1.0; wave.len()])?;
+            time_loop.workspace.load_volume(SECOND, vec![1.0; wave.len()])?;
             time_loop.workspace.load_volume(IMAGE, wave)?;
         }
         time_loop.load_traces(Stations::Sources, source_traces.clone())?;
@@ -192,18 +202,47 @@ impl ForwardState {
     /// As [`Self::adjoint_image`], and keeps the state.
     pub fn correlate(
         &mut self,
-        receiver_traces: Traces,
+        mut receiver_traces: Traces,
         with_illumination: bool,
     ) -> Result<Correlation, Error> {
         require(!self.is_used || self.is_reusable(), "its source wavefield is used up")?;
         self.is_used = true;
+        let shot = self.shot.time_loop.shot.clone();
+        let (size, medium) = (shot.size(), shot.medium());
+        let volume = |values| Volume { grid: size.imaged_grid(), values };
+        if !size.layers.are_imaged() {
+            let second = if with_illumination { Second::Illumination } else { Second::None };
+            let [image, light] = self.sums(receiver_traces, second)?;
+            let (workspace, mut pairs) = (&mut self.shot.time_loop.workspace, Vec::new());
+            if size.column_pairs > 0 {
+                pairs = workspace.take_pair_sums()?;
+            }
+            medium.stretch.scale(&mut pairs, size.imaged()[2].clone());
+            let illumination = with_illumination.then(|| volume(light));
+            return Ok(Correlation { image: volume(image), illumination, pairs });
+        }
+        require(!with_illumination, "it images its layers, and so has no illumination")?;
+        medium.integrate_backwards(&mut receiver_traces);
+        let mut thrice = None;
+        if size.layers.imaging == LayerImaging::Whole && self.is_reusable() {
+            let mut traces = receiver_traces.clone();
+            (0..2).for_each(|_| medium.integrate_backwards(&mut traces));
+            thrice = Some(self.sums(traces, Second::EarlierImage)?);
+        }
+        let once = self.sums(receiver_traces, Second::EarlierImage)?;
+        let image = volume(medium.join_correlations(once, thrice));
+        Ok(Correlation { image, illumination: None, pairs: Vec::new() })
+    }
+
+    /// The image and the `second` sum of one adjoint pass.
+    fn sums(&mut self, receiver_traces: Traces, second: Second) -> Result<[Vec<f32>; 2], Error> {
         let (storage, Self { shot, store, .. }) = (self.storage, self);
         // Only reconstruction still needs the sources' wavefield.
         let wavefield = usize::from(storage == Storage::Boundary);
         shot.time_loop.load_traces(Stations::Receivers, receiver_traces)?;
         shot.time_loop.reset(wavefield)?;
         let pass = Pass::backwards(wavefield, Stations::Receivers);
-        let products = cross_correlation(wavefield, with_illumination);
+        let products = cross_correlation(wavefield, second);
         let has_column_pairs = shot.time_loop.shot.size().column_pairs > 0;
         store.adjoint(shot, &Adjoint { pass, products, has_column_pairs })?;
         let TimeLoop { shot, workspace, .. } = &mut shot.time_loop;
@@ -212,12 +251,8 @@ impl ForwardState {
         let mut take = |sum| {
             let (mut values, [_, _, depths]) = (workspace.take_volume(sum)?, shot.size().imaged());
             shot.medium().stretch.scale(&mut values, depths);
-            Ok::<_, Error>(Volume { grid: shot.size().imaged_grid(), values })
+            Ok::<_, Error>(values)
         };
-        let illumination = with_illumination.then(|| take(ILLUMINATION)).transpose()?;
-        let image = take(IMAGE)?;
-        let mut pairs = if has_column_pairs { workspace.take_pair_sums()? } else { Vec::new() };
-        shot.medium().stretch.scale(&mut pairs, shot.size().imaged()[2].clone());
-        Ok(Correlation { image, illumination, pairs })
+        Ok([take(IMAGE)?, if second == Second::None { Vec::new() } else { take(SECOND)? }])
     }
 }

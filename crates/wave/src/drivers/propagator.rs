@@ -9,7 +9,7 @@ use crate::{Error, Shot, Storage, Team};
 use echolith_phases::{Phase, enter};
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 #[derive(Clone, Debug)]
@@ -80,6 +80,11 @@ impl Propagator {
         self.shots_at_once = shots as u64;
     }
 
+    /// The memory of its open shots.
+    pub fn held_bytes(&self) -> u64 {
+        lock(&self.accounts).held_bytes
+    }
+
     /// The profile of the shots since the last call.
     pub fn take_profile(&mut self) -> Profile {
         std::mem::take(&mut lock(&self.accounts).profile)
@@ -96,6 +101,9 @@ impl Propagator {
 
     /// Picks the runs to take, and allocates the arrays of `request` with a store for those runs.
     pub(super) fn open(&mut self, request: Request, plan: RunPlan) -> Result<TimeLoop, Error> {
+        if self.options.cancel.load(Relaxed) {
+            return Err(Error::Cancelled);
+        }
         let RunPlan { run_steps, period, passes, fixed_bytes, store_floats } = plan;
         let (shot, steps) = (request.shot.clone(), request.shot.size().levels - 1);
         let Capabilities { memory_bytes, memory_name: memory, .. } = self.capabilities(&shot);

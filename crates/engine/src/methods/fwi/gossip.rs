@@ -6,7 +6,7 @@ use crate::method::Peers;
 use crate::setup::Setup;
 use crate::solver::{Run, Shots};
 use crate::waves::WaveSolver;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use echolith_farm::{Array, Rank, Stack, Task};
 use echolith_grid::{Grid, Point, Volume, cells_of, distance_m};
 use echolith_inversion::{
@@ -81,7 +81,8 @@ pub fn descend<R: Serialize>(
         DescentSettings { weights, radius_m, bounds_m_s: config.bounds_m_s, steps, share_done };
     let (request, arrays) =
         (request(state, Round { settings, shots, batch_shots }), arrays(&velocity.grid));
-    let (mut stack, steps) = driver.sum_steps(saved, steps, request, &arrays)?;
+    let began_at = [state.stage, state.iterations(), each];
+    let (mut stack, steps) = driver.sum_steps(saved, (steps, began_at), request, &arrays)?;
     agreed(&mut velocity, arrays.map(|array| stack.take(array)));
     let misfit = |pass| {
         let [misfit, unfitted] = scalars(pass).map(|name| stack.scalar(&name));
@@ -91,19 +92,21 @@ pub fn descend<R: Serialize>(
 }
 
 /// The ranks whose shots lie nearest to this one's.
-fn neighbours(Setup { inputs, .. }: &Setup, round: &Round, peers: &Peers, own: usize) -> Vec<Rank> {
+fn neighbours(
+    Setup { inputs, .. }: &Setup,
+    round: &Round,
+    ranks: &[Rank],
+    own: usize,
+) -> Vec<Rank> {
     let middle_m = |place: usize| {
-        inputs
-            .survey
-            .summary(round.shot_at((place as f64 + 0.5) / peers.ranks.len() as f64))
-            .source_m
+        inputs.survey.summary(round.shot_at((place as f64 + 0.5) / ranks.len() as f64)).source_m
     };
     let key = |&place: &usize| {
         (distance_m(middle_m(place), middle_m(own)).to_bits(), place.abs_diff(own))
     };
-    let mut places = Vec::from_iter((0..peers.ranks.len()).filter(|&place| place != own));
+    let mut places = Vec::from_iter((0..ranks.len()).filter(|&place| place != own));
     places.sort_by_cached_key(key);
-    places.into_iter().take(NEIGHBOURS).map(|place| peers.ranks[place]).collect()
+    places.into_iter().take(NEIGHBOURS).map(|place| ranks[place]).collect()
 }
 
 /// At every rank: descends from `start`. `objective` is the stage's, at any velocity.
@@ -114,14 +117,13 @@ pub fn serve<'a>(
     peers: &Peers,
     serve: &mut dyn FnMut(&Run<WaveSolver>),
 ) {
-    let (grid, ranks) = (start.grid, peers.ranks.len());
-    let own = peers.ranks.iter().position(|&it| it == peers.rank).unwrap_or(0);
-    let neighbours = neighbours(setup, &round, peers, own);
+    let place_among = |ranks: &[Rank]| ranks.iter().position(|&it| it == peers.rank).unwrap_or(0);
+    let (grid, ranks) = (start.grid, peers.ranks());
     let settings =
         DescentSettings { weights: std::mem::take(&mut round.settings.weights), ..round.settings };
-    let descent = Mutex::new(Descent::new(start, settings, ranks * peers.slots));
+    let descent = Mutex::new(Descent::new(start, settings, ranks.len() * peers.slots));
     // Ranks that share shots begin at different ones.
-    let drawn = AtomicUsize::new(own * 1009 + job.invert.seed as usize % 1_000_003);
+    let drawn = AtomicUsize::new(place_among(&ranks) * 1009 + job.invert.seed as usize % 1_000_003);
     let merged = || -> Result<_> {
         let heard = peers.mail.announcements();
         let heard =
@@ -131,17 +133,23 @@ pub fn serve<'a>(
         Ok(descent)
     };
     serve(&|propagator: &mut Propagator, step: Task, _: &mut Shots| {
-        let velocity = merged()?.velocity();
+        // The survey is shared out among the ranks that are left, so a lost host leaves no gap.
+        let ranks = peers.ranks();
+        let own = place_among(&ranks);
+        let (velocity, newest) = merged().map(|it| (it.velocity(), it.newest()))?;
         let (objective, mut stack) = (objective(&velocity)?, Stack::default());
         let (mut score, [mut gradient, mut lit]) =
             (Score::default(), [(); 2].map(|()| vec![0.0; grid.cells()]));
         for _ in 0..round.batch_shots {
             let away = SHARES * ((drawn.fetch_add(1, Relaxed) as f64 * GOLDEN).fract() - 0.5);
-            let shot = round.shot_at((own as f64 + 0.5 + away) / ranks as f64);
-            let (gather, _) = setup.process(shot, inputs.survey.gather(shot)?, false)?;
-            let Some((more, patch)) = objective.gradient(propagator, gather, true)? else {
-                continue;
+            let shot = round.shot_at((own as f64 + 0.5 + away) / ranks.len() as f64);
+            let mut gradient_of = || {
+                let (gather, _) = setup.process(shot, inputs.survey.gather(shot)?, false)?;
+                anyhow::Ok(objective.gradient(propagator, gather, true)?)
             };
+            let found = gradient_of()
+                .with_context(|| format!("its step drew {}", inputs.survey.label(shot)));
+            let Some((more, patch)) = found? else { continue };
             (score.misfit, score.unfitted) =
                 (score.misfit + more.misfit, score.unfitted + more.unfitted);
             let values = patch.image.into_iter().zip(patch.illumination.unwrap_or_default());
@@ -151,8 +159,13 @@ pub fn serve<'a>(
             }
         }
         let mut descent = merged()?;
-        descent.step(step, &velocity, Evaluation { score, gradient, illumination: Some(lit) });
-        peers.mail.announce(&neighbours, || {
+        // A step that a lost rank took comes again under its old number.
+        descent.step(
+            step.max(newest),
+            &velocity,
+            Evaluation { score, gradient, illumination: Some(lit) },
+        );
+        peers.mail.announce(&neighbours(setup, &round, &ranks, own), || {
             postcard::to_stdvec(&descent.gossip()).expect("it is only numbers")
         });
         for (array, values) in arrays(&grid).into_iter().zip(descent.contribution()) {

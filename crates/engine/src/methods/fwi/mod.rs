@@ -108,6 +108,10 @@ impl Method for Fwi {
         needs.request = 2 * volume_bytes + volume_bytes / 3;
         // The preconditioner, and what a rank holds to descend and hears from its neighbours.
         needs.request += u64::from(self.gossips) * GOSSIP_VOLUMES * volume_bytes / 3;
+        if self.gossips {
+            // A step's velocity, its change, its gradient and its light; and then its whole model.
+            (needs.slot, needs.result) = (5 * volume_bytes, volume_bytes + volume_bytes / 3);
+        }
         // With the update mask, and the velocity as it was read.
         needs.optimiser =
             (FwiState::volumes(setup.job.invert.iterations) as u64 + 2) * volume_bytes;

@@ -1,0 +1,55 @@
+//! Forms a round's teams, and forms them anew without the members that fail.
+
+use super::RoundState;
+use crate::message::{Order, Ticket};
+use crate::scheduler::Step;
+use crate::scheduler::peer::Peer;
+use crate::{Rank, Sum};
+
+impl<S: Sum> RoundState<S> {
+    /// Teams wait until every rank has answered, so that they are made of neighbours.
+    pub(super) fn form_teams(&mut self, peers: &[Peer], step: &mut Step<S>) {
+        let has_answered = |rank: usize| peers[rank].lost || self.slots[rank].is_some();
+        if !self.teams.free.is_empty() && self.halt.is_none() && (0..peers.len()).all(has_answered)
+        {
+            for leader in self.teams.form(self.round.team, &self.locations) {
+                self.queue.ranks[leader].slots = 1;
+                self.feed(leader, step);
+            }
+        }
+    }
+
+    /// Only a leader's word counts, since any other member tells its leader.
+    pub(super) fn fail_in_team(
+        &mut self,
+        leader: Rank,
+        ticket: Ticket,
+        (reason, culprit): (String, Rank),
+        step: &mut Step<S>,
+    ) {
+        let Some(task) = self.queue.task_of(leader, ticket) else { return };
+        // The rest of its team may be waiting for it.
+        let others = self.teams.led_by(leader).iter().skip(1);
+        others.for_each(|&it| step.send(it, Order::Cancel(ticket)));
+        self.teams.culprits.insert(leader, culprit);
+        self.fail(leader, ticket, reason, step);
+        if !self.queue.settled[task] && self.teams.can_spare(culprit, self.round.team) {
+            self.recall(leader, step);
+            self.teams.set_aside(culprit);
+        }
+    }
+
+    /// Of a rank that is to get no more tasks. If it leads a team, the member that is to blame goes in
+    /// its place. Returns the one that goes.
+    pub(super) fn break_up_team(&mut self, rank: Rank, step: &mut Step<S>) -> Rank {
+        let team = self.teams.led_by(rank);
+        if team.is_empty() {
+            return rank;
+        }
+        let culprit = self.teams.culprits.get(&rank).filter(|it| team.contains(it));
+        let culprit = culprit.copied().unwrap_or(rank);
+        self.recall(rank, step);
+        self.teams.remove(culprit);
+        culprit
+    }
+}
