@@ -9,7 +9,7 @@ cd "$(dirname "$0")/.."
 if [ "${1:-}" = --quick ]; then
   # Targets are chosen, and not packages, so that the full run shares this build.
   quick=(archive codec engine farm formats imaging inversion kirchhoff pairs pictures survey wave)
-  exec cargo test --locked --profile tested --workspace --lib "${quick[@]/#/--test=}" "${@:2}"
+  exec cargo test --locked --profile tested --workspace --exclude echolith-fuzz --lib "${quick[@]/#/--test=}" "${@:2}"
 fi
 
 system_packages=(chromium g++ iproute2 libmpich-dev libopenmpi-dev mpich openmpi-bin python3-torch
@@ -53,12 +53,9 @@ if ! { cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1; then
 fi
 
 cargo fmt --all --check
-cargo fmt --manifest-path fuzz/Cargo.toml --check
-# Clippy links nothing, so this saves compiling libFuzzer.
+# One profile throughout, so that one build serves all. Clippy links nothing, and needs no libFuzzer.
 CUSTOM_LIBFUZZER_PATH=target/libunused.a \
-  cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir target/fuzz --all-targets -- -D warnings
-# One profile throughout, so that one build serves all.
-cargo clippy --locked --profile tested --workspace --all-targets -- -D warnings
+  cargo clippy --locked --profile tested --workspace --all-targets -- -D warnings
 
 [ -z "${installing:-}" ] || wait "$installing"
 export PATH=$tools/bin:$PATH
