@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs what the tests need, then checks and tests everything. Arguments go to `cargo test`.
+# Installs what the tests need, then checks and tests everything. Arguments go to `cargo test`,
+# and leave out the Python package.
 # With --quick it installs nothing, and tests only the libraries and the engine.
 # System packages are installed on Debian and its relatives; elsewhere, install their equivalents.
 # The cluster tests make network namespaces, which an unprivileged container forbids.
@@ -39,7 +40,7 @@ install_tools() {
   "$tools/bin/pip" --python "$python" install --quiet "${python_libraries[@]}"
 }
 
-# Installing mostly waits, so it goes on beside the lints; but not if it may ask for a password, or if
+# Installing mostly waits, so it goes on beside the build; but not if it may ask for a password, or if
 # they need the linker that it brings.
 if [ "$(id -u)" = 0 ] && command -v cc >/dev/null; then
   install_tools &
@@ -56,6 +57,7 @@ cargo fmt --all --check
 # One profile throughout, so that one build serves all. Clippy links nothing, and needs no libFuzzer.
 CUSTOM_LIBFUZZER_PATH=target/libunused.a \
   cargo clippy --locked --profile tested --workspace --all-targets -- -D warnings
+cargo test --locked --profile tested --workspace --no-run
 
 [ -z "${installing:-}" ] || wait "$installing"
 export PATH=$tools/bin:$PATH
@@ -63,13 +65,29 @@ nvrtc=$(dirname "$(find "$tools" -name 'libnvrtc.so.*' -print -quit)")
 export LD_LIBRARY_PATH=$nvrtc${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 ruff check
 ruff format --check
-mypy
-cargo test --locked --profile tested --workspace --no-fail-fast "$@"
 
-rm -rf target/wheels
-maturin build --quiet --profile tested --compatibility linux --out target/wheels
-for environment in "$tools" "$python"; do
-  pip --python "$environment" install --quiet --no-deps --force-reinstall target/wheels/*.whl
-done
-stubtest _echolith.native
+test=(cargo test --locked --profile tested --workspace --no-fail-fast)
+[ $# = 0 ] || exec "${test[@]}" "$@"
+
+check_and_install_wheel() {
+  mypy
+  rm -rf target/wheels
+  maturin build --quiet --profile tested --compatibility linux --out target/wheels
+  for environment in "$tools" "$python"; do
+    pip --python "$environment" install --quiet --no-deps --force-reinstall target/wheels/*.whl
+  done
+  stubtest _echolith.native
+}
+
+# Many tests wait for ranks and timeouts, and work of low priority fills those gaps.
+(renice -n 8 -p "$BASHPID"; check_and_install_wheel) &>target/wheel.log &
+wheel=$!
+nice -n 4 "${test[@]}" --test cuda &>target/cuda.log &
+cuda=$!
+status=0
+"${test[@]}" -- --skip on_device:: || status=$?
+wait "$cuda" || status=$?
+wait "$wheel" || status=$?
+cat target/cuda.log target/wheel.log
 "$python/bin/python" -m pytest --quiet
+exit "$status"

@@ -9,6 +9,7 @@ use echolith_grid::Gather;
 use echolith_imaging::peak_of;
 use echolith_picture::{Marker, Panel, draw_figure};
 use echolith_processing::Statics;
+use std::path::PathBuf;
 
 pub const CONDITIONED_SHOTS: &str = "conditioned.sgy";
 const MULTIPLES: &str = "multiples.png";
@@ -25,6 +26,20 @@ pub fn pictures(Setup { inputs, .. }: &Setup) -> Vec<&'static str> {
         .collect()
 }
 
+/// Those that another run may have drawn. An inversion keeps the pictures of the migration before it.
+pub fn stale_pictures(setup: &Setup, command: Command) -> impl Iterator<Item = PathBuf> {
+    let is_stale = move |name: &&str| {
+        !matches!(command, Command::Invert | Command::Model) && !pictures(setup).contains(name)
+    };
+    let paths =
+        [MULTIPLES, STATICS].into_iter().filter(is_stale).map(|it| setup.job.output.dir.join(it));
+    paths.filter(|path| foreign_picture(path).is_none())
+}
+
+pub fn writes_shots(Setup { job, .. }: &Setup, command: Command) -> bool {
+    job.output.conditioned_shots && command == Command::Migrate
+}
+
 fn panel(title: &str, gather: &Gather) -> Panel {
     let some = gather.part(|trace| trace < MOST_TRACES);
     gather_panel(title, &some).aspect(1.5)
@@ -32,17 +47,8 @@ fn panel(title: &str, gather: &Gather) -> Panel {
 
 pub fn draw(setup @ Setup { job, inputs, .. }: &Setup, command: Command) -> Result<()> {
     let write = |name: &str, png: Vec<u8>| write_whole(&job.output.dir.join(name), &png);
-    for name in [MULTIPLES, STATICS].into_iter().filter(|it| !pictures(setup).contains(it)) {
-        let path = job.output.dir.join(name);
-        if command != Command::Invert && foreign_picture(&path).is_none() {
-            let _ = std::fs::remove_file(path);
-        }
-    }
     inputs.corrections.statics.iter().try_for_each(|it| write(STATICS, by_station(setup, it)))?;
-    let (shot, writes_shots) = (
-        inputs.survey.shot_count() / 2,
-        job.output.conditioned_shots && command == Command::Migrate,
-    );
+    let (shot, writes_shots) = (inputs.survey.shot_count() / 2, writes_shots(setup, command));
     if inputs.corrections.multiples.is_none() && !writes_shots {
         return Ok(());
     }
@@ -54,10 +60,7 @@ pub fn draw(setup @ Setup { job, inputs, .. }: &Setup, command: Command) -> Resu
         let mut after = before.clone();
         after.traces.subtract(&removed.traces);
         let mut all = [before, after, removed];
-        for gather in &mut all {
-            inputs.mute_early(gather);
-            inputs.conditioning.apply(gather, &inputs.model.velocity);
-        }
+        all.iter_mut().for_each(|gather| inputs.mute_and_condition(gather));
         // One scale for all, on which multiples show.
         let clip = 0.2 * f64::from(peak_of(&all[2].traces.values));
         let panels = ["Before", "After", "Removed"]

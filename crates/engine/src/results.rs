@@ -175,6 +175,7 @@ impl ResultFiles<'_> {
     pub fn clear_stale(&self) -> Result<()> {
         let mut paths = self.stale();
         paths.extend(paths.clone().iter().map(|path| path.with_extension("png")));
+        paths.extend(conditioned::stale_pictures(self.setup, self.command));
         let last = report_at(&self.path(REPORT_FILE)).unwrap_or_default();
         if last.get("residuals").is_some()
             && self.command == Command::Migrate

@@ -27,14 +27,13 @@ impl Setup {
         mut gather: Gather,
         notifies: bool,
     ) -> Result<(Gather, Vec<Edit>)> {
-        let Inputs { survey, processing, conditioning, corrections, .. } = &self.inputs;
+        let Inputs { survey, conditioning, corrections, .. } = &self.inputs;
         let lost = survey.summary(shot).traces - gather.traces.count();
         if lost > 0 && notifies {
             let shot = survey.label(shot);
             self.observer.warn(format!("{shot}: {lost} trace(s) are not finite, and left out"));
         }
-        let processing = processing.as_ref().filter(|_| !gather.receivers_m.is_empty());
-        let edits = processing.map(|it| it.apply(&mut gather)).unwrap_or_default();
+        let edits = self.inputs.edit(&mut gather);
         if let Some(multiples) = &corrections.multiples {
             let multiples = multiples.of((&self.job, &self.inputs), shot, &gather)?;
             gather.traces.subtract(&multiples);

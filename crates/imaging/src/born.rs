@@ -8,7 +8,7 @@ use crate::plan::OVERSHOOT;
 use crate::time_map::TimeMap;
 use crate::{Acoustics, Patch, Plan, Spread, band_pass, peak_of};
 use echolith_grid::{Gather, Grid, Interpolation, Regrid, Traces, Volume, Window, cells_of};
-use echolith_wave::{Correlation, ForwardState, Medium, Propagator, Shot};
+use echolith_wave::{Correlation, ForwardState, Propagator, Shot};
 use std::f64::consts::TAU;
 use std::sync::Arc;
 
@@ -233,7 +233,7 @@ impl BornOperator {
 /// beyond each edge of `grid` that it touches.
 fn cells_under(plan: &Plan, grid: &Grid, window: &Window, extends: bool) -> Option<Window> {
     let (part, computing) = (Some(grid.part(window)).filter(|it| it.cells() > 0)?, plan.size.grid);
-    let mut cells = Medium::changeable(&computing, plan.size.layers);
+    let mut cells = plan.size.layers.changeable(&computing);
     if extends && plan.size.layers.are_imaged() {
         return Some(cells);
     }

@@ -28,7 +28,8 @@ pub use editing::{Edit, Fault, describe_edits};
 pub use finding::Finding;
 pub use first_arrivals::{are_from_the_source, first_arrivals_s};
 pub use measure::{
-    Measured, Processing, Records, SampledShot, Stated, TRACES_READ, measure, measuring_bytes,
+    Measured, Processing, Records, SampledShot, Stated, TRACES_READ, each_shot, measure,
+    measuring_bytes,
 };
 pub use multiples::{Demultiple, Legs};
 pub use neighbours::StationTree;

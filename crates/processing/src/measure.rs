@@ -191,7 +191,7 @@ fn spectrum_samples(period: f64) -> usize {
 
 /// Looks at `shots` in parallel, no more at once than there are threads. A thread that waits within
 /// one shot would otherwise take up another, and hold both.
-fn each_shot<T: Send>(
+pub fn each_shot<T: Send>(
     shots: impl Iterator<Item = usize>,
     look: impl Fn(usize) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {

@@ -279,7 +279,7 @@ impl Case {
     /// The traces that changeable cells of random strength scatter, and that strength.
     pub fn born(&self, propagator: &mut Propagator) -> Result<(Traces, Vec<f32>), Error> {
         let (size, mut noise) = (self.shot.size(), Noise::new(4));
-        let changeable = Medium::changeable(&size.grid, size.layers);
+        let changeable = size.layers.changeable(&size.grid);
         let is_changeable = |cell: [usize; 3]| (0..3).all(|a| changeable[a].contains(&cell[a]));
         let draw = |cell| (f64::from(is_changeable(cell)) * noise.between(-1.0, 1.0)) as f32;
         let strength: Vec<_> = cells_of(&size.imaged()).map(draw).collect();

@@ -13,7 +13,7 @@
 //! G reaches two cells, so the layer needs no wider halo than the stencil and no pass of its own.
 //! It is stable where the velocity does not change across the layer.
 
-use crate::LayerImaging;
+use crate::scheme::RADIUS;
 use echolith_grid::{Grid, Window};
 
 /// The cells in a layer. The echoes are of a wavelet, at angles from square.
@@ -46,6 +46,16 @@ const SHIFT_PER_CELL: f64 = 0.06;
 fn damping(cells: usize, share: f64) -> f64 {
     let strength = if cells == THICK { 7.5 } else { 3.7 };
     strength * share.powi(2) * (2.6 * share.powi(4)).exp()
+}
+
+/// How much of the layers a shot's derivative covers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LayerImaging {
+    /// They keep their velocity, whatever changes between them.
+    None,
+    WithoutCorners,
+    /// The adjoint has the corners only if the source wavefield can be used twice.
+    Whole,
 }
 
 /// The cells of the layer at each end of each axis.
@@ -114,6 +124,18 @@ impl Layers {
     pub fn fewest_cells(&self, axis: usize) -> usize {
         let [low, high] = self.cells(axis);
         (low + high).max(2 * THICK) + FEWEST_BETWEEN
+    }
+
+    /// The cells at which wavefields are correlated: those between the layers, and a stencil
+    /// radius more, so that an image can be filtered and interpolated up to its edge.
+    pub fn imaged(&self, grid: &Grid) -> Window {
+        if self.are_imaged() { grid.whole() } else { self.interior(grid, RADIUS) }
+    }
+
+    /// The cells whose image is the derivative of the traces by the medium. Unless the layers are
+    /// imaged, those are the ones that feel no damping.
+    pub fn changeable(&self, grid: &Grid) -> Window {
+        if self.are_imaged() { grid.whole() } else { self.interior(grid, UNDAMPED) }
     }
 
     /// The cells between the layers, and the innermost `overlap` of each.

@@ -9,19 +9,9 @@
 //! propagation. Little returns from there unless the source is near. So those corners are otherwise left
 //! out, of Born modelling and of its adjoint alike.
 
-use crate::Medium;
+use crate::{LayerImaging, Medium};
 use echolith_grid::Traces;
 use rayon::prelude::*;
-
-/// How much of the layers a shot's derivative covers.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum LayerImaging {
-    /// They keep their velocity, whatever changes between them.
-    None,
-    WithoutCorners,
-    /// The adjoint has the corners only if the source wavefield can be used twice.
-    Whole,
-}
 
 impl Medium {
     /// The filter 1 / (1 + α − z⁻¹), in reversed time.

@@ -31,11 +31,10 @@ mod team;
 
 pub use active_region::{ActiveLevels, ActiveRegion};
 pub use backend::Backend;
-pub use cpml::{Layers, Thickness};
+pub use cpml::{LayerImaging, Layers, Thickness};
 pub use drivers::{Correlation, ForwardState, Options, Profile, Propagator, SteppingLimit};
 pub use equation::{Equation, Parameter};
 pub use error::Error;
-pub use imaged_layers::LayerImaging;
 pub use medium::Medium;
 pub use memory::{ArrayBytes, Needs};
 pub use shot::{ColumnPair, Shot};

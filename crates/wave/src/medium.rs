@@ -1,12 +1,11 @@
 //! The earth as the scheme sees it.
 
 use crate::Slab;
-use crate::cpml::{Cpml, FEWEST_BETWEEN, Layers, THICK, UNDAMPED};
+use crate::cpml::{Cpml, FEWEST_BETWEEN, Layers, THICK};
 use crate::equation::{Coefficients, Equation};
 use crate::error::{Error, require};
-use crate::scheme::RADIUS;
 use crate::stretch::Stretch;
-use echolith_grid::{DepthMap, Grid, Volume, Window, cells_of};
+use echolith_grid::{DepthMap, Grid, Volume, cells_of};
 use rayon::prelude::*;
 
 /// An equation's coefficients, absorbing layers included, for one time step. The grid's cells are
@@ -114,11 +113,11 @@ impl Medium {
         })
     }
 
-    /// Changes the velocity of the [`Self::changeable`] cells to that of `values`, which cover the grid.
+    /// Changes the velocity of the [`Layers::changeable`] cells to that of `values`, which cover the grid.
     pub fn set_squared_slowness(&mut self, values: &[f32]) {
         let per_velocity_squared = (self.step_s / self.grid.spacing_m[0]).powi(2) as f32;
         let ([_, rows, depths], weights) = (self.grid.shape, &self.stretch.lateral_weight);
-        let [xs, ys, zs] = Self::changeable(&self.grid, self.layers);
+        let [xs, ys, zs] = self.layers.changeable(&self.grid);
         let inertia = |index: usize| self.coefficients.inertia.as_ref().map_or(1.0, |it| it[index]);
         let columns = self.courant_squared.par_chunks_mut(depths).zip(values.par_chunks(depths));
         columns.enumerate().for_each(|(row, (column, values))| {
@@ -148,18 +147,6 @@ impl Medium {
     /// The absorbing layers of each axis.
     pub fn cpml(&self) -> &[Cpml; 3] {
         &self.cpml
-    }
-
-    /// The cells at which wavefields are correlated: those between the layers, and a stencil
-    /// radius more, so that an image can be filtered and interpolated up to its edge.
-    pub fn imaged(grid: &Grid, layers: Layers) -> Window {
-        if layers.are_imaged() { grid.whole() } else { layers.interior(grid, RADIUS) }
-    }
-
-    /// The cells whose image is the derivative of the traces by the medium. Unless the layers are
-    /// imaged, those are the ones that feel no damping.
-    pub fn changeable(grid: &Grid, layers: Layers) -> Window {
-        if layers.are_imaged() { grid.whole() } else { layers.interior(grid, UNDAMPED) }
     }
 
     /// The factor h^(2−dimensions), which spreads a source's trace over a cell.

@@ -1,6 +1,6 @@
 //! The size of a shot.
 
-use crate::{Equation, Layers, Medium};
+use crate::{Equation, Layers};
 use echolith_grid::{Grid, Window};
 
 /// What decides a shot's memory and time; known before its medium is built.
@@ -20,9 +20,9 @@ pub struct Size {
 }
 
 impl Size {
-    /// See [`Medium::imaged`].
+    /// See [`Layers::imaged`].
     pub fn imaged(&self) -> Window {
-        Medium::imaged(&self.grid, self.layers)
+        self.layers.imaged(&self.grid)
     }
 
     /// The number of the equation's coefficient arrays, and of a wavefield's fluxes.

@@ -1,14 +1,9 @@
 //! The CUDA back end through the stand-in for the driver, or on a real GPU if
 //! `ECHOLITH_TEST_GPU` is set.
 
-mod codec;
-mod inversion;
-mod kirchhoff;
-mod memory;
-mod migration;
+mod on_device;
 #[path = "../stand_in/mod.rs"]
 mod stand_in;
-mod waves;
 
 use echolith_cuda::{Cuda, Options};
 use echolith_wave::cpu::{Cpu, Instructions};

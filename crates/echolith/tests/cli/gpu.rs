@@ -119,7 +119,8 @@ fn each_rank_takes_its_own_gpu_and_the_rest_their_cpus() {
     assert!(relative_error(&image, &expected) < 1e-4);
 
     // Its fluxes reach twice as far as the interior that is computed while the halos travel.
-    let tilted = "--set medium={epsilon=0.2,delta=0.1,tilt_deg=25} --set trial.every=8 --force";
+    let tilted = "--set medium.epsilon=0.2 --set medium.delta=0.1 --set medium.tilt_deg=25 \
+                  --set trial.every=8 --force";
     let [alone, shared] = ["--device cuda", teams]
         .map(|ranks| site.migrate("STAND_IN_GPUS=2", &format!("{ranks} {flags} {tilted}")).0);
     assert!(relative_error(&shared, &alone) < 1e-4);

@@ -42,10 +42,8 @@ impl Driver<'_> {
     pub fn prepare(&mut self) -> Result<()> {
         let (setup @ Setup { job, inputs, observer }, command) =
             (self.setup, self.start.results.command);
-        let (multiples, writes_shots) = (
-            inputs.corrections.multiples.as_ref(),
-            job.output.conditioned_shots && command == Command::Migrate,
-        );
+        let (multiples, writes_shots) =
+            (inputs.corrections.multiples.as_ref(), conditioned::writes_shots(setup, command));
         if (multiples.is_some() || writes_shots) && !self.workload.iterates {
             // A checkpoint of another job is refused before anything of that job's is replaced.
             self.resume()?;

@@ -7,9 +7,10 @@ use crate::resources::Budget;
 use anyhow::{Context, Result, bail, ensure};
 use echolith_grid::{Gather, Volume, is_live};
 use echolith_imaging::Vertical;
-use echolith_processing::{Attenuation, Demultiple, Finding, Flattened, Statics, TRACES_READ};
+use echolith_processing::{
+    Attenuation, Demultiple, Edit, Finding, Flattened, Statics, TRACES_READ, each_shot,
+};
 use echolith_survey::{Notes, Span, Survey};
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 /// Multiples are looked for in so many shots, and are there if they are this like their prediction.
@@ -63,10 +64,20 @@ impl Inputs {
     }
 
     /// Edits a shot and removes its source.
-    pub fn processed(&self, mut gather: Gather) -> Gather {
+    pub fn edit(&self, gather: &mut Gather) -> Vec<Edit> {
         let processing = self.processing.as_ref().filter(|_| !gather.receivers_m.is_empty());
-        processing.inspect(|it| drop(it.apply(&mut gather)));
+        processing.map(|it| it.apply(gather)).unwrap_or_default()
+    }
+
+    pub fn processed(&self, mut gather: Gather) -> Gather {
+        self.edit(&mut gather);
         gather
+    }
+
+    /// Makes the reflections of a processed shot plain to see.
+    pub fn mute_and_condition(&self, gather: &mut Gather) {
+        self.mute_early(gather);
+        self.conditioning.apply(gather, &self.model.velocity);
     }
 
     /// A migration decides from the records whatever the job does not say. An inversion keeps the
@@ -156,21 +167,16 @@ impl Inputs {
     fn flattened(&self, shots: &[usize]) -> Result<Vec<Flattened>> {
         let top_m =
             self.survey.tally().receiver_depth_m.low.min(self.survey.tally().source_depth_m.low);
-        let of_shot = |&shot: &usize| -> Result<_> {
+        let of_shot = |shot: usize| -> Result<_> {
             let mut gather = self.processed(self.survey.near_traces(shot, TRACES_READ)?.gather);
-            self.mute_early(&mut gather);
-            self.conditioning.apply(&mut gather, &self.model.velocity);
+            self.mute_and_condition(&mut gather);
             Ok(Flattened::all(
                 &gather,
                 self.vertical(),
                 [self.conditioning.fired_s, self.period_s(), top_m],
             ))
         };
-        // No more shots are held than there are threads.
-        let groups = shots.chunks(rayon::current_num_threads());
-        let each: Result<Vec<_>> =
-            groups.flat_map(|it| Vec::from_par_iter(it.par_iter().map(of_shot))).collect();
-        Ok(each?.into_iter().flatten().collect())
+        Ok(each_shot(shots.iter().copied(), of_shot)?.into_iter().flatten().collect())
     }
 
     fn find_statics(

@@ -3,7 +3,7 @@
 use crate::sums::{plain_sum, random_patch, relative_error, stack_of};
 use echolith_farm::{
     Accumulator, Array, Collect, Ending, Input, Link, Notice, Outcome, Progress, Round, Session,
-    Settings, Slot, Stack, Sum, TaskSet, ThreadLink, WorkerFactory,
+    Settings, Slot, Stack, Sum, TaskSet, TeamSize, ThreadLink, WorkerFactory,
 };
 use std::sync::Arc;
 
@@ -32,13 +32,25 @@ impl Accumulator<Stack> for Total {
 }
 
 /// A task's patch is seeded by its own input and the last byte of the round's. Seed 255 panics.
-fn factory(slots: usize) -> WorkerFactory<Stack> {
+/// In a team the first rank returns it, once the others have answered. Rank 1 then fails.
+fn factory(rank: usize, slots: usize) -> WorkerFactory<Stack> {
     Arc::new(move |input, handle| {
         let first_seed = *input.request().last().ok_or("no input")?;
         let mut setup = vec![0; input.setup_bytes()];
         input.copy_setup(0, &mut setup).unwrap();
         assert!(setup.iter().enumerate().all(|(at, &byte)| byte == (at % 251) as u8));
-        let run = move |echolith_farm::Assignment { input, .. }| {
+        let run = move |echolith_farm::Assignment { input, team, .. }| {
+            match team {
+                Some(_) if rank == 1 => return Err("its disk is gone".into()),
+                Some(team) if team.ranks[0] != rank => {
+                    team.send(team.ranks[0], Vec::new());
+                    return Ok(Stack::default());
+                }
+                Some(team) => {
+                    team.ranks[1..].iter().try_for_each(|&it| team.receive(it).map(drop))?
+                }
+                None => {}
+            }
             let seed = first_seed + input[0];
             assert!(seed != 255, "this panic is part of the test");
             std::thread::sleep(std::time::Duration::from_millis(3));
@@ -65,7 +77,7 @@ fn run(hosts: &[&str], rounds: &[Round]) -> Session<Vec<(Outcome, Total)>> {
             peak_memory_bytes: || 1,
             segment: None,
         };
-        let factory = factory(1 + link.rank() % 2);
+        let factory = factory(link.rank(), 1 + link.rank() % 2);
         echolith_farm::run(&mut link, settings, factory, |farm| {
             let one = |round: &Round| {
                 let mut total = Total::default();
@@ -123,6 +135,20 @@ fn a_panic_in_a_task_and_a_rank_that_cannot_start_are_errors() {
     assert!(matches!(outcomes[0].0.ending, Ending::TaskFailed { task: 99, .. }));
     assert_eq!(outcomes[0].1.notices.len(), 2);
     assert!(matches!(&outcomes[1].0.ending, Ending::Unfit { reason, .. } if reason == "no input"));
+}
+
+#[test]
+fn a_member_that_keeps_failing_is_put_out_of_its_team() {
+    // With a spare rank, with one more than the team needs, and with neither.
+    for (ranks, takes_more) in [(3, false), (3, true), (4, false)] {
+        let team = TeamSize { wanted: 2, fewest: 2, takes_more };
+        let session = run(&vec!["a"; ranks], &[Round { team, ..round(0, Collect::Tree) }]);
+        let (outcome, mut total) = session.result.unwrap().remove(0);
+        assert_eq!(outcome.ending, Ending::Complete);
+        assert!(relative_error(&total.sum.take(IMAGE), &plain_sum(0..100, SHAPE)) < 1e-6);
+        let is_excluded = |rank| total.notices.contains(&Notice::Excluded { rank });
+        assert_eq!([0, 1].map(is_excluded), [false, ranks == 4]);
+    }
 }
 
 #[test]

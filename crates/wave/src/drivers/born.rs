@@ -17,7 +17,7 @@ impl Propagator {
     /// Returns what the receivers record of the wave that is scattered once. At each snapshot
     /// level, each imaged cell injects the source wavefield times its `strength`.
     ///
-    /// On [`crate::Medium::changeable`] cells that is the adjoint of the image. The traces repeat
+    /// On [`crate::Layers::changeable`] cells that is the adjoint of the image. The traces repeat
     /// their spectrum at multiples of the snapshots' rate, so only the band below half of that has
     /// a meaning.
     pub fn born(
