@@ -21,6 +21,7 @@ SPEED_M_S = 2000.0
 RTM, LSRTM = "migrate", "migrate migrate.method=lsrtm migrate.iterations=2"
 DEPTH, TIME = "migrate migrate.method=kirchhoff-depth", "migrate migrate.method=kirchhoff-time"
 INVERT = "invert invert.bands_hz=[4] invert.iterations=2"
+TEAM, GOSSIP = "cluster.ranks_per_shot=3", f"{INVERT} invert.optimizer=gossip"
 SENT = "cluster.traces=sent cluster.collect=flat"
 
 
@@ -41,19 +42,23 @@ SHAPES = {
     "cube": Shape((60, 50, 40), 40, 6, 900, 150),
     "large model": Shape((400, 300, 200), 6, 3, 100, 80, "velocity.smooth_m=60"),
     "fine output": Shape((400, 150), 20, 20, 100, 200, "output.spacing=[2,1]"),
+    "long line": Shape((4000, 800), 2, 10, 100, 200),
     "fine cube": Shape((60, 50, 40), 40, 3, 100, 100, "output.spacing=[10,10,8]"),
     "many receivers": Shape((60, 50, 30), 40, 2, 100_000, 100),
+    "long cube": Shape((400, 70, 60), 40, 1, 20_000, 200),
     "long shots": Shape((200, 40), 40, 24, 4000, 1000),
     "single traces": Shape((100, 30), 40, 1_000_000, 1, 60, "propagation.aperture_m=50"),
 }
 # For each shape: a command with its keys, and its number of ranks.
 CASES = {
     "line": [(it, n) for it in ["model", RTM, LSRTM, DEPTH, TIME, INVERT] for n in [1, 3]],
-    "cube": [(it, 1) for it in ["model", RTM, LSRTM, DEPTH, INVERT]],
+    "cube": [(it, 1) for it in ["model", RTM, LSRTM, DEPTH, INVERT]] + [(GOSSIP, 3)],
     "large model": [("model", 1), (RTM, 2), (TIME, 1)],
     "fine output": [(RTM, 1), (RTM, 3), (f"{RTM} {SENT}", 3), (DEPTH, 1), (LSRTM, 1)],
+    "long line": [(GOSSIP, 5)],
     "fine cube": [(RTM, 1), (DEPTH, 2)],
     "many receivers": [("model", 1), (RTM, 1), (DEPTH, 1), (INVERT, 1)],
+    "long cube": [(f"{it} {TEAM}", 3) for it in ["model", RTM, f"{LSRTM} medium.epsilon=0.1"]],
     "long shots": [("model", 9), (f"{RTM} {SENT}", 5), (f"{DEPTH} {SENT}", 5)],
     "single traces": [(TIME, 1), (DEPTH, 2)],
 }

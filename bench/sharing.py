@@ -298,7 +298,8 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
-    site = Site(given.echolith, given.folder / given.what)
+    # Shots that are already there are kept, so each model has a folder.
+    site = Site(given.echolith, given.folder / (given.what + ("-marmousi2" if given.data else "")))
     work: dict[str, Callable[[], None]] = {
         "split": lambda: split(site),
         "speed": lambda: speed(site, min(given.runs, 3)),

@@ -173,6 +173,7 @@ fn take_for_rank(budget: &mut Budget, setup: &Setup, workload: &Workload, share:
     budget.take("the list of tasks", tasks as u64 * TASK_BYTES);
     // In chunks for the tree, joined, and parsed. Rank 0 also has it as it was made and packed.
     budget.take("each round's request", needs.request * if is_root { 6 } else { 3 });
+    budget.take("each rank's own model", needs.rank);
     // A result may wait to be added while the solver makes the next.
     budget.take_for_each_slot(needs.result + needs.slot);
     if is_root {

@@ -26,6 +26,8 @@ pub struct MethodNeeds {
     pub result: u64,
     /// What else each slot holds while it makes one.
     pub slot: u64,
+    /// What each rank keeps from task to task.
+    pub rank: u64,
     /// A round's request, once.
     pub request: u64,
     /// At rank 0: its optimiser, and what it takes to turn the stack into outputs.

@@ -2,7 +2,8 @@
 
 /// A halo is no deeper than this share of a slab, so that its memory is bounded.
 const DEEPEST_SHARE: f64 = 0.25;
-const MOST_STEPS: usize = 32;
+/// A back end takes about so many steps in a run, and no more of them can overlap an exchange.
+const MOST_STEPS: usize = 16;
 /// What an exchange costs a rank besides its bytes: to wake threads, and to begin three sweeps.
 const EXCHANGE_S: f64 = 150e-6;
 /// Of a core, for each byte that it sends and receives.

@@ -35,7 +35,8 @@ use serde_json::json;
 
 /// Of a thinned gather while it is compared: without an estimate of its source, and with one.
 const GATHER_COPIES: [usize; 2] = [12, 36];
-const GOSSIP_VOLUMES: u64 = 24;
+/// What a rank holds to descend, and sends to and hears from its neighbours.
+const GOSSIP_VOLUMES: u64 = 21;
 /// An iteration now and then tries a second step; this is how seldom a plan takes it to.
 const ITERATIONS_PER_RETRY: usize = 8;
 
@@ -106,9 +107,10 @@ impl Method for Fwi {
             (&mut workload.needs, float_bytes(setup.inputs.output_grid.cells()));
         // Two velocities, and a third that each rank makes of them.
         needs.request = 2 * volume_bytes + volume_bytes / 3;
-        // The preconditioner, and what a rank holds to descend and hears from its neighbours.
-        needs.request += u64::from(self.gossips) * GOSSIP_VOLUMES * volume_bytes / 3;
         if self.gossips {
+            // The preconditioner's weights.
+            needs.request += volume_bytes;
+            needs.rank = GOSSIP_VOLUMES * volume_bytes;
             // A step's velocity, its change, its gradient and its light; and then its whole model.
             (needs.slot, needs.result) = (5 * volume_bytes, volume_bytes + volume_bytes / 3);
         }
