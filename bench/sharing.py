@@ -195,8 +195,9 @@ def stacks(site: Site) -> None:
 
 
 def kills(site: Site, runs: int, seed: int) -> None:
-    fixed_spread(site, 120)
+    fixed_spread(site, 300)
     sets = ["cluster.timeout_s=1", "cluster.checkpoint_s=0.2", "output.spacing=[5,5]"]
+    sets.append("shots.reciprocity=false")
     seconds = site.run("migrate --ranks 8 --threads 1", *sets)["profile"]["rounds_s"]
     expected, worst, lost, choice = site.image(), 0.0, 0, random.Random(seed)
 
@@ -215,6 +216,8 @@ def kills(site: Site, runs: int, seed: int) -> None:
         worst = max(worst, error(site.image(), expected))
         lost += any(it["lost"] for it in report["ranks"])
     print(f"{runs} runs, {lost} of which lost ranks: the largest error is {worst:.1e}")
+    if lost < 0.9 * runs:
+        raise SystemExit("the job is too short for the kills to land in it")
 
 
 def slowing(shares: dict[int, float]) -> Watch:
