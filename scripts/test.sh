@@ -79,15 +79,21 @@ check_and_install_wheel() {
   stubtest _echolith.native
 }
 
-# Many tests wait for ranks and timeouts, and work of low priority fills those gaps.
-(renice -n 8 -p "$BASHPID"; check_and_install_wheel) &>target/wheel.log &
+# Many tests wait for ranks and timeouts, and work of low priority fills those gaps. Each job has a
+# process group, so that all of it can be ended.
+set -m
+(renice -n 8 -p "$BASHPID" || true; check_and_install_wheel) </dev/null &>target/wheel.log &
 wheel=$!
-nice -n 4 "${test[@]}" --test cuda &>target/cuda.log &
+nice -n 4 "${test[@]}" --test cuda </dev/null &>target/cuda.log &
 cuda=$!
+set +m
+trap 'kill -- "-$wheel" "-$cuda"; exit 130' INT TERM
 status=0
 "${test[@]}" -- --skip on_device:: || status=$?
 wait "$cuda" || status=$?
-wait "$wheel" || status=$?
-cat target/cuda.log target/wheel.log
+cat target/cuda.log
+wait "$wheel" || { cat target/wheel.log; exit 1; }
+trap - INT TERM
+cat target/wheel.log
 "$python/bin/python" -m pytest --quiet
 exit "$status"

@@ -1,5 +1,6 @@
 """Jobs, run as the command runs them."""
 
+import contextlib
 import glob
 import json
 import os
@@ -44,7 +45,9 @@ class Result:
     def __post_init__(self) -> None:
         self._written = self._stat()
         if self.command == "model" and self._written[0] <= _MOST_BYTES_READ_AT_ONCE:
-            _ = self.shots
+            # Headers that only the job's own keys make sense of are refused when asked for.
+            with contextlib.suppress(InputError):
+                _ = self.shots
 
     def _stat(self) -> tuple[int, ...]:
         stat = self.path.stat() if self.path and self.command == "model" else None

@@ -162,6 +162,10 @@ pub enum Notice {
     Excluded {
         rank: Rank,
     },
+    /// These are in no team, since some of them use GPUs and some do not.
+    Unmatched {
+        ranks: Vec<Rank>,
+    },
     Retrying {
         task: Task,
         rank: Rank,

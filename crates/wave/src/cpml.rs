@@ -54,7 +54,7 @@ pub enum LayerImaging {
     /// They keep their velocity, whatever changes between them.
     None,
     WithoutCorners,
-    /// The adjoint has the corners only if the source wavefield can be used twice.
+    /// With the corners, if the source wavefield is stored so that it can be used twice.
     Whole,
 }
 

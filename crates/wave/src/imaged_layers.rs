@@ -9,7 +9,7 @@
 //! propagation. Little returns from there unless the source is near. So those corners are otherwise left
 //! out, of Born modelling and of its adjoint alike.
 
-use crate::{LayerImaging, Medium};
+use crate::Medium;
 use echolith_grid::Traces;
 use rayon::prelude::*;
 
@@ -46,8 +46,8 @@ impl Medium {
     }
 
     /// The same weights for the `strength` of Born's scatterers.
-    pub(crate) fn weigh_scatterers(&self, strength: &mut [f32]) {
-        self.map_cells(strength, self.layers.imaging == LayerImaging::Whole, |value, _, _| value);
+    pub(crate) fn weigh_scatterers(&self, strength: &mut [f32], with_corners: bool) {
+        self.map_cells(strength, with_corners, |value, _, _| value);
     }
 
     /// `map` takes a cell's value, index and dampings. Its result is weighted as the second derivative

@@ -97,6 +97,8 @@ fn that_holds_in_imaged_layers_too() {
             let error = setup.case().born_dot_test(&mut cpu()).unwrap();
             assert!(error < 1e-5, "{} {imaging:?}: {error}", equation.name);
         }
+        let error = setup.case().born_dot_test(&mut cpu_with(storing(Storage::Compressed)));
+        assert!(error.unwrap() < 5e-3, "{}", equation.name);
     }
 }
 

@@ -144,6 +144,9 @@ impl Accumulator<Stack> for RoundAccumulator<'_> {
                     self.name(rank)
                 )
             }
+            Notice::Unmatched { ranks } => format!(
+                "ranks {ranks:?} are idle, since the ranks of a shot must all use CPUs, or all GPUs"
+            ),
             Notice::Excluded { rank } => format!(
                 "{} fails shots that succeed elsewhere, and gets no more; if it cannot see the \
                  files, set cluster.traces = \"sent\"",

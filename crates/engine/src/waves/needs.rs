@@ -104,7 +104,9 @@ impl ShotNeeds {
             let fitting_bytes = match passes {
                 Passes::Fitting { gather_copies, .. } => {
                     let thinned = traces * physics.thinned(samples, interval_s);
-                    plan.host_bytes() + float_bytes(gather_copies * thinned)
+                    // The corners' two correlations wait for those of the rest.
+                    let corners = 2 * usize::from(physics.images_layers) * plan.size.grid.cells();
+                    plan.host_bytes() + float_bytes(gather_copies * thinned + corners)
                 }
                 _ => 0,
             };

@@ -204,6 +204,11 @@ impl TaskQueue {
         suspects
     }
 
+    /// Forgets a leader's failures, which were those of a team that it no longer has.
+    pub fn pardon(&mut self, rank: Rank) {
+        (self.ranks[rank].failing, self.ranks[rank].faults) = (false, 0);
+    }
+
     pub fn fail(&mut self, rank: Rank, ticket: Ticket, now_s: f64) -> Failure {
         let Some(task) = self.close(rank, ticket, now_s).filter(|&task| !self.settled[task]) else {
             return Failure::Harmless;

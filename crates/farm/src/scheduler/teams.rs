@@ -44,7 +44,8 @@ impl Teams {
     pub fn can_spare(&self, rank: Rank, size: TeamSize) -> bool {
         let others = self.leader_of(rank).map(|leader| self.led_by(leader).len() - 1);
         let free = self.free_on(self.on_gpus.contains(&rank));
-        others.is_some_and(|others| others + free.len() >= size.wanted)
+        let needed = if self.members.len() == 1 { size.fewest } else { size.wanted };
+        others.is_some_and(|others| others + free.len() >= needed)
     }
 
     pub fn set_aside(&mut self, rank: Rank) {
@@ -57,6 +58,20 @@ impl Teams {
         self.free.append(&mut self.suspects);
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.members.is_empty()
+    }
+
+    /// Whether any rank might yet join a team.
+    pub fn has_candidates(&self) -> bool {
+        !self.free.is_empty() || (self.is_empty() && !self.suspects.is_empty())
+    }
+
+    /// Whether the free ranks would make a team if they were all of one kind.
+    pub fn are_kept_apart(&self, size: TeamSize) -> bool {
+        !size.divide(self.free.len(), self.is_empty()).is_empty()
+    }
+
     fn free_on(&self, gpus: bool) -> Vec<Rank> {
         self.free.iter().copied().filter(|it| self.on_gpus.contains(it) == gpus).collect()
     }
@@ -64,8 +79,8 @@ impl Teams {
     /// Makes teams of free ranks that are alike and lie close together, and returns their leaders.
     pub fn form(&mut self, size: TeamSize, locations: &[Location]) -> Vec<Rank> {
         let mut leaders = Vec::new();
-        for is_last_resort in [false, true] {
-            if is_last_resort && self.members.is_empty() {
+        for (is_last_resort, takes_suspects) in [(false, false), (true, false), (true, true)] {
+            if takes_suspects && self.members.is_empty() {
                 self.clear_suspects();
             }
             for gpus in [true, false] {

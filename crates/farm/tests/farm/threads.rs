@@ -139,9 +139,9 @@ fn a_panic_in_a_task_and_a_rank_that_cannot_start_are_errors() {
 
 #[test]
 fn a_member_that_keeps_failing_is_put_out_of_its_team() {
-    // With a spare rank, with one more than the team needs, and with neither.
-    for (ranks, takes_more) in [(3, false), (3, true), (4, false)] {
-        let team = TeamSize { wanted: 2, fewest: 2, takes_more };
+    // With a spare rank, twice with one more than the team needs, and with neither.
+    for (ranks, wanted, takes_more) in [(3, 2, false), (3, 2, true), (3, 3, false), (4, 2, false)] {
+        let team = TeamSize { wanted, fewest: 2, takes_more };
         let session = run(&vec!["a"; ranks], &[Round { team, ..round(0, Collect::Tree) }]);
         let (outcome, mut total) = session.result.unwrap().remove(0);
         assert_eq!(outcome.ending, Ending::Complete);

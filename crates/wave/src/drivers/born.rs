@@ -1,11 +1,10 @@
 //! Born modelling: the incident wavefield and the one that it scatters advance by turns.
 
 use super::propagator::{Propagator, RunPlan};
-use super::snapshots::SnapshotCells;
 use super::time_loop::Pass;
-use crate::Shot;
-use crate::backend::{Action, Array, Location, Product, Request, Stations};
+use crate::backend::{Action, Array, Capabilities, Location, Product, Request, Stations};
 use crate::error::{Error, require};
+use crate::{LayerImaging, Shot, Storage};
 use echolith_grid::Traces;
 use rayon::prelude::*;
 use std::sync::Arc;
@@ -26,14 +25,18 @@ impl Propagator {
         source_traces: &Traces,
         mut strength: Vec<f32>,
     ) -> Result<Traces, Error> {
-        let (size, medium, capabilities) = (shot.size(), shot.medium(), self.capabilities(shot));
+        let (size, medium) = (shot.size(), shot.medium());
+        let (capabilities, snapshots) = self.for_snapshots(shot);
         require(strength.len() == size.imaged_grid().cells(), "strengths do not fill the image")?;
         // The next step subtracts the earlier level, so adding −c f to that level injects f.
         let scale = medium.source_scale() as f32;
         let [xs, ys, zs] = size.imaged();
         medium.stretch.scale(&mut strength, zs.clone());
         if size.layers.are_imaged() {
-            medium.weigh_scatterers(&mut strength);
+            let Capabilities { needs, memory_bytes, spill_bytes, .. } = capabilities;
+            let storage = needs.choose(self.options.storage, memory_bytes, spill_bytes);
+            let has_corners = size.layers.imaging == LayerImaging::Whole;
+            medium.weigh_scatterers(&mut strength, has_corners && storage == Ok(Storage::Memory));
         }
         strength.par_chunks_mut(zs.len()).enumerate().for_each(|(row, column)| {
             let first =
@@ -44,7 +47,6 @@ impl Propagator {
                 .for_each(|(it, c)| *it *= -scale * c);
         });
         let product = Product { sum: Array::Earlier(SCATTERED), factor: Some(Array::Volume(0)) };
-        let snapshots = SnapshotCells::new(shot, capabilities.depth_multiple);
         let scatter = |level| {
             let of_fields = snapshots.at(level, Location::Wavefield).into_iter();
             Vec::from_iter(of_fields.map(|it| Action::Accumulate(it, vec![product])))

@@ -67,10 +67,7 @@ impl Propagator {
         record: bool,
     ) -> Result<(ForwardState, Option<Traces>), Error> {
         enter(Phase::Bounding);
-        let mut capabilities = self.capabilities(shot);
-        let snapshots = SnapshotCells::new(shot, capabilities.depth_multiple);
-        let whole_shot = 0..shot.size().levels;
-        capabilities.needs.snapshots = FLOAT * snapshots.floats(&[whole_shot]) as u64;
+        let (capabilities, snapshots) = self.for_snapshots(shot);
         let Capabilities { needs, spill_bytes, memory_name: memory, .. } = capabilities;
         let choose = |budget_bytes| needs.choose(self.options.storage, budget_bytes, spill_bytes);
         let budget_bytes = capabilities.memory_bytes;
@@ -112,6 +109,15 @@ impl Propagator {
             storage = if store.uses_disk() { Storage::Disk } else { Storage::Compressed };
         }
         Ok((ForwardState { shot, store, storage, is_used: false }, recorded))
+    }
+
+    /// The cells of a shot's snapshots, and the capabilities with the true size of those.
+    pub(super) fn for_snapshots(&self, shot: &Shot) -> (Capabilities, SnapshotCells) {
+        let mut capabilities = self.capabilities(shot);
+        let snapshots = SnapshotCells::new(shot, capabilities.depth_multiple);
+        let whole_shot = 0..shot.size().levels;
+        capabilities.needs.snapshots = FLOAT * snapshots.floats(&[whole_shot]) as u64;
+        (capabilities, snapshots)
     }
 
     fn open_for_imaging(

@@ -2,20 +2,35 @@
 
 use super::RoundState;
 use crate::message::{Order, Ticket};
-use crate::scheduler::Step;
 use crate::scheduler::peer::Peer;
-use crate::{Rank, Sum};
+use crate::scheduler::{Action, Step};
+use crate::{Ending, Notice, Rank, Sum};
 
 impl<S: Sum> RoundState<S> {
     /// Teams wait until every rank has answered, so that they are made of neighbours.
     pub(super) fn form_teams(&mut self, peers: &[Peer], step: &mut Step<S>) {
         let has_answered = |rank: usize| peers[rank].lost || self.slots[rank].is_some();
-        if !self.teams.free.is_empty() && self.halt.is_none() && (0..peers.len()).all(has_answered)
+        if !self.teams.has_candidates()
+            || self.halt.is_some()
+            || !(0..peers.len()).all(has_answered)
         {
-            for leader in self.teams.form(self.round.team, &self.locations) {
-                self.queue.ranks[leader].slots = 1;
-                self.feed(leader, step);
+            return;
+        }
+        let leaders = self.teams.form(self.round.team, &self.locations);
+        if self.teams.are_kept_apart(self.round.team) {
+            let ranks = Vec::from_iter(self.teams.free.iter().copied());
+            if self.teams.is_empty() && self.gone.is_empty() {
+                let reason =
+                    "the ranks of a shot must all use CPUs, or all GPUs, and neither are enough"
+                        .into();
+                self.halt(Ending::Unfit { rank: ranks[0], reason }, step);
+            } else if !leaders.is_empty() && self.counters.round == 1 {
+                step.act(Action::Notice(Notice::Unmatched { ranks }));
             }
+        }
+        for leader in leaders {
+            self.queue.ranks[leader].slots = 1;
+            self.feed(leader, step);
         }
     }
 
@@ -36,6 +51,7 @@ impl<S: Sum> RoundState<S> {
         if !self.queue.settled[task] && self.teams.can_spare(culprit, self.round.team) {
             self.recall(leader, step);
             self.teams.set_aside(culprit);
+            self.queue.pardon(leader);
         }
     }
 
@@ -50,6 +66,7 @@ impl<S: Sum> RoundState<S> {
         let culprit = culprit.copied().unwrap_or(rank);
         self.recall(rank, step);
         self.teams.remove(culprit);
+        self.queue.pardon(rank);
         culprit
     }
 }
