@@ -16,8 +16,11 @@ impl<S: Sum> RoundState<S> {
         {
             return;
         }
-        let leaders = self.teams.form(self.round.team, &self.locations);
-        if self.teams.are_kept_apart(self.round.team) {
+        let (size, is_first) = (self.round.team, self.teams.is_empty() && self.gone.is_empty());
+        let leaders = self.teams.form(size, &self.locations);
+        let is_short = |&leader: &Rank| self.teams.led_by(leader).len() < size.wanted;
+        let leaves_out = is_first && leaders.iter().any(is_short) && !self.teams.free.is_empty();
+        if leaves_out || self.teams.are_kept_apart(size) {
             let ranks = Vec::from_iter(self.teams.free.iter().copied());
             if self.teams.is_empty() && self.gone.is_empty() {
                 let reason =
