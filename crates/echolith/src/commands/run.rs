@@ -34,7 +34,7 @@ impl Arguments {
 pub fn run(command: Command, arguments: &Arguments) -> Result<()> {
     let Arguments { job, set, compute, launch, restart, force } = arguments;
     if let Some(ranks) = launch.ranks.filter(|_| !Member::is_launched()) {
-        return launch::supervise_job(launch, ranks as usize, &Job::load(job, set)?);
+        return launch::supervise_job(launch, ranks as usize, &Job::load(job, set)?, None);
     }
     let member = Member::join(compute.resources().device)?;
     // A relaunch repeats the command line, but must keep what the first launch did.

@@ -139,7 +139,13 @@ impl Member {
         work: impl FnOnce(Option<Peers>, &Self) -> Result<()>,
     ) -> Result<()> {
         if let Some(ranks) = flags.ranks.filter(|_| !Self::is_launched()) {
-            return supervise(flags, ranks as usize, ClusterSection::default().timeout_s, None);
+            return supervise(
+                flags,
+                ranks as usize,
+                ClusterSection::default().timeout_s,
+                None,
+                None,
+            );
         }
         let member = Self::join(device)?;
         let peers = member.mpi.as_ref().map(|mpi| mpi.peers(&member.interrupt));

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use echolith_engine::front_end::{bad_input, host_name, process_exists};
 use echolith_engine::{Event, HOW_TO_RESUME, Job, Observer};
 use rustix::process::Signal;
+use std::ffi::OsString;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
@@ -23,12 +24,18 @@ const POLL: Duration = Duration::from_millis(50);
 /// For a dead process's last lines to come through the launcher.
 const LAST_WORDS: Duration = Duration::from_secs(1);
 
-pub fn supervise_job(flags: &LaunchFlags, ranks: usize, job: &Job) -> Result<()> {
+/// The ranks are given `arguments`, or else this process's own.
+pub fn supervise_job(
+    flags: &LaunchFlags,
+    ranks: usize,
+    job: &Job,
+    arguments: Option<&[OsString]>,
+) -> Result<()> {
     // To rank 0, `/dev/stdin` and its like are other files, even where they are no pipe here.
     let is_own = ["/dev", "/proc"].iter().any(|folder| job.path().starts_with(folder));
     let is_piped = is_own || !job.path().is_file();
     let piped_job = is_piped.then(|| serde_json::to_string(&job.keys().to_string())).transpose()?;
-    supervise(flags, ranks, job.timeout_s(), piped_job)
+    supervise(flags, ranks, job.timeout_s(), piped_job, arguments)
 }
 
 pub fn supervise(
@@ -36,6 +43,7 @@ pub fn supervise(
     mut ranks: usize,
     silence_s: f64,
     piped_job: Option<String>,
+    arguments: Option<&[OsString]>,
 ) -> Result<()> {
     let mut hosts = flags.hostfile.as_deref().map(Hosts::read).transpose()?;
     let launcher = Launcher::find(flags)?;
@@ -59,7 +67,7 @@ pub fn supervise(
         variables.extend(watch.piped_job.is_some().then_some((PIPED_JOB, "1")));
         let hostfile = hosts.as_ref().map(Hosts::path);
         let mut command = launcher.ranks_command(ranks, hostfile, &variables)?;
-        command.args(super::wrappers::own_arguments());
+        command.args(arguments.unwrap_or(super::wrappers::own_arguments()));
         watch.fruitless += 1;
         let loss = match watch.launch(command)? {
             Verdict::Ended(End { error: None, .. }) => return Ok(()),

@@ -3,11 +3,11 @@
 mod earth;
 
 use super::run;
-use crate::launch::Member;
+use crate::launch::{LaunchFlags, Member, supervise_job};
 use anyhow::{Context, Result, anyhow};
 use earth::Earth;
 use echolith_engine::front_end::{bad_input, write_whole};
-use echolith_engine::{Command, Error};
+use echolith_engine::{Command, Error, Job};
 use echolith_grid::Grid;
 use echolith_picture::{Palette, draw_volume};
 use echolith_survey::Model;
@@ -21,6 +21,9 @@ pub struct Arguments {
     /// Make it three-dimensional
     #[arg(long = "3d")]
     three_d: bool,
+    /// Model and migrate as this many MPI ranks
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    ranks: Option<u32>,
 }
 
 /// Opens the demo's job files, so that it overwrites none but its own.
@@ -50,9 +53,11 @@ record_s = 2.2
 interval_s = 0.008",
 };
 
-pub fn run(Arguments { dir, three_d }: Arguments) -> Result<()> {
+pub fn run(Arguments { dir, three_d, ranks }: Arguments) -> Result<()> {
     if Member::is_launched() {
-        return Err(bad_input(anyhow!("the demo is one process; run it without a launcher")));
+        return Err(bad_input(anyhow!(
+            "the demo starts its own ranks; run it without a launcher, or see --ranks"
+        )));
     }
     let Scene { grid, ricker_hz, survey } = if three_d { CUBE } else { LINE };
     let (data, migration) = (dir.join("data"), dir.join("job.toml"));
@@ -110,14 +115,19 @@ pub fn run(Arguments { dir, three_d }: Arguments) -> Result<()> {
     }
 
     eprintln!("Modelling a survey over a salt dome");
-    take_step(Command::Model, modelling)?;
+    take_step(Command::Model, modelling, ranks)?;
     eprintln!("Migrating it");
-    take_step(Command::Migrate, migration)?;
+    take_step(Command::Migrate, migration, ranks)?;
     eprintln!("Look at {}", dir.join("out").join("image.png").display());
     Ok(())
 }
 
-fn take_step(command: Command, job: PathBuf) -> Result<()> {
+fn take_step(command: Command, job: PathBuf, ranks: Option<u32>) -> Result<()> {
+    if let Some(count) = ranks {
+        let (flags, loaded) = (LaunchFlags { ranks, ..Default::default() }, Job::load(&job, &[])?);
+        let words = [command.name().into(), "--restart".into(), "--".into(), job.into()];
+        return supervise_job(&flags, count as usize, &loaded, Some(&words));
+    }
     let arguments = run::Arguments::afresh(job);
     run::run(command, &arguments).inspect_err(|error| {
         if matches!(error.downcast_ref(), Some(Error::Cancelled)) {
