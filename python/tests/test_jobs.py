@@ -35,6 +35,12 @@ def test_arrays_a_dict_a_file_and_the_command_give_one_image(job):
         assert error(image, result.image) < 1e-4
 
 
+def test_the_wheels_command_runs_the_demo_on_two_ranks():
+    subprocess.run([COMMAND, "demo", "--ranks", "2"], check=True, timeout=600)
+    report = json.loads(Path("demo/out/report.json").read_text())
+    assert report["shots_stacked"] == 32 and len(report["ranks"]) == 2
+
+
 def test_a_job_models_what_a_solver_does(job):
     density = 3000 - layers(81) / 2
     np.save("density.npy", density)
