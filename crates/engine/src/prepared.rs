@@ -138,19 +138,25 @@ impl<M: Method> Loaded<M> {
     }
 
     fn lacks_memory(&self, share: &Share) -> bool {
-        let allotted = self.allot(&Share { observer: Arc::new(()), ..share.clone() });
-        allotted.is_err_and(|error| matches!(error.downcast_ref(), Some(Error::Memory { .. })))
+        is_for_memory(&self.allot(&Share { observer: Arc::new(()), ..share.clone() }))
     }
 
     pub fn prepare(mut self, share: &Share) -> Result<Prepared<M>> {
+        let mut allotted = self.allot(share);
         // A rank with less memory than rank 0 may hold only its part of a full team's shot.
         let TeamSize { wanted, fewest, .. } = self.setup.inputs.team;
-        if fewest < wanted && self.lacks_memory(share) {
+        if fewest < wanted && is_for_memory(&allotted) {
             self.setup.inputs.team.fewest = wanted;
+            allotted = self.allot(share);
         }
-        let (workload, solver, plan) = self.allot(share)?;
+        let (workload, solver, plan) = allotted?;
         Ok(Prepared { setup: self.setup, method: self.method, workload, solver, plan })
     }
+}
+
+/// Whether it is a refusal for want of memory.
+fn is_for_memory<T>(result: &Result<T>) -> bool {
+    result.as_ref().is_err_and(|error| matches!(error.downcast_ref(), Some(Error::Memory { .. })))
 }
 
 /// How many results, or tasks' inputs, of so many `bytes` rank 0 may have in transit.

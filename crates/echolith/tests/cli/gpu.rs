@@ -118,7 +118,7 @@ fn each_rank_takes_its_own_gpu_and_the_rest_their_cpus() {
     let (image, _) = site.migrate("STAND_IN_GPUS=2", &format!("{teams} {flags}"));
     assert!(relative_error(&image, &expected) < 1e-4);
 
-    // Its fluxes reach twice as far as the interior that is computed while the halos travel.
+    // A step with fluxes reaches twice as far, so less of it can be taken while the halos travel.
     let tilted = "--set medium.epsilon=0.2 --set medium.delta=0.1 --set medium.tilt_deg=25 \
                   --set trial.every=8 --force";
     let [alone, shared] = ["--device cuda", teams]

@@ -116,10 +116,12 @@ fn a_shot_that_one_rank_cannot_hold_is_split_unasked() {
     let flags = format!("{finer} --memory {:.0}MB", 0.75 * needs_mb);
     rig.run(&format!("ECHOLITH migrate job.toml {flags}")).exits(2).says("of memory");
     rig.run(&format!("ECHOLITH plan job.toml {flags} --ranks 4")).succeeds();
-    rig.run(&format!("ECHOLITH migrate job.toml {flags} --ranks 5 --set cluster.relays=[0]"))
-        .succeeds()
-        .says("does not fit one rank");
-    assert!(rig.reported("peak_memory_bytes") as f64 <= 0.75e6 * needs_mb);
+    for ranks in ["--ranks 4", "--ranks 5 --set cluster.relays=[0] --restart"] {
+        rig.run(&format!("ECHOLITH migrate job.toml {flags} {ranks}"))
+            .succeeds()
+            .says("does not fit one rank");
+        assert!(rig.reported("peak_memory_bytes") as f64 <= 0.75e6 * needs_mb);
+    }
 }
 
 #[test]

@@ -136,6 +136,7 @@ pub fn serve<'a>(
         // The survey is shared out among the ranks that are left, so a lost host leaves no gap.
         let ranks = peers.ranks();
         let own = place_among(&ranks);
+        let neighbours = neighbours(setup, &round, &ranks, own);
         let (velocity, newest) = merged().map(|it| (it.velocity(), it.newest()))?;
         let (objective, mut stack) = (objective(&velocity)?, Stack::default());
         let (mut score, [mut gradient, mut lit]) =
@@ -165,7 +166,7 @@ pub fn serve<'a>(
             &velocity,
             Evaluation { score, gradient, illumination: Some(lit) },
         );
-        peers.mail.announce(&neighbours(setup, &round, &ranks, own), || {
+        peers.mail.announce(&neighbours, || {
             postcard::to_stdvec(&descent.gossip()).expect("it is only numbers")
         });
         for (array, values) in arrays(&grid).into_iter().zip(descent.contribution()) {
